@@ -1,0 +1,1 @@
+"""Accuracy of the nominal and of the made part."""

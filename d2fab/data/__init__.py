@@ -1,0 +1,1 @@
+"""Data sets, and objects placed on the input plane."""

@@ -1,0 +1,44 @@
+"""The pixel grid, and the one definition of its orientation."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Square pixels of side `pitch` metres, centred on the optical axis."""
+
+    rows: int
+    cols: int
+    pitch: float
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.rows, self.cols
+
+    @property
+    def width(self) -> float:
+        return self.cols * self.pitch
+
+    @property
+    def height(self) -> float:
+        return self.rows * self.pitch
+
+    def position(self, row: ArrayLike, col: ArrayLike) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """(x, y) of array indices. Whole indices are pixel centres and halves are pixel edges.
+
+        An array is the view from +z looking back at the source: col grows along +x and row along -y.
+        """
+        x = (np.asarray(col, dtype=np.float64) - (self.cols - 1) / 2) * self.pitch
+        y = ((self.rows - 1) / 2 - np.asarray(row, dtype=np.float64)) * self.pitch
+        return x, y
+
+    def centres(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """x of each column's centre (rising) and y of each row's centre (falling)."""
+        return self.position(np.arange(self.rows), np.arange(self.cols))
+
+    def edges(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """x of the cols + 1 vertical pixel edges (rising) and y of the rows + 1 horizontal ones (falling)."""
+        return self.position(np.arange(self.rows + 1) - 0.5, np.arange(self.cols + 1) - 0.5)

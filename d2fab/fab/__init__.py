@@ -1,0 +1,1 @@
+"""File formats and workshop errors, on NumPy arrays."""

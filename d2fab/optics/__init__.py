@@ -1,0 +1,1 @@
+"""Propagation, plates and detectors."""
