@@ -1,0 +1,65 @@
+"""Load a data set by name or from a path."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from d2fab.data.folders import describe_folders, load_folders
+from d2fab.data.idx import describe_idx, holds_idx, load_idx
+from d2fab.data.npz import describe_npz, load_npz
+from d2fab.data.published import PUBLISHED, folder_of
+from d2fab.data.splits import Dataset, Split, Summary
+from d2fab.errors import InputError
+
+__all__ = ["NAMES", "Dataset", "Split", "Summary", "describe_dataset", "load_dataset"]
+
+_BUNDLED = {"mnist-5k": Path(__file__).with_name("mnist_5k.npz")}
+NAMES = (*_BUNDLED, *PUBLISHED)
+
+
+class _Form(NamedTuple):
+    load: Callable[[Path], Dataset]
+    describe: Callable[[Path], Summary]
+
+
+def load_dataset(source: str) -> Dataset:
+    """Load the data set that `source` gives: one of `NAMES`, downloaded if need be, or an absolute path."""
+    try:
+        if source in PUBLISHED:
+            return PUBLISHED[source].load(folder_of(source))
+        path = _path_of(source)
+        return _form_of(path).load(path)
+    except OSError as error:
+        raise _unreadable(source, error) from error
+
+
+def describe_dataset(source: str) -> Summary:
+    """The classes and picture shape that `load_dataset` would give, with no download and little reading."""
+    if source in PUBLISHED:
+        return PUBLISHED[source].summary
+    try:
+        path = _path_of(source)
+        return _form_of(path).describe(path)
+    except OSError as error:
+        raise _unreadable(source, error) from error
+
+
+def _path_of(source: str) -> Path:
+    path = _BUNDLED.get(source, Path(source))
+    if not path.exists():
+        raise InputError(f"The data set {source} does not exist. Give its path, or one of {', '.join(NAMES)}.")
+    return path
+
+
+def _form_of(path: Path) -> _Form:
+    if path.is_dir():
+        return _Form(load_idx, describe_idx) if holds_idx(path) else _Form(load_folders, describe_folders)
+    if path.suffix.lower() == ".npz":
+        return _Form(load_npz, describe_npz)
+    raise InputError(
+        f"{path} is not a data set. Give an .npz file, a folder of IDX files or a folder of class folders."
+    )
+
+
+def _unreadable(source: str, error: OSError) -> InputError:
+    return InputError(f"The data set {source} cannot be read: {error}. Check the path and its permissions.")

@@ -1,0 +1,71 @@
+"""A folder of the four IDX files, the format of MNIST and its look-alikes."""
+
+import hashlib
+import math
+import struct
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from d2fab.data.files import REPLACE, find_packed_or_not, read_unpacked
+from d2fab.data.splits import Dataset, Summary, class_names, from_given_splits
+from d2fab.errors import InputError
+
+FILES = (
+    "train-images-idx3-ubyte.gz",
+    "train-labels-idx1-ubyte.gz",
+    "t10k-images-idx3-ubyte.gz",
+    "t10k-labels-idx1-ubyte.gz",
+)
+_AXES = (3, 1, 3, 1)
+_UNSIGNED_BYTE = 0x08
+
+
+def holds_idx(folder: Path) -> bool:
+    return any(find_packed_or_not(folder, name) for name in FILES)
+
+
+def load_idx(folder: Path, content_sha256: Sequence[str | None] = (None,) * 4) -> Dataset:
+    """Read the four files, checking each against the digest of its unpacked content where one is given."""
+    return from_given_splits(folder, *map(_read_array, _paths(folder), _AXES, content_sha256))
+
+
+def describe_idx(folder: Path) -> Summary:
+    pictures, labels, _, _ = _paths(folder)
+    _, height, width = _shape(pictures, read_unpacked(pictures, _header_size(3)), axes=3)
+    return Summary(class_names(folder, _read_array(labels, axes=1)), (height, width))
+
+
+def _paths(folder: Path) -> list[Path]:
+    found = {name: find_packed_or_not(folder, name) for name in FILES}
+    if missing := [name for name, path in found.items() if path is None]:
+        raise InputError(f"{folder} lacks {', '.join(missing)}. Put all four IDX files there, with or without .gz.")
+    return [path for path in found.values() if path]
+
+
+def _header_size(axes: int) -> int:
+    return 4 + 4 * axes
+
+
+def _shape(path: Path, content: bytes, axes: int) -> tuple[int, ...]:
+    if len(content) < _header_size(axes) or content[:4] != bytes([0, 0, _UNSIGNED_BYTE, axes]):
+        raise InputError(f"{path} is not an IDX file of 8-bit {'pictures' if axes == 3 else 'labels'}. {REPLACE}")
+    shape = struct.unpack_from(f">{axes}I", content, offset=4)
+    if 0 in shape:
+        raise InputError(f"{path} is empty: its shape is {shape}. {REPLACE}")
+    return shape
+
+
+def _read_array(path: Path, axes: int, sha256: str | None = None) -> np.ndarray:
+    content = read_unpacked(path)
+    shape = _shape(path, content, axes)
+    values = np.frombuffer(content, np.uint8, offset=_header_size(axes))
+    if values.size != math.prod(shape):
+        raise InputError(f"{path} holds {values.size} values where its header promises {math.prod(shape)}. {REPLACE}")
+    if sha256 and hashlib.sha256(content).hexdigest() != sha256:
+        raise InputError(
+            f"{path} differs from the published file. {REPLACE} "
+            "To train on other pictures, give their folder's path as the data set instead of a name."
+        )
+    return values.reshape(shape).copy()  # a view of bytes is read-only
