@@ -1,0 +1,86 @@
+"""Compiles the kernel for this processor, and keeps the machine code in the user's cache folder."""
+
+import contextlib
+import ctypes
+import hashlib
+import os
+from functools import cache
+from pathlib import Path
+
+import llvmlite
+import llvmlite.binding as llvm
+import platformdirs
+
+from d2fab.optics.kernel.program import Layout, emit_program
+
+_DIGEST_BYTES = hashlib.sha256().digest_size
+
+
+@cache
+def _host() -> tuple[str, str, str]:
+    """Triple, processor and its features."""
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    return llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+
+
+def native_lanes() -> int:
+    """How many floats one vector register holds."""
+    features = _host()[2].split(",")
+    return 16 if "+avx512f" in features else 8 if "+avx" in features else 4
+
+
+class Program:
+    """The loaded functions. ctypes releases the interpreter lock while they run."""
+
+    def __init__(self, layout: Layout) -> None:
+        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target_machine())
+        self._engine.add_object_file(llvm.ObjectFileRef.from_data(_machine_code(layout)))
+        self._engine.finalize_object()
+
+    def call(self, name: str, *arguments: int) -> None:
+        """Every argument is a 64-bit integer or an address."""
+        signature = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * len(arguments))
+        signature(self._engine.get_function_address(name))(*arguments)
+
+
+load_program = cache(Program)
+
+
+def _target_machine() -> llvm.TargetMachine:
+    triple, cpu, features = _host()
+    return llvm.Target.from_triple(triple).create_target_machine(cpu=cpu, features=features, opt=3, jit=True)
+
+
+def _compile(layout: Layout) -> bytes:
+    machine = _target_machine()
+    source = emit_program(layout)
+    source.triple, source.data_layout = machine.triple, str(machine.target_data)
+    module = llvm.parse_assembly(str(source))
+    module.verify()
+    # The code is already unrolled and vectorised; it only needs its index arithmetic tidied.
+    passes = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=1))
+    passes.getModulePassManager().run(module, passes)
+    return machine.emit_object(module)
+
+
+def _machine_code(layout: Layout) -> bytes:
+    """A cache entry starts with its own checksum, so that a damaged one is compiled again and never run."""
+    path = _cache_path(layout)
+    with contextlib.suppress(OSError):
+        entry = path.read_bytes()
+        if hashlib.sha256(entry[_DIGEST_BYTES:]).digest() == entry[:_DIGEST_BYTES]:
+            return entry[_DIGEST_BYTES:]
+    code = _compile(layout)
+    with contextlib.suppress(OSError):  # a read-only home costs only the time to compile
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(hashlib.sha256(code).digest() + code)
+    return code
+
+
+def _cache_path(layout: Layout) -> Path:
+    key = hashlib.sha256(repr((layout, _host(), llvmlite.__version__)).encode())
+    for source in sorted(Path(__file__).parent.glob("*.py")):
+        key.update(source.read_bytes())
+    folder = Path(os.environ.get("D2FAB_KERNELS") or platformdirs.user_cache_path("d2fab") / "kernels")
+    return folder / f"{layout.rows}x{layout.cols}-{key.hexdigest()[:20]}.bin"

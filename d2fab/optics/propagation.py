@@ -1,0 +1,60 @@
+"""Free-space hops between two windows of the same grid.
+
+A hop is a linear convolution, so it is fully described by its response: the field that one lit pixel makes at every
+offset that the window allows, an array of [2 rows - 1, 2 cols - 1] with zero offset at its centre.
+"""
+
+import math
+
+import torch
+from torch import Tensor
+
+from d2fab.design.grid import Grid
+
+# The angular spectrum is sampled for a window this many times wider, which moves the ringing of its band limit far
+# beyond the offsets that are used.
+_SPECTRUM_OVERSAMPLING = 4
+
+
+def rayleigh_sommerfeld(grid: Grid, wavelength: float, z: float, shift: tuple[float, float] = (0, 0)) -> Tensor:
+    """w = z/r² (1/(2πr) + 1/(jλ)) exp(j2πr/λ) dx dy, for a target window centred on (x, y) = `shift`."""
+    x, y = map(torch.from_numpy, _offsets(grid).centres())
+    r = torch.sqrt((x + shift[0]) ** 2 + (y[:, None] + shift[1]) ** 2 + z**2)
+    spherical = torch.polar(z * grid.pitch**2 / r**2, math.tau / wavelength * r)
+    return spherical * (1 / (math.tau * r) - 1j / wavelength)
+
+
+def angular_spectrum(grid: Grid, wavelength: float, z: float, shift: tuple[float, float] = (0, 0)) -> Tensor:
+    """The response of H = exp(j2πz √(1/λ² - f²)), without the plane waves that would wrap round."""
+    rows, cols = (_SPECTRUM_OVERSAMPLING * size for size in grid.shape)
+    fx = torch.fft.fftfreq(cols, grid.pitch, dtype=torch.float64)
+    fy = -torch.fft.fftfreq(rows, grid.pitch, dtype=torch.float64)[:, None]  # rows run along -y
+    fz = torch.sqrt((wavelength**-2 - fx**2 - fy**2).to(torch.complex128))
+    transfer = torch.exp(1j * math.tau * (fz * z + fx * shift[0] + fy * shift[1]))
+    # A plane wave walks sideways by z f / fz. Evanescent ones stay where they are.
+    reach = fz.real * grid.pitch / (2 * z)
+    keep = (fz.imag > 0) | ((fx.abs() <= cols * reach) & (fy.abs() <= rows * reach))
+    response = torch.fft.ifft2(transfer * keep).roll((grid.rows - 1, grid.cols - 1), (0, 1))
+    return response[: 2 * grid.rows - 1, : 2 * grid.cols - 1].clone()
+
+
+def window_shape(response: Tensor) -> tuple[int, int]:
+    return (response.shape[0] + 1) // 2, (response.shape[1] + 1) // 2
+
+
+def transfer_function(response: Tensor, size: tuple[int, int]) -> Tensor:
+    """The response's spectrum on a padded grid of `size`, which is at least the response's own."""
+    rows, cols = window_shape(response)
+    padded = response.new_zeros(size)
+    padded[: 2 * rows - 1, : 2 * cols - 1] = response
+    return torch.fft.fft2(padded.roll((1 - rows, 1 - cols), (0, 1)))
+
+
+def convolve(fields: Tensor, transfer: Tensor) -> Tensor:
+    """One hop of [..., rows, cols]. Light that leaves the window is lost."""
+    rows, cols = fields.shape[-2:]
+    return torch.fft.ifft2(torch.fft.fft2(fields, s=transfer.shape) * transfer)[..., :rows, :cols]
+
+
+def _offsets(grid: Grid) -> Grid:
+    return Grid(2 * grid.rows - 1, 2 * grid.cols - 1, grid.pitch)
