@@ -40,7 +40,7 @@ def describe_npz(path: Path) -> Summary:
 @contextmanager
 def _open(path: Path) -> Iterator[NpzFile]:
     try:
-        with NpzFile(path, allow_pickle=False) as archive:
+        with path.open("rb") as stream, NpzFile(stream, allow_pickle=False) as archive:
             yield archive
     except (OSError, EOFError, ValueError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 # Pillow's own conversion clips these modes at 255 instead of scaling them.
 _WHITE_OF_DEEP_MODE = {"I;16": 65535, "I;16L": 65535, "I;16B": 65535, "I;16N": 65535, "I": 65535, "F": 1}
+_SAVE_ANEW = "Save it anew as PNG or JPEG."
 
 
 def read_picture(path: Path, shape: tuple[int, int]) -> NDArray[np.uint8]:
@@ -51,16 +52,19 @@ def to_bytes(values: np.ndarray, white: int) -> NDArray[np.uint8]:
 
 
 def _open_grey(path: Path) -> "Image.Image":
-    from PIL import Image, ImageOps
+    from PIL import Image, ImageOps, UnidentifiedImageError
 
     try:
-        with Image.open(path) as picture:
+        # Given a path, Pillow maps the file into memory, and that scrambles a rotated TIFF.
+        with path.open("rb") as stream, Image.open(stream) as picture:
             ImageOps.exif_transpose(picture, in_place=True)
             return _to_grey(picture)
     except FileNotFoundError as error:
         raise InputError(f"{path} does not exist. Check the path.") from error
+    except UnidentifiedImageError as error:
+        raise InputError(f"{path} cannot be read as a picture: its format is unknown. {_SAVE_ANEW}") from error
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        raise InputError(f"{path} cannot be read as a picture: {error}. Save it anew as PNG or JPEG.") from error
+        raise InputError(f"{path} cannot be read as a picture: {error}. {_SAVE_ANEW}") from error
 
 
 def _to_grey(picture: "Image.Image") -> "Image.Image":

@@ -49,6 +49,8 @@ def from_given_splits(
     """Keep the user's split and order, and number the classes from 0."""
     classes = class_names(source, train_labels)
     known = np.unique(train_labels)
+    if train_labels.dtype.kind != test_labels.dtype.kind:
+        raise InputError(f"{source}: the labels are names in one split and numbers in the other. Use one kind.")
     if (unknown := test_labels[~np.isin(test_labels, known)]).size:
         raise InputError(f"{source}: test label {unknown[0]} has no training picture. Add some, or drop that class.")
     if train_pictures.shape[1:] != test_pictures.shape[1:]:
