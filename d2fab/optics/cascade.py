@@ -16,19 +16,18 @@ class TorchCascade:
     distinct pixels by their flat index. Masks are [hops, rows, cols].
     """
 
-    def __init__(self, responses: Sequence[Tensor], inlet: Tensor, outlet: Tensor) -> None:
+    def __init__(self, responses: Sequence[Tensor]) -> None:
         self._shape = rows, cols = window_shape(responses[0])
         size = 2 * fft_length(rows), 2 * fft_length(cols)
         self._transfers = [transfer_function(response, size) for response in responses]
-        self._inlet, self._outlet = inlet, outlet
         self._cast: dict[tuple[torch.device, torch.dtype], list[Tensor]] = {}
 
-    def __call__(self, fields: Tensor, masks: Tensor) -> Tensor:
+    def __call__(self, fields: Tensor, masks: Tensor, inlet: Tensor, outlet: Tensor) -> Tensor:
         kind = masks.device, masks.dtype
         if kind not in self._cast:
             self._cast[kind] = [transfer.to(*kind) for transfer in self._transfers]
         light = masks.new_zeros(len(fields), self._shape[0] * self._shape[1])
-        light = light.index_copy(1, self._inlet.to(masks.device), fields.to(masks.dtype)).unflatten(1, self._shape)
+        light = light.index_copy(1, inlet.to(masks.device), fields.to(masks.dtype)).unflatten(1, self._shape)
         for mask, transfer in zip(masks, self._cast[kind], strict=True):
             light = convolve(light * mask, transfer)
-        return light.flatten(1)[:, self._outlet.to(masks.device)]
+        return light.flatten(1)[:, outlet.to(masks.device)]

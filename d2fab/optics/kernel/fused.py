@@ -20,32 +20,33 @@ from d2fab.optics.propagation import transfer_function, window_shape
 class FusedCascade:
     """`TorchCascade`, in single precision on the CPU. `lanes` is the vector width: 4, 8 or 16."""
 
-    def __init__(self, responses: Sequence[Tensor], inlet: Tensor, outlet: Tensor, lanes: int | None = None) -> None:
+    def __init__(self, responses: Sequence[Tensor], lanes: int | None = None) -> None:
         rows, cols = window_shape(responses[0])
         self._layout = layout = Layout(fft_length(rows), fft_length(cols), lanes or native_lanes())
         self._field_floats = layout.field_size * 2 * layout.lanes
         row, col = torch.arange(rows)[:, None], torch.arange(cols)
         self._places = ((col // layout.lanes * layout.rows + row) * 2 * layout.lanes + col % layout.lanes).flatten()
-        self._inlet, self._outlet = inlet, outlet
-        self._responses = responses
+        self._responses, self._masks_shape = responses, (len(responses), rows, cols)
         self._transfers = self._pack_transfers(adjoint=False)
         self._spare_stores: list[Tensor] = []
 
-    def __call__(self, fields: Tensor, masks: Tensor) -> Tensor:
-        if fields.shape[1:] != self._inlet.shape or (len(masks), masks[0].numel()) != self._masks_size:
+    def __call__(self, fields: Tensor, masks: Tensor, inlet: Tensor, outlet: Tensor) -> Tensor:
+        if fields.shape[1:] != inlet.shape or masks.shape != self._masks_shape:
             raise ValueError(f"fields {tuple(fields.shape)} or masks {tuple(masks.shape)} do not fit this cascade")
         fields, masks = fields.to(torch.complex64), masks.to(torch.complex64)
         if torch.is_grad_enabled() and (fields.requires_grad or masks.requires_grad):
-            return _Differentiable.apply(fields, masks, self)
-        return self.forward(fields, masks, None)
+            return _Differentiable.apply(fields, masks, inlet, outlet, self)
+        return self.forward(fields, masks, inlet, outlet, None)
 
-    def forward(self, fields: Tensor, masks: Tensor, saved: Tensor | None) -> Tensor:
+    def forward(self, fields: Tensor, masks: Tensor, inlet: Tensor, outlet: Tensor, saved: Tensor | None) -> Tensor:
         def extras(first: int, _: int) -> list[int]:
             return [0 if saved is None else saved[first].data_ptr()]
 
-        return self._run("forward", fields, masks, self._transfers, self._inlet, self._outlet, extras)
+        return self._run("forward", fields, masks, self._transfers, inlet, outlet, extras)
 
-    def backward(self, gradient: Tensor, masks: Tensor, saved: Tensor) -> tuple[Tensor, Tensor]:
+    def backward(
+        self, gradient: Tensor, masks: Tensor, inlet: Tensor, outlet: Tensor, saved: Tensor
+    ) -> tuple[Tensor, Tensor]:
         """Gradients of the fields and of the masks."""
         reverse = torch.cat([torch.ones_like(masks[:1]), masks[1:].flip(0).conj()])
         sums = torch.zeros(_threads(len(gradient)), len(masks), self._field_floats)
@@ -53,10 +54,10 @@ class FusedCascade:
         def extras(first: int, thread: int) -> list[int]:
             return [saved[first].data_ptr(), sums[thread].data_ptr()]
 
-        at_inlet = self._run("backward", gradient, reverse, self._adjoint_transfers, self._outlet, self._inlet, extras)
+        at_inlet = self._run("backward", gradient, reverse, self._adjoint_transfers, outlet, inlet, extras)
         total = sums.sum(0)
         of_masks = torch.complex(total[:, self._places], total[:, self._places + self._layout.lanes])
-        return at_inlet * masks[0].flatten()[self._inlet].conj(), of_masks.reshape(masks.shape)
+        return at_inlet * masks[0].flatten()[inlet].conj(), of_masks.reshape(masks.shape)
 
     def borrow_store(self, count: int, borrower: object) -> Tensor:
         """Room for the fields that `backward` needs. It is reused, because fresh pages cost as much as the FFTs."""
@@ -65,10 +66,6 @@ class FusedCascade:
             store = torch.empty(count, len(self._transfers), self._field_floats)
         weakref.finalize(borrower, self._spare_stores.append, store)
         return store
-
-    @property
-    def _masks_size(self) -> tuple[int, int]:
-        return len(self._transfers), len(self._places)
 
     @cached_property
     def _adjoint_transfers(self) -> list[Tensor]:
@@ -134,12 +131,14 @@ def _threads(fields: int) -> int:
 
 class _Differentiable(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, fields: Tensor, masks: Tensor, cascade: FusedCascade) -> Tensor:
+    def forward(
+        ctx: Any, fields: Tensor, masks: Tensor, inlet: Tensor, outlet: Tensor, cascade: FusedCascade
+    ) -> Tensor:
         ctx.cascade, ctx.store = cascade, cascade.borrow_store(len(fields), ctx)
-        ctx.save_for_backward(masks)
-        return cascade.forward(fields, masks, ctx.store)
+        ctx.save_for_backward(masks, inlet, outlet)
+        return cascade.forward(fields, masks, inlet, outlet, ctx.store)
 
     @staticmethod
     @once_differentiable
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:
-        return *ctx.cascade.backward(gradient, *ctx.saved_tensors, ctx.store), None
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None, None, None]:
+        return *ctx.cascade.backward(gradient, *ctx.saved_tensors, ctx.store), None, None, None

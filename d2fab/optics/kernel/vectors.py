@@ -114,7 +114,9 @@ class Complex:
 
     def times_j(self, sign: int) -> Complex:
         negate = self.emit.builder.fneg
-        return Complex(self.emit, negate(self.im), self.re) if sign > 0 else Complex(self.emit, self.im, negate(self.re))
+        return (
+            Complex(self.emit, negate(self.im), self.re) if sign > 0 else Complex(self.emit, self.im, negate(self.re))
+        )
 
 
 @dataclass(frozen=True)

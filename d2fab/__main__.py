@@ -1,0 +1,3 @@
+from d2fab.cli import app
+
+app(prog_name="d2fab")

@@ -1,0 +1,122 @@
+"""The Python interface."""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from d2fab.data.pictures import read_picture
+from d2fab.design.file import read_ranges
+from d2fab.design.schema import Design, Robustness
+from d2fab.errors import InputError
+from d2fab.plan import make_plan
+from d2fab.progress import Progress
+from d2fab.stored import Stored, read_build
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from d2fab.optics.network import Network
+
+PathLike = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """`powers` has each detector's share of the power that leaves the object, in the manifest's order."""
+
+    index: int
+    label: str
+    powers: tuple[float, ...]
+
+
+class Build:
+    """A build folder, as `d2fab.build` and `d2fab.load` return it."""
+
+    def __init__(self, stored: Stored) -> None:
+        self._plan = stored.plan
+        self.path: Path = stored.folder
+        self.design: Design = stored.plan.design
+        self.classes: tuple[str, ...] = stored.manifest.classes
+        self.levels: NDArray[np.uint8] = stored.levels
+        self.thickness: NDArray[np.float64] = stored.plan.geometry.plate.thickness(stored.levels)
+        self.report: dict[str, Any] = stored.report
+        self.manifest: dict[str, Any] = stored.manifest.model_dump(mode="json")
+
+    def __repr__(self) -> str:
+        return f"<Build {self.design.name!r} in {self.path}>"
+
+    @cached_property
+    def network(self) -> "Network":
+        """A `torch.nn.Module` from `objects` to detector powers. Changing it changes nothing else in the build."""
+        from d2fab.optics.network import Network
+
+        return Network(self._plan.geometry, self.levels)
+
+    def objects(self, pictures: NDArray[np.uint8]) -> "Tensor":
+        """Pictures [count, height, width], 0 to 255, as the design places them: [count, rows, cols]."""
+        from d2fab.data.objects import ObjectPlane
+
+        pictures = np.array(pictures, order="C")
+        if pictures.ndim != 3 or pictures.dtype != np.uint8:
+            raise InputError(f"give pictures as uint8 [count, height, width], not {pictures.dtype} {pictures.shape}")
+        return ObjectPlane(self._plan.geometry.grid, self.design.input, Robustness()).on_grid(pictures)
+
+    def evaluate(self, *, model: str = "thin", shift: str = "0 m", scale: float = 0, rotation: str = "0 deg") -> float:
+        """Accuracy on the whole test set, each picture in one random pose within these half-widths."""
+        if model != "thin":
+            raise InputError(f"model: this d2fab simulates plates with the thin model only, not {model!r}; use thin")
+        ranges = read_ranges(self.design, shift=shift, scale=scale, rotation=rotation)
+        geometry, test = self._plan.geometry, self._plan.load_dataset().test
+        from d2fab.check.bench import Bench
+
+        return Bench(self.design, geometry, test).accuracy(geometry.plate.transmission(self.thickness), ranges)
+
+    def predict(self, images: Iterable[PathLike] | PathLike) -> list[Prediction]:
+        """Classify picture files, prepared as the training pictures were."""
+        paths = [Path(images)] if isinstance(images, str | os.PathLike) else list(map(Path, images))
+        pictures = [read_picture(path, self._plan.data.picture_shape) for path in paths]
+        from d2fab.optics.network import Network
+
+        network, predictions = Network(self._plan.geometry, self.levels).requires_grad_(False), []
+        for path, picture in zip(paths, pictures, strict=True):
+            placed = self.objects(picture[None])
+            leaving, powers = network.stack.power_leaving(placed), network(placed)
+            if leaving == 0:
+                raise InputError(f"{path}: no light passes this picture; draw the object bright on a dark ground")
+            index = int(network.scores(powers).argmax())
+            predictions.append(Prediction(index, self.classes[index], tuple((powers[0] / leaving).tolist())))
+        return predictions
+
+
+def load(folder: PathLike) -> Build:
+    """Open a build folder. Raises `InputError` if it is not one, or is damaged."""
+    return Build(read_build(Path(folder)))
+
+
+def build(
+    design: PathLike,
+    out: PathLike | None = None,
+    *,
+    overrides: Mapping[str, object] | None = None,
+    progress: bool = True,
+) -> Build:
+    """Train, export and check a design file, into `out` or else exports/<name>.
+
+    `overrides` maps dotted keys to values as the file would hold them, such as {"layers.pitch": "0.4 mm"}.
+    Progress and warnings go to standard error. A failed requirement shows in `report["verdict"]`; bad input raises
+    `InputError`.
+    """
+    plan, display = make_plan(Path(design), overrides), Progress(progress)
+    for warning in plan.warnings:
+        display.warn(warning)
+    from d2fab import pipeline
+
+    folder = Path("exports", plan.design.name) if out is None else Path(out)
+    pipeline.build(plan, folder, display)
+    return load(folder)

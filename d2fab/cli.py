@@ -1,0 +1,188 @@
+"""The command line: arguments and printing. Each command imports what it needs, so that the quick ones stay quick."""
+
+import io
+import json
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import d2fab
+
+app = typer.Typer(
+    help="Compile a diffractive optical neural network to STL, GDSII and SLM files.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+
+DesignFile = Annotated[Path, typer.Argument(metavar="DESIGN", help="A design file.")]
+BuildFolder = Annotated[Path, typer.Argument(metavar="BUILD", help="A folder made by `d2fab build`.")]
+Settings = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Override a design key. VALUE is TOML, or else plain text."),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+FAILED_REQUIREMENT, BAD_INPUT, INTERRUPTED = 1, 2, 130
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"d2fab {d2fab.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _start(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Print the version.")] = False,
+) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+
+
+@app.command()
+def build(
+    design: DesignFile,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="The build folder [default: exports/NAME].")] = None,
+    settings: Settings = None,
+) -> None:
+    """Train, export, read the files back and check. Resumes if it was interrupted."""
+    with _plain_errors("Run the same command to resume."):
+        _conclude(d2fab.build(design, out, overrides=_overrides(settings)))
+
+
+@app.command()
+def validate(design: DesignFile, settings: Settings = None) -> None:
+    """Show a design's errors, warnings, sizes and memory, without training."""
+    from d2fab.plan import make_plan
+
+    with _plain_errors():
+        plan = make_plan(design, _overrides(settings))
+    print(f"{design} is valid.")
+    _print_table(plan.sizes().items())
+    for warning in plan.warnings:
+        print(f"warning: {warning}")
+
+
+@app.command()
+def export(
+    folder: BuildFolder,
+    formats: Annotated[
+        list[str] | None,
+        typer.Option("--format", metavar="stl|gds|slm", help="May be repeated [default: the design's]."),
+    ] = None,
+    settings: Settings = None,
+) -> None:
+    """Write a build's files again, without training."""
+    with _plain_errors():
+        from d2fab import pipeline
+        from d2fab.progress import Progress
+
+        pipeline.export(folder, [name.lower() for name in formats or ()], _overrides(settings), Progress(True))
+        _conclude(d2fab.load(folder), warnings=True)
+
+
+@app.command()
+def check(folder: BuildFolder, settings: Settings = None) -> None:
+    """Simulate the workshop's errors again, without training."""
+    with _plain_errors():
+        from d2fab import pipeline
+        from d2fab.progress import Progress
+
+        pipeline.check(folder, _overrides(settings), Progress(True))
+        _conclude(d2fab.load(folder), warnings=True)
+
+
+@app.command()
+def evaluate(
+    folder: BuildFolder,
+    model: Annotated[str, typer.Option(help="The plate model. Only thin exists.")] = "thin",
+    shift: Annotated[str, typer.Option(metavar="LENGTH", help='Half-width of a random shift: "4 lambda".')] = "0 m",
+    scale: Annotated[float, typer.Option(metavar="X", help="Half-width of a random scale: 0.2.")] = 0.0,
+    rotation: Annotated[str, typer.Option(metavar="ANGLE", help='Half-width of a random turn: "10 deg".')] = "0 deg",
+    as_json: AsJson = False,
+) -> None:
+    """Measure the accuracy on the test set."""
+    with _plain_errors():
+        accuracy = d2fab.load(folder).evaluate(model=model, shift=shift, scale=scale, rotation=rotation)
+    print(json.dumps({"accuracy": accuracy, "model": model}) if as_json else f"accuracy {accuracy:.2%} ({model} model)")
+
+
+@app.command()
+def predict(
+    folder: BuildFolder,
+    images: Annotated[list[Path], typer.Argument(metavar="IMAGE...", help="Pictures, bright on a dark ground.")],
+    as_json: AsJson = False,
+) -> None:
+    """Classify pictures, and show each detector's share of the light."""
+    with _plain_errors():
+        results = list(zip(images, d2fab.load(folder).predict(images), strict=True))
+    if as_json:
+        rows = [
+            {"image": str(image), "class": result.index, "label": result.label, "powers": result.powers}
+            for image, result in results
+        ]
+        print(json.dumps(rows))
+        return
+    for image, result in results:
+        print(f"{image}: {result.label}\n  detector powers: {' '.join(f'{power:.2e}' for power in result.powers)}")
+
+
+@app.command()
+def init(
+    preset: Annotated[str, typer.Option(metavar="NAME", help="quickstart or mnist_shift.")] = "quickstart",
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a new file instead of printing.")] = None,
+) -> None:
+    """Print a commented design file to start from."""
+    from d2fab.design.presets import preset_text, write_preset
+
+    with _plain_errors():
+        if out is None:
+            print(preset_text(preset), end="")
+        else:
+            write_preset(preset, out)
+            print(f"Wrote {out}. Edit it, then run `d2fab build` on it.")
+
+
+@contextmanager
+def _plain_errors(on_interrupt: str = "") -> Iterator[None]:
+    try:
+        yield
+    except d2fab.InputError as error:
+        for line in str(error).splitlines():
+            print(f"error: {line}", file=sys.stderr)
+        raise typer.Exit(BAD_INPUT) from None
+    except KeyboardInterrupt:
+        print(f"Interrupted. {on_interrupt}".rstrip(), file=sys.stderr)
+        raise typer.Exit(INTERRUPTED) from None
+
+
+def _overrides(settings: list[str] | None) -> dict[str, object]:
+    from d2fab.design.file import parse_overrides
+
+    return parse_overrides(settings or ())
+
+
+def _conclude(result: "d2fab.Build", warnings: bool = False) -> None:
+    from d2fab.report.verdict import figure_rows
+
+    for warning in result.report["warnings"] if warnings else ():
+        print(f"warning: {warning}", file=sys.stderr)
+    print(f"\n{result.design.name}: test accuracy, thin model")
+    _print_table(figure_rows(result.design, result.report))
+    print("\nVerdict", *(f"  {line}" for line in result.report["verdict"]["lines"]), sep="\n")
+    print(f"\nFiles and report.html are in {result.path}")
+    if not result.report["verdict"]["passed"]:
+        raise typer.Exit(FAILED_REQUIREMENT)
+
+
+def _print_table(rows: Iterable[tuple[str, str]]) -> None:
+    rows = list(rows)
+    width = max(len(label) for label, _ in rows)
+    for label, value in rows:
+        print(f"  {label:<{width}}  {value}")

@@ -1,0 +1,86 @@
+"""Warnings about designs that can be built but may not do what their author expects."""
+
+from collections.abc import Iterator
+
+from d2fab.design.geometry import Geometry
+from d2fab.design.schema import RESIN_SHORTEST_WAVELENGTH, Design, resin_lengths
+from d2fab.design.units import format_length, short_length
+
+_SHORT_RELIEF = 0.8  # of what "auto" gives
+_DEEP_RELIEF = 0.25  # λ relief / pitch²: light spreads by half a pixel on its way through
+
+
+def physics_warnings(design: Design, geometry: Geometry, picture_side: int) -> list[str]:
+    return [
+        *_sampling(design, geometry, picture_side),
+        *_connection(geometry),
+        *_relief(geometry),
+        *_window(design, geometry),
+        *_process(design),
+    ]
+
+
+def relief_is_deep(geometry: Geometry) -> bool:
+    """Whether real plates will differ much from thin masks."""
+    plate = geometry.plate
+    return geometry.medium_wavelength * (plate.top - plate.bottom) / geometry.grid.pitch**2 > _DEEP_RELIEF
+
+
+def _sampling(design: Design, geometry: Geometry, picture_side: int) -> Iterator[str]:
+    pitch = geometry.grid.pitch
+    if pitch > geometry.medium_wavelength:
+        yield (
+            f"layers.pitch: the sampling is coarse. One sample a pixel of {pitch / geometry.medium_wavelength:.3g} "
+            "wavelengths leaves out the light that pixel edges send into higher orders; "
+            "a pitch near half a wavelength has none"
+        )
+    if design.input.size < picture_side * pitch * (1 - 1e-9):
+        yield (
+            f"input.size: the sampling is too coarse for pictures of {picture_side} pixels, which get "
+            f"{design.input.size / pitch:.3g} samples; make the object at least {short_length(picture_side * pitch)}"
+        )
+    if geometry.detectors[0].size < pitch * (1 - 1e-9):
+        yield f"detectors.size: the sampling is too coarse for detectors under one pixel; use {short_length(pitch)} or more"
+    if design.layers.propagation == "rayleigh-sommerfeld" and min(geometry.gaps) < geometry.alias_free_gap:
+        yield (
+            "layers.propagation: the sampling is too coarse for Rayleigh-Sommerfeld, which aliases in gaps under "
+            f'{short_length(geometry.alias_free_gap)}; use "auto"'
+        )
+
+
+def _connection(geometry: Geometry) -> Iterator[str]:
+    if min(geometry.gaps) < geometry.connecting_gap:
+        yield (
+            f"layers.spacing: layers {short_length(min(geometry.gaps))} apart are too close to connect all pixels; "
+            f"light from one pixel reaches the whole next layer from {short_length(geometry.connecting_gap)} on"
+        )
+
+
+def _relief(geometry: Geometry) -> Iterator[str]:
+    plate = geometry.plate
+    relief = plate.top - plate.bottom
+    if relief < _SHORT_RELIEF * plate.full_relief:
+        yield (
+            f"layers.thickness: the range spans only {relief / plate.wave_thickness:.2f} of a wave of phase, which "
+            f'costs accuracy; a top of "auto" gives {short_length(plate.bottom + plate.full_relief)}'
+        )
+
+
+def _window(design: Design, geometry: Geometry) -> Iterator[str]:
+    span, side = 2 * design.robustness.reach(design.input.size), min(geometry.grid.width, geometry.grid.height)
+    if span > side * (1 + 1e-9):
+        yield (
+            f"input.size: objects can leave the window. With their shift, scale and rotation they need "
+            f"{short_length(span)}, and it is {short_length(side)} across; add layers.pixels or shrink the ranges"
+        )
+
+
+def _process(design: Design) -> Iterator[str]:
+    wavelength = design.light.wavelength
+    defaults = resin_lengths(wavelength)
+    unset = [key for key, text in defaults.items() if format_length(getattr(design.process, key)) == text]
+    if wavelength < RESIN_SHORTEST_WAVELENGTH and unset and design.check.draws:
+        yield (
+            f"process: the defaults of {', '.join(unset)} are a resin printer's, shrunk with the wavelength, and "
+            "describe no real process; set your workshop's figures before you trust the yield"
+        )

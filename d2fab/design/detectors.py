@@ -1,0 +1,92 @@
+"""Where the detectors are."""
+
+import math
+from dataclasses import dataclass
+from itertools import combinations
+
+from d2fab.design.grid import Grid
+from d2fab.design.schema import Detectors
+from d2fab.design.units import short_length
+from d2fab.design.values import KeyProblem
+
+_SIZE_PER_FIELD = 0.12
+_TOUCHING = 1e-9  # a relative overlap that is only rounding
+
+
+@dataclass(frozen=True)
+class Detector:
+    """A square of side `size` centred on (x, y), whose power counts for (+1) or against (-1) a class."""
+
+    label: int
+    sign: int
+    x: float
+    y: float
+    size: float
+
+
+def place_detectors(table: Detectors, classes: int, grid: Grid, field: float) -> tuple[Detector, ...]:
+    """One a class in order; in the differential scheme, the negative ones follow in the same order."""
+    count = classes * (2 if table.scheme == "differential" else 1)
+    rows = _row_lengths(count)
+    cell = field / max(len(rows), *rows)
+    size = table.size or max(min(_SIZE_PER_FIELD * field, 0.6 * cell), grid.pitch)
+    if table.positions is None:
+        if size > cell * (1 + _TOUCHING):
+            raise KeyProblem(
+                "detectors.size",
+                f"{count} detectors of {short_length(size)} would overlap in a field of {short_length(field)}; "
+                f"make them at most {short_length(cell)}, or widen detectors.field",
+            )
+        # An even number of pixels apart, all detectors lie alike on the grid.
+        snapped = 2 * grid.pitch * math.floor(cell / (2 * grid.pitch) + _TOUCHING)
+        positions = _rows_of(rows, snapped if snapped >= size else cell)
+    elif len(table.positions) != count:
+        raise KeyProblem(
+            "detectors.positions",
+            f"{classes} classes in the {table.scheme} scheme need {count} positions, not {len(table.positions)}; "
+            "give that many, or remove the key",
+        )
+    else:
+        positions = list(table.positions)
+    detectors = tuple(
+        Detector(number % classes, 1 if number < classes else -1, x, y, size) for number, (x, y) in enumerate(positions)
+    )
+    _check_fit(detectors, grid, "detectors.field" if table.positions is None else "detectors.positions")
+    return detectors
+
+
+def _row_lengths(count: int) -> list[int]:
+    """A near-square block with its longer rows in the middle: 3, 4, 3 for ten."""
+    rows = round(math.sqrt(count))
+    short, extra = divmod(count, rows)
+    first_long = (rows - extra) // 2
+    return [short + (first_long <= row < first_long + extra) for row in range(rows)]
+
+
+def _rows_of(lengths: list[int], step: float) -> list[tuple[float, float]]:
+    def centred(index: int, count: int) -> float:
+        return float(f"{(index - (count - 1) / 2) * step:.12g}")  # reads well in the build's design file
+
+    rows = len(lengths)
+    return [
+        (centred(col, length), centred(rows - 1 - row, rows))
+        for row, length in enumerate(lengths)
+        for col in range(length)
+    ]
+
+
+def _check_fit(detectors: tuple[Detector, ...], grid: Grid, key: str) -> None:
+    for number, detector in enumerate(detectors, start=1):
+        reach = max(
+            (2 * abs(detector.x) + detector.size) / grid.width, (2 * abs(detector.y) + detector.size) / grid.height
+        )
+        if reach > 1 + _TOUCHING:
+            window = f"{short_length(grid.width)} wide and {short_length(grid.height)} high"
+            raise KeyProblem(
+                key, f"detector {number} leaves the window, which is {window}; move it inwards or add layers.pixels"
+            )
+    for (first, a), (second, b) in combinations(enumerate(detectors, start=1), 2):
+        if max(abs(a.x - b.x), abs(a.y - b.y)) < a.size * (1 - _TOUCHING):
+            raise KeyProblem(
+                key, f"detectors {first} and {second} overlap; move them apart or make detectors.size smaller"
+            )

@@ -1,0 +1,162 @@
+"""Design files: reading one with its overrides, explaining what is wrong with it, and writing one."""
+
+import difflib
+import tomllib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, get_args
+
+import tomli_w
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from d2fab.design.schema import Design, Light, Robustness
+from d2fab.design.values import Context, KeyProblem, Table
+from d2fab.errors import InputError
+
+_AFTER_TRAINING = ("format", "name", "process", "export", "check")
+
+# Keys that say the same thing in another way: overriding one drops the file's own value of the others.
+_REPLACES = {
+    "light.wavelength": ("frequency",),
+    "light.frequency": ("wavelength",),
+    "material.name": ("file", "n", "kappa"),
+    "material.file": ("name", "n", "kappa"),
+    "detectors.field": ("positions",),
+}
+
+
+def read_design(path: Path, overrides: Mapping[str, object] | None = None) -> Design:
+    """`overrides` maps dotted keys to values as the file would hold them."""
+    tables = {"name": path.stem} | _read_toml(path)
+    overrides = overrides or {}
+    for key, value in overrides.items():
+        _override(path, tables, key, value, overrides)
+    wavelength = _wavelength(tables.get("light"))
+    try:
+        return Design.model_validate(tables, context=Context(wavelength or 1e-3, path.parent))
+    except ValidationError as error:
+        problems = dict.fromkeys(_explain(details) for details in error.errors())
+        # A material cannot be looked up at a wavelength that could not be read.
+        unknowable = () if wavelength else ("material.name", "material.file")
+        raise design_error(path, [problem for problem in problems if problem[0] not in unknowable]) from None
+
+
+def read_ranges(design: Design, **ranges: object) -> Robustness:
+    """Shift, scale and rotation given outside a design file, written as they would be in one."""
+    try:
+        return Robustness.model_validate(ranges, context=Context(design.light.wavelength, Path()))
+    except ValidationError as error:
+        raise InputError("\n".join(": ".join(_explain(details)) for details in error.errors())) from None
+
+
+def design_error(path: Path, problems: Iterable[tuple[str, str]]) -> InputError:
+    return InputError("\n".join(f"{path}: {key}: {message}" for key, message in problems))
+
+
+def parse_overrides(settings: Iterable[str]) -> dict[str, object]:
+    """From KEY=VALUE, where VALUE is TOML or else a plain string."""
+    overrides: dict[str, object] = {}
+    for setting in settings:
+        key, equals, text = (part.strip() for part in setting.partition("="))
+        if not key or not equals:
+            raise InputError(f"--set {setting}: write KEY=VALUE, such as --set train.steps=100")
+        try:
+            overrides[key] = tomllib.loads(f"value = {text}")["value"]
+        except tomllib.TOMLDecodeError:
+            overrides[key] = text
+    return overrides
+
+
+def design_text(design: Design) -> str:
+    """Reading this gives the same numbers, to the last bit."""
+    return tomli_w.dumps(design.model_dump(exclude_none=True))
+
+
+def dotted_keys(design: Design) -> dict[str, Any]:
+    """Every key's value as JSON would hold it, with None for one that is not set."""
+    keys = {}
+    for name, value in design.model_dump(mode="json").items():
+        keys |= {f"{name}.{key}": each for key, each in value.items()} if isinstance(value, dict) else {name: value}
+    return keys
+
+
+def trained_keys(design: Design) -> dict[str, Any]:
+    """The keys that decide the levels."""
+    return {key: value for key, value in dotted_keys(design).items() if key.split(".")[0] not in _AFTER_TRAINING}
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}; give a design file (`d2fab init` prints one)") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: this is not UTF-8 text; save the design with the encoding UTF-8") from None
+    except tomllib.TOMLDecodeError as error:
+        advice = 'text and quantities need straight quotes, as in pitch = "0.53 lambda"'
+        raise InputError(f"{path}: not valid TOML: {error}; {advice}") from None
+
+
+def _override(path: Path, tables: dict[str, Any], key: str, value: object, overrides: Mapping[str, object]) -> None:
+    *parents, leaf = key.split(".")
+    for parent in parents:
+        tables = tables.setdefault(parent, {})
+        if not isinstance(tables, dict):
+            raise design_error(path, [(key, f"{parent} is a value, not a table; set it as a whole")])
+    for rival in _REPLACES.get(key, ()):
+        if ".".join([*parents, rival]) not in overrides:
+            tables.pop(rival, None)
+    tables[leaf] = value
+
+
+def _wavelength(light: object) -> float | None:
+    """Read first, because other lengths may be given in wavelengths."""
+    if not isinstance(light, dict):
+        return None
+    try:
+        return Light.model_validate({key: light[key] for key in ("wavelength", "frequency") if key in light}).wavelength
+    except ValidationError:
+        return None
+
+
+def _explain(error: ErrorDetails) -> tuple[str, str]:
+    """The dotted key, and what to do about it."""
+    keys = [part for part in error["loc"] if isinstance(part, str)]
+    cause = error.get("ctx", {}).get("error")
+    if isinstance(cause, KeyProblem):
+        keys.append(cause.key)
+    in_list = isinstance(error["loc"][-1], int)
+    if cause is not None:
+        message = str(cause)
+    elif error["type"] == "extra_forbidden":
+        message = _unknown_key(keys)
+    elif error["type"] in ("tuple_type", "too_long") or (error["type"] == "missing" and in_list):
+        message = f"{error['input']!r} has the wrong shape; write {_LIST_SHAPES[keys[-1]]}"
+    elif error["type"] == "missing":
+        message = "is missing; add it (`d2fab init` prints an example)"
+    elif error["type"] == "model_type":
+        message = f"must be a table; write [{'.'.join(keys)}] on a line of its own, with its keys below"
+    else:
+        message = f"{error['msg'].replace('Input should', 'must')}, not {error['input']!r}"
+    return ".".join(keys), message
+
+
+_LIST_SHAPES = {
+    "tilt": "one angle, or [towards x, towards y]",
+    "pixels": "one number, or [rows, cols]",
+    "spacing": "one length, or a list of them",
+    "thickness": '[bottom, top], such as ["0.66 lambda", "auto"]',
+    "positions": 'a list of [x, y], such as [["-5 mm", "0 mm"], ["5 mm", "0 mm"]]',
+}
+
+
+def _unknown_key(keys: list[str]) -> str:
+    table: type[Table] = Design
+    for parent in keys[:-1]:
+        annotation: Any = table.model_fields[parent].annotation
+        table = (get_args(annotation) or [annotation])[0]
+    known = list(table.model_fields)
+    close = difflib.get_close_matches(keys[-1].lower(), known, n=1)
+    advice = f"did you mean {close[0]}?" if close else f"remove it, or use one of: {', '.join(known)}"
+    return f"unknown key; {advice}"

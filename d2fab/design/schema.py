@@ -1,0 +1,263 @@
+"""Every key of a design file. Once read, lengths are in metres and angles in radians."""
+
+import math
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, PlainSerializer, ValidationInfo, field_validator, model_validator
+
+from d2fab.design.materials import file_index, named_index
+from d2fab.design.units import format_length, parse_frequency, short_length
+from d2fab.design.values import (
+    AnyCase,
+    Auto,
+    Distance,
+    Flag,
+    KeyProblem,
+    Number,
+    OrAuto,
+    Radians,
+    SignedLength,
+    Size,
+    Table,
+    Wavelength,
+    Whole,
+    angle,
+    context_of,
+    listed,
+)
+
+FORMAT = 1
+FORMATS = ("stl", "gds", "slm")  # in the order in which they supply the headline accuracy
+DATASETS = ("mnist", "mnist-5k", "fashion-mnist", "cifar10")
+SPEED_OF_LIGHT = 299_792_458
+
+# A resin printer serves wavelengths from this one up. Below it, its errors shrink with the wavelength.
+RESIN_SHORTEST_WAVELENGTH = 0.3e-3
+_RESIN_LENGTHS = {"height_noise": 20e-6, "layer_height": 25e-6, "blur": 25e-6, "shift": 50e-6, "axial": 100e-6}
+
+
+class Light(Table):
+    wavelength: Wavelength
+    frequency: str | None = Field(None, exclude=True)
+    waist: Size | None = None
+    curvature: SignedLength | None = None
+    tilt: Annotated[
+        tuple[Annotated[Radians, angle(-80, 80)], Annotated[Radians, angle(-80, 80)]], listed(lambda x: [x, "0 deg"])
+    ] = (0.0, 0.0)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _wavelength_from_frequency(cls, table: Any) -> Any:
+        if not isinstance(table, dict) or "frequency" not in table:
+            return table
+        if "wavelength" in table:
+            raise KeyProblem("frequency", "give either wavelength or frequency; remove one")
+        try:
+            hertz = parse_frequency(table["frequency"])
+        except ValueError as error:
+            raise KeyProblem("frequency", str(error)) from None
+        if not 1e5 <= hertz <= 1e18:
+            raise KeyProblem("frequency", 'give a frequency from 1e5 to 1e18 Hz, such as "0.4 THz"')
+        return table | {"wavelength": format_length(SPEED_OF_LIGHT / hertz)}
+
+    @field_validator("curvature")
+    @classmethod
+    def _radius_is_not_zero(cls, radius: float) -> float:
+        if radius == 0:
+            raise ValueError("this is the wavefront's radius and cannot be 0; leave it out for a flat wavefront")
+        return radius
+
+
+class Material(Table):
+    """A name or a file is looked up once; the build keeps only the figures."""
+
+    n: Annotated[Number, Field(gt=0, le=100)]
+    kappa: Annotated[Number, Field(ge=0, le=100)] = 0.0
+    n_medium: Annotated[Number, Field(ge=1, le=100)] = 1.0
+    name: str | None = Field(None, exclude=True)
+    file: str | None = Field(None, exclude=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _look_up(cls, table: Any, info: ValidationInfo) -> Any:
+        sources = [key for key in ("name", "file") if isinstance(table, dict) and key in table]
+        if not sources:
+            return table
+        if len(sources) > 1:
+            raise KeyProblem("file", "give either name or file; remove one")
+        key, context = sources[0], context_of(info)
+        try:
+            if key == "name":
+                index = named_index(str(table[key]), context.wavelength)
+            else:
+                index = file_index(context.locate(str(table[key])), context.wavelength)
+        except ValueError as error:
+            raise KeyProblem(key, str(error)) from None
+        return {"n": index.real, "kappa": index.imag} | table
+
+    @model_validator(mode="after")
+    def _delays_light(self) -> Self:
+        if self.n <= self.n_medium:
+            raise KeyProblem("n", f"must exceed the medium's index ({self.n_medium}), or thickness delays nothing")
+        return self
+
+
+class Layers(Table):
+    count: Annotated[Whole, Field(ge=1, le=64)]
+    pixels: Annotated[
+        tuple[Annotated[Whole, Field(ge=2, le=4096)], Annotated[Whole, Field(ge=2, le=4096)]],
+        listed(lambda side: [side, side]),
+    ]
+    pitch: Size
+    spacing: Annotated[
+        tuple[Size, ...],
+        listed(lambda gap: [gap]),
+        PlainSerializer(lambda gaps: format_length(gaps[0]) if len(gaps) == 1 else [*map(format_length, gaps)]),
+    ]
+    thickness: tuple[Size, Annotated[Size | Auto, OrAuto]]
+    bits: Annotated[Whole, Field(ge=1, le=8)] = 4
+    propagation: Annotated[Literal["auto", "rayleigh-sommerfeld", "angular-spectrum"], AnyCase] = "auto"
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if len(self.spacing) not in (1, self.count + 1):
+            raise KeyProblem(
+                "spacing", f"has {len(self.spacing)} gaps; give one, or {self.count + 1} from object to detectors"
+            )
+        bottom, top = self.thickness
+        if top != "auto" and top <= bottom:
+            raise KeyProblem("thickness", 'the top must exceed the bottom; write [bottom, top] or [bottom, "auto"]')
+        return self
+
+
+class Input(Table):
+    dataset: Annotated[str, Field(min_length=1)]
+    size: Size
+    encoding: Annotated[Literal["amplitude", "phase"], AnyCase] = "amplitude"
+    max_phase: Annotated[Radians, angle(1, 360)] = math.pi
+    threshold: Annotated[Number, Field(gt=0, lt=1)] | None = None
+
+    @field_validator("dataset")
+    @classmethod
+    def _name_or_path(cls, source: str, info: ValidationInfo) -> str:
+        return source.lower() if source.lower() in DATASETS else str(context_of(info).locate(source))
+
+
+class Detectors(Table):
+    scheme: Annotated[Literal["standard", "differential"], AnyCase] = "standard"
+    size: Size | None = None
+    field: Size | None = None
+    positions: tuple[tuple[SignedLength, SignedLength], ...] | None = None
+
+
+class Robustness(Table):
+    shift: Distance = 0.0
+    scale: Annotated[Number, Field(ge=0, lt=1)] = 0.0
+    rotation: Annotated[Radians, angle(0, 180)] = 0.0
+
+    def reach(self, size: float) -> float:
+        """How far from the axis, along x or y, a corner of a picture of this size can get."""
+        turn = min(self.rotation, math.pi / 4)
+        return size / 2 * (1 + self.scale) * (math.cos(turn) + math.sin(turn)) + self.shift
+
+
+class Train(Table):
+    steps: Annotated[Whole, Field(ge=0, le=10_000_000)] = 600
+    method: Annotated[Literal["auto", "modes", "images"], AnyCase] = "auto"
+    modes: Annotated[Annotated[Whole, Field(ge=1, le=4096)] | Auto, OrAuto] = "auto"
+    batch: Annotated[Annotated[Whole, Field(ge=1, le=100_000)] | Auto, OrAuto] = "auto"
+    learning_rate: Annotated[Annotated[Number, Field(gt=0, le=10)] | Auto, OrAuto] = "auto"
+    validation: Annotated[Number, Field(gt=0, le=0.5)] = 0.08
+
+
+class Process(Table):
+    """docs/tolerance.md gives each error's distribution and the source of its default."""
+
+    height_noise: Distance
+    height_scale: Annotated[Number, Field(ge=0, lt=1)] = 0.01
+    layer_height: Distance
+    blur: Distance
+    shift: Distance
+    rotation: Annotated[Radians, angle(0, 10)] = math.radians(0.1)
+    axial: Distance
+    index: Annotated[Number, Field(ge=0, lt=1)] = 0.02
+    wavelength: Annotated[Number, Field(ge=0, le=0.5)] = 0.002
+
+    @model_validator(mode="before")
+    @classmethod
+    def _resin_defaults(cls, table: Any, info: ValidationInfo) -> Any:
+        if not isinstance(table, dict):
+            return table
+        return resin_lengths(context_of(info).wavelength) | table
+
+
+def resin_lengths(wavelength: float) -> dict[str, str]:
+    scale = min(1, wavelength / RESIN_SHORTEST_WAVELENGTH)
+    return {key: short_length(scale * length) for key, length in _RESIN_LENGTHS.items()}
+
+
+class Format(Table):
+    mirror: Flag = False
+
+
+class Export(Table):
+    stl: Format | None = None
+    gds: Format | None = None
+    slm: Format | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _all_unless_named(cls, table: Any) -> Any:
+        return {name: {} for name in FORMATS} if table == {} else table
+
+    def formats(self) -> dict[str, Format]:
+        return {name: settings for name in FORMATS if (settings := getattr(self, name)) is not None}
+
+
+class Check(Table):
+    draws: Annotated[Whole, Field(ge=0, le=100_000)] = 100
+    required_accuracy: Annotated[Annotated[Number, Field(ge=0, le=1)] | Auto, OrAuto] = "auto"
+    required_yield: Annotated[Number, Field(ge=0, le=1)] = 0.0
+
+    @model_validator(mode="after")
+    def _yield_needs_draws(self) -> Self:
+        if self.required_yield and not self.draws:
+            raise KeyProblem("draws", "a required yield cannot be judged from 0 draws; give some, such as 100")
+        return self
+
+
+def _empty_table() -> Any:
+    return Field({}, validate_default=True)
+
+
+class Design(Table):
+    format: Whole = FORMAT
+    name: str
+    seed: Annotated[Whole, Field(ge=0, lt=2**63)] = 0
+    light: Light
+    material: Material
+    layers: Layers
+    input: Input
+    detectors: Detectors = _empty_table()
+    robustness: Robustness = _empty_table()
+    train: Train = _empty_table()
+    process: Process = _empty_table()
+    export: Export = _empty_table()
+    check: Check = _empty_table()
+
+    @field_validator("format")
+    @classmethod
+    def _known_format(cls, number: int) -> int:
+        if number != FORMAT:
+            raise ValueError(
+                f"this d2fab reads format {FORMAT}, not {number}; write format = {FORMAT} or upgrade d2fab"
+            )
+        return number
+
+    @field_validator("name")
+    @classmethod
+    def _names_a_folder(cls, name: str) -> str:
+        if not name.strip(". ") or len(name.encode()) > 200 or re.search(r"[/\\:\x00-\x1f\x7f]", name):
+            raise ValueError(f'{name!r} cannot name a folder; use a short name without / \\ or :, such as "my_design"')
+        return name

@@ -1,0 +1,21 @@
+"""Every random choice of a build, from its one seed."""
+
+from enum import IntEnum
+
+import numpy as np
+
+
+class Stream(IntEnum):
+    """Results depend on these numbers: add to them, never renumber."""
+
+    SPLIT = 0
+    MODES = 1
+    POOL = 2
+    STEP = 3
+    POSES = 4
+    WORKSHOP = 5
+
+
+def generator(seed: int, stream: Stream, index: int = 0) -> np.random.Generator:
+    """Each step or draw has a generator of its own, so a resumed run needs no random state."""
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(stream, index)))

@@ -1,0 +1,114 @@
+"""Changing a build folder so that a failure, a kill or a second process cannot damage it.
+
+New files are written to `.work/staged`. Renaming that to `.work/ready` commits them, and they then move into place.
+Whoever opens the folder next finishes a move that was cut short. Files that d2fab did not write are never touched.
+"""
+
+import hashlib
+import json
+import os
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from d2fab.errors import InputError
+from d2fab.manifest import MANIFEST, Manifest, read_manifest
+
+_WORK = ".work"
+
+
+def sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+class Workspace:
+    """The right to change one build folder."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.work = folder / _WORK
+        self.staged, self._ready = self.work / "staged", self.work / "ready"
+
+    def claim(self, names: Iterable[str]) -> None:
+        """Refuse, before any work, to write over a file that no earlier build here lists as its own."""
+        ours = {MANIFEST, *self._listed(self.folder)}
+        for name in names:
+            path = self.folder / name
+            in_the_way = path.parent if path.parent.is_file() else path
+            if in_the_way.is_dir() or (os.path.lexists(in_the_way) and name not in ours):
+                raise InputError(f"{in_the_way} was not written by d2fab; move it away, or choose another --out")
+
+    def publish(self, manifest: Manifest, kept: dict[str, str]) -> None:
+        """Make the staged files, and the `kept` ones of the earlier build with their hashes, the folder's build."""
+        staged = {path.relative_to(self.staged).as_posix(): sha256(path) for path in _files(self.staged)}
+        listed = manifest.model_copy(update={"files": dict(sorted((kept | staged).items()))})
+        (self.staged / MANIFEST).write_text(json.dumps(listed.model_dump(), indent=2) + "\n", encoding="utf-8")
+        for path in _files(self.staged):
+            with path.open("rb+") as file:
+                os.fsync(file.fileno())
+        self.staged.rename(self._ready)
+        self.finish_publishing()
+
+    def finish_publishing(self) -> None:
+        """Safe to repeat: the manifest moves last, so until then the old one says which files to retire."""
+        if (self._ready / MANIFEST).exists():
+            new = self._listed(self._ready)
+            for name, digest in self._listed(self.folder).items():
+                path = self.folder / name
+                if name not in new and path.is_file() and sha256(path) == digest:
+                    path.unlink()
+                    with suppress(OSError):  # still in use
+                        path.parent.rmdir()
+            for path in sorted(_files(self._ready), key=lambda path: path.name == MANIFEST):
+                target = self.folder / path.relative_to(self._ready)
+                target.parent.mkdir(exist_ok=True)
+                path.replace(target)
+        shutil.rmtree(self._ready, ignore_errors=True)
+
+    @staticmethod
+    def _listed(folder: Path) -> dict[str, str]:
+        return read_manifest(folder).files if (folder / MANIFEST).exists() else {}
+
+
+@contextmanager
+def workspace(folder: Path) -> Iterator[Workspace]:
+    """Checkpoints left in `work` survive; everything else in it is cleared away."""
+    space = Workspace(folder)
+    try:
+        space.work.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(space.work / "lock", timeout=0)
+        lock.acquire()
+    except Timeout:
+        raise InputError(f"{folder} is being written by another d2fab; wait for it, or choose another --out") from None
+    except OSError as error:
+        raise InputError(f"{folder} cannot be written to: {error.strerror}; choose another folder") from None
+    try:
+        space.finish_publishing()
+        shutil.rmtree(space.staged, ignore_errors=True)
+        space.staged.mkdir()
+        yield space
+    except OSError as error:
+        raise InputError(
+            f"{folder}: {error}; the earlier files are whole: mend this and run the command again"
+        ) from None
+    finally:
+        shutil.rmtree(space.staged, ignore_errors=True)
+        with suppress(OSError):  # Windows cannot delete a lock that is held; a checkpoint keeps the folder
+            Path(lock.lock_file).unlink()
+            space.work.rmdir()
+        lock.release()
+
+
+def recover(folder: Path) -> None:
+    """Finish a move that was cut short. Otherwise nothing is written, so read-only builds open."""
+    if (folder / _WORK / "ready").exists():
+        with workspace(folder):
+            pass
+
+
+def _files(folder: Path) -> list[Path]:
+    return [path for path in folder.rglob("*") if path.is_file()]

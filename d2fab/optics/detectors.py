@@ -1,0 +1,52 @@
+"""From the light on the detector plane to powers and class scores."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from d2fab.design.detectors import Detector
+from d2fab.design.grid import Grid
+
+
+class DetectorArray:
+    """`pixels` lists, by flat index, every pixel that a detector touches. Powers are in units of one pixel's area."""
+
+    def __init__(self, detectors: Sequence[Detector], grid: Grid) -> None:
+        x, y = grid.edges()
+        shares = [(_share(y, each.y, each.size), _share(x, each.x, each.size)) for each in detectors]
+        touched = np.zeros(grid.shape, dtype=bool)
+        for by_row, by_col in shares:
+            touched[np.ix_(by_row > 0, by_col > 0)] = True
+        rows, cols = np.nonzero(touched)
+        self.pixels = torch.from_numpy(rows * grid.cols + cols)
+        self._weights = torch.from_numpy(np.stack([by_row[rows] * by_col[cols] for by_row, by_col in shares], axis=1))
+        self._differential = any(each.sign < 0 for each in detectors)
+
+    def powers(self, fields: Tensor) -> Tensor:
+        """[batch, pixels] to [batch, detectors]."""
+        intensity = fields.real**2 + fields.imag**2
+        return intensity @ self._weights.to(intensity)
+
+    def mixed_powers(self, coefficients: Tensor, fields: Tensor) -> Tensor:
+        """The powers of `coefficients @ fields`. Real coefficients need only half the arithmetic."""
+        if coefficients.is_complex():
+            return self.powers(coefficients @ fields)
+        parts = coefficients @ torch.cat([fields.real, fields.imag], dim=1)
+        return parts.square() @ self._weights.to(parts).repeat(2, 1)
+
+    def scores(self, powers: Tensor) -> Tensor:
+        """[batch, classes], largest for the predicted class: P / max P, or (P+ − P−) / (P+ + P−)."""
+        tiny = torch.finfo(powers.dtype).tiny  # a dark object scores 0 everywhere
+        if not self._differential:
+            return powers / powers.amax(-1, keepdim=True).clamp_min(tiny)
+        plus, minus = powers.chunk(2, dim=-1)
+        return (plus - minus) / (plus + minus).clamp_min(tiny)
+
+
+def _share(edges: NDArray[np.float64], centre: float, size: float) -> NDArray[np.float64]:
+    """How much of each pixel along one axis lies on the detector."""
+    covered = np.diff(np.clip(edges, centre - size / 2, centre + size / 2)) / np.diff(edges)
+    return np.where(covered > 1e-9, covered, 0)  # an edge on a pixel edge must not draw in the next pixel

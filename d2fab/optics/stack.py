@@ -1,0 +1,98 @@
+"""The path from the object to the detectors, for any set of thin plates."""
+
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils.checkpoint import checkpoint
+
+from d2fab.design.geometry import Geometry
+from d2fab.design.memory import fields_per_pass
+from d2fab.optics.beam import illumination
+from d2fab.optics.cascade import TorchCascade
+from d2fab.optics.detectors import DetectorArray
+from d2fab.optics.kernel.fused import FusedCascade
+from d2fab.optics.propagation import angular_spectrum, rayleigh_sommerfeld
+
+_RESPONSES = {"rayleigh-sommerfeld": rayleigh_sommerfeld, "angular-spectrum": angular_spectrum}
+
+
+class Stack:
+    """Plates are transmissions [layers, rows, cols]. Objects are [batch, r, c]: the whole grid, or its centre.
+
+    `offsets` moves each plate by (x, y, z). A plate takes its pixels with it, so the move is exact at any size.
+    Single precision on the CPU runs on the fused kernel, and everything else on plain torch.
+    """
+
+    def __init__(self, geometry: Geometry, offsets: np.ndarray | None = None) -> None:
+        self.geometry = geometry
+        self.detectors = DetectorArray(geometry.detectors, geometry.grid)
+        self.beam = illumination(geometry.grid, geometry.light, geometry.medium_wavelength)
+        self._all_pixels = torch.arange(geometry.grid.rows * geometry.grid.cols)
+        offsets = np.zeros((geometry.layers, 3)) if offsets is None else offsets
+        self._moves = np.diff(offsets, axis=0, prepend=0, append=0).tolist()
+        self._cascades: dict[tuple[int, int, bool], FusedCascade | TorchCascade] = {}
+
+    def __getstate__(self) -> dict[str, object]:
+        """Copies rebuild their cascades, which hold scratch memory."""
+        return self.__dict__ | {"_cascades": {}}
+
+    def on_detectors(self, objects: Tensor, plates: Tensor) -> Tensor:
+        """The field on `detectors.pixels`, as [batch, pixels]."""
+        return self._through(0, objects, self._with_beam(plates), self.detectors.pixels)
+
+    def on_detector_plane(self, objects: Tensor, plates: Tensor) -> Tensor:
+        """The whole field behind the last gap, as [batch, rows, cols]."""
+        return self._through(0, objects, self._with_beam(plates), self._all_pixels).unflatten(1, self.beam.shape)
+
+    def on_first_plate(self, objects: Tensor) -> Tensor:
+        """The field that meets the first plate, which no training changes."""
+        beam = self.beam.to(objects.device, objects.dtype.to_complex())
+        return self._through(0, objects, beam[None], self._all_pixels).unflatten(1, self.beam.shape)
+
+    def from_first_plate(self, fields: Tensor, plates: Tensor) -> Tensor:
+        """`on_detectors`, given `on_first_plate`."""
+        return self._through(1, fields, plates, self.detectors.pixels)
+
+    def power_leaving(self, objects: Tensor) -> Tensor:
+        """The power behind each object, in the detectors' unit."""
+        intensity = self.beam.abs().square().flatten()[self._window(objects)]
+        transmittance = objects.abs().square().flatten(1)
+        return transmittance @ intensity.to(transmittance)
+
+    def _with_beam(self, plates: Tensor) -> Tensor:
+        return torch.cat([self.beam.to(plates)[None], plates])
+
+    def _window(self, objects: Tensor) -> Tensor:
+        """Flat indices of the centred block that `objects` cover."""
+        grid = self.geometry.grid
+        margins = [whole - part for whole, part in zip(grid.shape, objects.shape[1:], strict=False)]
+        if objects.dim() != 3 or any(margin < 0 or margin % 2 for margin in margins):
+            raise ValueError(f"give objects as [batch, {grid.rows}, {grid.cols}], not {list(objects.shape)}")
+        top, left = (margin // 2 for margin in margins)
+        return self._all_pixels.view(grid.shape)[top : grid.rows - top, left : grid.cols - left].flatten()
+
+    def _through(self, first_gap: int, fields: Tensor, masks: Tensor, outlet: Tensor) -> Tensor:
+        fused = masks.device.type == "cpu" and masks.dtype == torch.complex64
+        key = first_gap, first_gap + len(masks), fused
+        if key not in self._cascades:
+            responses = self._responses(range(*key[:2]))
+            self._cascades[key] = FusedCascade(responses) if fused else TorchCascade(responses)
+        cascade, inlet = self._cascades[key], self._window(fields)
+        parts = fields.flatten(1).split(fields_per_pass(self.geometry))
+        if len(parts) > 1 and torch.is_grad_enabled() and masks.requires_grad:
+            # Too many fields to keep for the gradient: compute each part again when its turn comes.
+            return torch.cat([checkpoint(cascade, part, masks, inlet, outlet, use_reentrant=True) for part in parts])
+        return torch.cat([cascade(part, masks, inlet, outlet) for part in parts])
+
+    def _responses(self, gaps: Sequence[int]) -> list[Tensor]:
+        geometry = self.geometry
+
+        @cache
+        def response(method: str, z: float, x: float, y: float) -> Tensor:
+            return _RESPONSES[method](geometry.grid, geometry.medium_wavelength, z, (x, y))
+
+        moves = self._moves
+        return [response(geometry.methods[k], geometry.gaps[k] + moves[k][2], *moves[k][:2]) for k in gaps]

@@ -1,0 +1,73 @@
+"""Everything that can be known about a design without training it. Nothing here loads torch."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from d2fab.data.datasets import Dataset, Summary, describe_dataset, load_dataset
+from d2fab.design.advice import physics_warnings
+from d2fab.design.file import design_error, read_design
+from d2fab.design.geometry import Geometry, lay_out
+from d2fab.design.memory import estimated_bytes
+from d2fab.design.schema import Design
+from d2fab.design.units import short_length
+from d2fab.design.values import KeyProblem
+from d2fab.errors import InputError
+from d2fab.fab.rules import check_writable, process_warnings
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A design that can be built, with its defaults filled in. `source` is the file that errors should name."""
+
+    source: Path
+    design: Design
+    geometry: Geometry
+    data: Summary
+
+    @property
+    def warnings(self) -> list[str]:
+        physics = physics_warnings(self.design, self.geometry, max(self.data.picture_shape))
+        return physics + process_warnings(self.design, self.geometry)
+
+    def load_dataset(self) -> Dataset:
+        try:
+            dataset = load_dataset(self.design.input.dataset)
+        except InputError as error:
+            raise design_error(self.source, [("input.dataset", str(error))]) from None
+        if dataset.classes != self.data.classes or len(dataset.train) < 2:
+            problem = f"expected the classes {list(self.data.classes)}, found {list(dataset.classes)}; restore the data"
+            raise design_error(self.source, [("input.dataset", problem)])
+        return dataset
+
+    def sizes(self) -> dict[str, str]:
+        """Derived figures, ready to print."""
+        geometry = self.geometry
+        grid, plate = geometry.grid, geometry.plate
+        return {
+            "plates": f"{geometry.layers} of {grid.rows} x {grid.cols} pixels at {short_length(grid.pitch)}, "
+            f"{short_length(grid.height)} by {short_length(grid.width)}",
+            "thickness": f"{short_length(plate.bottom)} to {short_length(plate.top)} in {2**plate.bits} levels "
+            f"{short_length(plate.step)} apart, {(plate.top - plate.bottom) / plate.wave_thickness:.2f} of a wave",
+            "light": f"{short_length(plate.wavelength)}, in a material of index {plate.n:.5g} + {plate.kappa:.3g}j",
+            "length": f"{short_length(geometry.mounts()[-1])} from the object to the detectors",
+            "detectors": f"{len(geometry.detectors)} of {short_length(geometry.detectors[0].size)} "
+            f"for {geometry.classes} classes",
+            "propagation": ", ".join(geometry.methods if len(set(geometry.methods)) > 1 else geometry.methods[:1]),
+            "memory": f"up to about {estimated_bytes(self.design, geometry) / 1e9:.1f} GB",
+        }
+
+
+def make_plan(path: Path, overrides: Mapping[str, object] | None = None, data: Summary | None = None) -> Plan:
+    """`data` describes the data set if that is known already, so that it need not be at hand."""
+    design = read_design(path, overrides)
+    try:
+        data = data or describe_dataset(design.input.dataset)
+    except InputError as error:
+        raise design_error(path, [("input.dataset", str(error))]) from None
+    try:
+        design, geometry = lay_out(design, len(data.classes))
+        check_writable(design, geometry)
+    except KeyProblem as problem:
+        raise design_error(path, [(problem.key, str(problem))]) from None
+    return Plan(path, design, geometry, data)

@@ -1,0 +1,52 @@
+"""Telling the user what is going on."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+from rich.console import Console
+
+Advance = Callable[[str], None]
+
+_SECONDS_BETWEEN_LINES = 20
+
+
+class Progress:
+    """Notes and progress bars on standard error. Off a terminal, a bar becomes a plain line now and then."""
+
+    def __init__(self, show: bool) -> None:
+        self._console = Console(stderr=True, quiet=not show, markup=False, emoji=False, highlight=False, soft_wrap=True)
+
+    def note(self, text: str) -> None:
+        self._console.print(text)
+
+    def warn(self, text: str) -> None:
+        self._console.print(f"warning: {text}", style="yellow")
+
+    @contextmanager
+    def task(self, name: str, total: int, done: int = 0) -> Iterator[Advance]:
+        """Yields a function to call after each unit of work, with a few words on how it stands."""
+        from rich import progress as bars  # slow to import, and most commands show no bar
+
+        columns = (
+            bars.TextColumn(name, markup=False),
+            bars.BarColumn(),
+            bars.MofNCompleteColumn(),
+            bars.TimeRemainingColumn(elapsed_when_finished=True),
+            bars.TextColumn("{task.description}", markup=False),
+        )
+        live = self._console.is_interactive and not self._console.quiet
+        with bars.Progress(*columns, console=self._console, disable=not live, refresh_per_second=2) as bar:
+            identifier = bar.add_task("", total=total, completed=done)
+            state, last_line = bar.tasks[0], time.monotonic() - 0.8 * _SECONDS_BETWEEN_LINES
+
+            def advance(status: str) -> None:
+                nonlocal last_line
+                bar.update(identifier, advance=1, description=status)
+                if not live and (state.finished or time.monotonic() - last_line > _SECONDS_BETWEEN_LINES):
+                    left = timedelta(seconds=state.time_remaining or 0)
+                    self.note(f"{name} {state.completed}/{total}, {left} left  {status}".rstrip())
+                    last_line = time.monotonic()
+
+            yield advance

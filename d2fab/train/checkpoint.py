@@ -1,0 +1,46 @@
+"""The whole state of a training run, in a NumPy archive without pickle."""
+
+import json
+import os
+import zipfile
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """`curve` has the loss and batch accuracy of each step so far. `facts` says how the run trains."""
+
+    phase: NDArray[np.float32]
+    first_moment: NDArray[np.float32]
+    second_moment: NDArray[np.float32]
+    curve: NDArray[np.float64]
+    facts: dict[str, Any]
+
+    @property
+    def step(self) -> int:
+        return len(self.curve)
+
+    def save(self, path: Path) -> None:
+        """A kill at any moment leaves either the last checkpoint or this one."""
+        partial = path.with_suffix(".partial")
+        arrays: dict[str, Any] = vars(self) | {"facts": json.dumps(self.facts)}
+        with partial.open("wb") as file:
+            np.savez(file, **arrays)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+
+    @classmethod
+    def load(cls, path: Path) -> "Checkpoint | None":
+        """None if there is none, or if it is damaged."""
+        try:
+            with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
+                arrays = {field.name: archive[field.name] for field in fields(cls)}
+            return cls(**arrays | {"facts": json.loads(str(arrays["facts"]))})
+        except (OSError, ValueError, KeyError, EOFError, NotImplementedError, zipfile.BadZipFile):
+            return None
