@@ -140,5 +140,8 @@ class _Differentiable(torch.autograd.Function):
 
     @staticmethod
     @once_differentiable
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None, None, None]:
-        return *ctx.cascade.backward(gradient, *ctx.saved_tensors, ctx.store), None, None, None
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor, None, None, None]:
+        masks, inlet, outlet = ctx.saved_tensors
+        wanted = ctx.needs_input_grad[0]  # training never asks for the fields' gradient, and it is large
+        of_fields, of_masks = ctx.cascade.backward(gradient, masks, inlet if wanted else inlet[:1], outlet, ctx.store)
+        return of_fields if wanted else None, of_masks, None, None, None
