@@ -50,7 +50,7 @@ def export(folder: Path, formats: Sequence[str], overrides: Mapping[str, object]
             raise InputError(f"--format {name}: use one of {', '.join(FORMATS)}")
     with _reopened(folder) as space:
         present = read_build(folder).plan.design.export.formats()
-        added = {f"export.{name}": {} for name in formats if name not in present}
+        added: dict[str, object] = {f"export.{name}": {} for name in formats if name not in present}
         stored = read_build(folder, added | dict(overrides))
         _allow_only(stored.plan, overrides, "export")
         wanted = stored.plan.design.export.formats()

@@ -1,4 +1,107 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
 from hypothesis import settings
+
+import d2fab
+from d2fab.plan import make_plan
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
+
+# Oblong, odd and small, so that every test that uses it would notice a transposed axis.
+SMALL_DESIGN = """
+name = "small"
+
+[light]
+wavelength = "0.75 mm"
+
+[material]
+n = 1.7227
+kappa = 0.031
+
+[layers]
+count = 2
+pixels = [31, 36]
+pitch = "0.53 lambda"
+spacing = "10 lambda"
+thickness = ["0.66 lambda", "2 lambda"]
+
+[input]
+dataset = "bars.npz"
+size = "8.48 lambda"
+
+[detectors]
+size = "2.12 lambda"
+field = "12 lambda"
+
+[robustness]
+shift = "0.5 lambda"
+
+[train]
+steps = 25
+
+[check]
+draws = 3
+"""
+
+
+def bars(count, seed):
+    """Noisy 8 x 8 pictures of three classes: a bar along the top, the left side or the diagonal."""
+    rng = np.random.default_rng(seed)
+    shapes = np.zeros((3, 8, 8))
+    shapes[0, 1:3, :] = shapes[1, :, 1:3] = 1
+    shapes[2] = np.eye(8) + np.eye(8, k=1)
+    labels = np.arange(count) % 3
+    pictures = shapes[labels] * rng.uniform(40, 160, (count, 1, 1)) + rng.uniform(0, 90, (count, 8, 8))
+    return pictures.astype(np.uint8), labels
+
+
+def write_small_design(folder):
+    (x_train, y_train), (x_test, y_test) = bars(300, 0), bars(150, 1)
+    np.savez(folder / "bars.npz", x_train=x_train, y_train=y_train, x_test=x_test, y_test=y_test)
+    (folder / "small.toml").write_text(SMALL_DESIGN)
+    return folder / "small.toml"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_kernel_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("D2FAB_KERNELS", str(tmp_path_factory.mktemp("kernels")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def repository():
+    return Path(__file__).parent.parent
+
+
+@pytest.fixture
+def design_file(tmp_path):
+    return write_small_design(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def plan_with(tmp_path_factory):
+    """The small design's plan, with dotted keys overridden."""
+    path = write_small_design(tmp_path_factory.mktemp("plan"))
+    return lambda overrides=None: make_plan(path, overrides)
+
+
+@pytest.fixture(scope="session")
+def small_build(tmp_path_factory):
+    """Shared: copy it before changing it."""
+    folder = tmp_path_factory.mktemp("small")
+    return d2fab.build(write_small_design(folder), folder / "build", progress=False)
+
+
+@pytest.fixture
+def snapshot():
+    """The bytes of every file of a build folder, leaving out its work in progress."""
+
+    def read(folder):
+        files = (path for path in folder.rglob("*") if path.is_file() and ".work" not in path.parts)
+        return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
+
+    return read

@@ -40,7 +40,7 @@ def _sampling(design: Design, geometry: Geometry, picture_side: int) -> Iterator
             f"{design.input.size / pitch:.3g} samples; make the object at least {short_length(picture_side * pitch)}"
         )
     if geometry.detectors[0].size < pitch * (1 - 1e-9):
-        yield f"detectors.size: the sampling is too coarse for detectors under one pixel; use {short_length(pitch)} or more"
+        yield f"detectors.size: the sampling is too coarse for detectors under one pixel; use {short_length(pitch)}"
     if design.layers.propagation == "rayleigh-sommerfeld" and min(geometry.gaps) < geometry.alias_free_gap:
         yield (
             "layers.propagation: the sampling is too coarse for Rayleigh-Sommerfeld, which aliases in gaps under "

@@ -75,7 +75,7 @@ def design_text(design: Design) -> str:
 
 def dotted_keys(design: Design) -> dict[str, Any]:
     """Every key's value as JSON would hold it, with None for one that is not set."""
-    keys = {}
+    keys: dict[str, Any] = {}
     for name, value in design.model_dump(mode="json").items():
         keys |= {f"{name}.{key}": each for key, each in value.items()} if isinstance(value, dict) else {name: value}
     return keys
@@ -115,7 +115,8 @@ def _wavelength(light: object) -> float | None:
     if not isinstance(light, dict):
         return None
     try:
-        return Light.model_validate({key: light[key] for key in ("wavelength", "frequency") if key in light}).wavelength
+        given = {key: light[key] for key in ("wavelength", "frequency") if key in light}
+        return Light.model_validate(given).wavelength
     except ValidationError:
         return None
 

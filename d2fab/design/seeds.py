@@ -14,6 +14,7 @@ class Stream(IntEnum):
     STEP = 3
     POSES = 4
     WORKSHOP = 5
+    START = 6
 
 
 def generator(seed: int, stream: Stream, index: int = 0) -> np.random.Generator:

@@ -10,7 +10,6 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     ConfigDict,
-    Field,
     PlainSerializer,
     Strict,
     ValidationError,
@@ -21,9 +20,8 @@ from pydantic import (
 
 from d2fab.design.units import format_angle, format_length, parse_angle, parse_length
 
-# No bench is larger, and squares of longer lengths would leave the range of single precision.
-_LONGEST = 1e4
-_SHORTEST = 1e-10
+# Nothing on a bench is outside these, and squares of such lengths would leave the range of single precision.
+_SHORTEST, _LONGEST = 1e-10, 1e4
 
 
 @dataclass(frozen=True)
@@ -55,12 +53,14 @@ def context_of(info: ValidationInfo) -> Context:
     return info.context
 
 
-def _length(text: object, info: ValidationInfo) -> float:
-    return parse_length(text, context_of(info).wavelength)
+def _length(shortest: float, sign_rule: str, in_wavelengths: bool = True) -> BeforeValidator:
+    def parse(text: object, info: ValidationInfo) -> float:
+        metres = parse_length(text, context_of(info).wavelength if in_wavelengths else None)
+        if not shortest <= metres <= _LONGEST:
+            raise ValueError(f"{text!r} is out of range; give a length {sign_rule} and up to 10,000 m")
+        return metres
 
-
-def _absolute_length(text: object) -> float:
-    return parse_length(text)
+    return BeforeValidator(parse)
 
 
 def _lower_case(text: object) -> object:
@@ -90,11 +90,11 @@ Whole = Annotated[int, Strict()]
 Number = Annotated[float, Strict()]
 Flag = Annotated[bool, Strict()]
 
-_as_length = PlainSerializer(lambda metres: format_length(metres))
-SignedLength = Annotated[float, Field(ge=-_LONGEST, le=_LONGEST), BeforeValidator(_length), _as_length]
-Distance = Annotated[float, Field(ge=0, le=_LONGEST), BeforeValidator(_length), _as_length]
-Size = Annotated[float, Field(gt=0, ge=_SHORTEST, le=_LONGEST), BeforeValidator(_length), _as_length]
-Wavelength = Annotated[float, Field(gt=0, ge=_SHORTEST, le=_LONGEST), BeforeValidator(_absolute_length), _as_length]
+Metres = Annotated[float, PlainSerializer(format_length)]
+SignedLength = Annotated[Metres, _length(-_LONGEST, "of either sign")]
+Distance = Annotated[Metres, _length(0, "of 0 or more")]
+Size = Annotated[Metres, _length(_SHORTEST, "greater than 0 (from 0.1 nm)")]
+Wavelength = Annotated[Metres, _length(_SHORTEST, "greater than 0 (from 0.1 nm)", in_wavelengths=False)]
 
 
 def angle(low: float, high: float) -> BeforeValidator:

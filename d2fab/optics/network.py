@@ -22,12 +22,12 @@ class Network(nn.Module):
     level 0. Light only ever sees the nearest level; the gradient passes straight through that rounding.
     """
 
-    def __init__(self, geometry: Geometry, levels: NDArray[np.integer]) -> None:
+    def __init__(self, geometry: Geometry, levels: NDArray[np.number]) -> None:
         super().__init__()
         self.stack = Stack(geometry)
         plate = self._plate = geometry.plate
         self._step_phase = plate.exponent.imag * plate.step
-        self._wraps = _WRAPS_FROM * math.tau <= self._step_phase * 2**plate.bits < 2 * math.tau * _WRAPS_FROM
+        self._wraps = self._step_phase * 2**plate.bits >= _WRAPS_FROM * math.tau
         self.phase = nn.Parameter(torch.from_numpy(levels * self._step_phase).float())
 
     def forward(self, objects: Tensor) -> Tensor:
@@ -43,16 +43,20 @@ class Network(nn.Module):
         wanted, top = self.phase.detach() / self._step_phase, self._plate.top_level
         if self._wraps:
             period = math.tau / self._step_phase
-            lowest = min((top - period) / 2, -0.5)  # the phases that no level has go half to either end
-            wanted = (wanted - lowest) % period + lowest
+            margin = max((period - top) / 2, 0.5)  # the phases that no level has go half to either end
+            beyond = wanted - wanted.clamp(-margin, top + margin)
+            wanted = wanted - period * beyond.sign() * (beyond.abs() / period).ceil()
         return wanted.round().clamp(0, top)
 
     def transmissions(self) -> Tensor:
         """exp(-2π κ h / λ) exp(j 2π (n - n_medium) h / λ) for the thickness h of each pixel's level."""
-        plate = self._plate
-        levels = self.levels() + (self.phase - self.phase.detach()) / self._step_phase
+        plate, levels, wanted = self._plate, self.levels(), self.phase.detach()
         # The base is kept apart, in double precision, because it can be thousands of waves thick.
-        return torch.exp(levels * (plate.exponent * plate.step)) * cmath.exp(plate.exponent * plate.bottom)
+        quantised = torch.exp(levels * (plate.exponent * plate.step)) * cmath.exp(plate.exponent * plate.bottom)
+        # The slope is taken at the phase asked for, not at the level. From a level, the way to the next can be at
+        # right angles to the slope, and binary plates would learn nothing.
+        unrounded = quantised * torch.exp(1j * (wanted - levels * self._step_phase))
+        return quantised + unrounded * (plate.exponent / plate.exponent.imag) * (self.phase - wanted)
 
     @torch.no_grad()
     def keep_in_range(self) -> None:

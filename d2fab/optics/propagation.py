@@ -11,8 +11,7 @@ from torch import Tensor
 
 from d2fab.design.grid import Grid
 
-# The angular spectrum is sampled for a window this many times wider, which moves the ringing of its band limit far
-# beyond the offsets that are used.
+# The angular spectrum is sampled for a window this many times wider, which leaves room for a gentle band limit.
 _SPECTRUM_OVERSAMPLING = 4
 
 
@@ -32,10 +31,16 @@ def angular_spectrum(grid: Grid, wavelength: float, z: float, shift: tuple[float
     fz = torch.sqrt((wavelength**-2 - fx**2 - fy**2).to(torch.complex128))
     transfer = torch.exp(1j * math.tau * (fz * z + fx * shift[0] + fy * shift[1]))
     # A plane wave walks sideways by z f / fz. Evanescent ones stay where they are.
-    reach = fz.real * grid.pitch / (2 * z)
-    keep = (fz.imag > 0) | ((fx.abs() <= cols * reach) & (fy.abs() <= rows * reach))
+    walk = torch.where(fz.imag > 0, 0, z / fz.real.clamp_min(1e-9 / wavelength))
+    keep = _band_limit(fx.abs() * walk / grid.width) * _band_limit(fy.abs() * walk / grid.height)
     response = torch.fft.ifft2(transfer * keep).roll((grid.rows - 1, grid.cols - 1), (0, 1))
     return response[: 2 * grid.rows - 1, : 2 * grid.cols - 1].clone()
+
+
+def _band_limit(windows: Tensor) -> Tensor:
+    """1 for waves that can land in the window, 0 for those that would wrap into it, and no sharp edge to ring."""
+    start, end = 1.5, _SPECTRUM_OVERSAMPLING - 1.2
+    return torch.cos(math.pi / 2 * ((windows - start) / (end - start)).clamp(0, 1)) ** 2
 
 
 def window_shape(response: Tensor) -> tuple[int, int]:

@@ -42,8 +42,9 @@ def hold_out_validation(design: Design, whole: Split) -> tuple[Split, Split]:
 
 def train(design: Design, geometry: Geometry, split: Split, checkpoint: Path, progress: Progress) -> Trained:
     """Continues from `checkpoint` if it exists, and leaves the final state there."""
-    flat = np.full((geometry.layers, *geometry.grid.shape), 2 ** (geometry.plate.bits - 1))
-    network = Network(geometry, flat)
+    # Flat plates, with each pixel somewhere else within its level, so that they do not all change level at once.
+    dither = generator(design.seed, Stream.START).uniform(-0.5, 0.5, (geometry.layers, *geometry.grid.shape))
+    network = Network(geometry, 2 ** (geometry.plate.bits - 1) + dither)
     state = Checkpoint.load(checkpoint)
     if state is None:
         if checkpoint.exists():

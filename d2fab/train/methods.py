@@ -36,7 +36,7 @@ class Gradient:
 class OnImages:
     """Ordinary minibatches: every object goes through the plates."""
 
-    learning_rate = 0.1
+    learning_rate = 0.15
 
     def __init__(self, design: Design, plane: ObjectPlane, split: Split, reason: str) -> None:
         self._plane, self._split = plane, split
@@ -57,7 +57,7 @@ class OnImages:
 class OnModes:
     """Only the modes go through the plates. Thousands of objects then follow from one matrix product."""
 
-    learning_rate = 0.3
+    learning_rate = 0.25
 
     def __init__(
         self, design: Design, plane: ObjectPlane, split: Split, network: Network, modes: Modes, progress: Progress

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import TypeAlias
 
 from llvmlite import ir
 
@@ -15,7 +16,7 @@ INDICES = INDEX.as_pointer()
 _LANE = ir.IntType(32)
 _MAY_FUSE = ("contract", "nsz")  # multiply-adds, but no reordering: results stay reproducible
 
-Index = int | ir.Value
+Index: TypeAlias = int | ir.Value
 
 
 class Emitter:

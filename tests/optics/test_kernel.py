@@ -1,0 +1,113 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from d2fab.optics.cascade import TorchCascade
+from d2fab.optics.kernel import jit
+from d2fab.optics.kernel.fft import fft_length
+from d2fab.optics.kernel.fused import FusedCascade
+from d2fab.optics.kernel.program import Layout
+
+
+def problem(rows, cols, hops=3, batch=5):
+    """Random responses have no symmetry that could hide a flipped axis or a missing conjugate."""
+    torch.manual_seed(0)
+    pixels = rows * cols
+    responses = [torch.randn(2 * rows - 1, 2 * cols - 1, dtype=torch.complex128) / pixels**0.5 for _ in range(hops)]
+    inlet, outlet = torch.randperm(pixels)[: pixels // 2 + 1], torch.randperm(pixels)[: pixels // 3 + 1]
+    fields = torch.randn(batch, len(inlet), dtype=torch.complex64, requires_grad=True)
+    masks = torch.randn(hops, rows, cols, dtype=torch.complex64, requires_grad=True)
+    return responses, (fields, masks, inlet, outlet)
+
+
+def with_gradients(cascade, fields, masks, inlet, outlet):
+    result = cascade(fields, masks, inlet, outlet)
+    weights = torch.linspace(-1, 2, result.shape[1])
+    return result, *torch.autograd.grad((result.abs().square() * weights + result.imag).sum(), (fields, masks))
+
+
+def assert_agrees(rows, cols, lanes, **sizes):
+    responses, (fields, masks, inlet, outlet) = problem(rows, cols, **sizes)
+    fast = with_gradients(FusedCascade(responses, lanes), fields, masks, inlet, outlet)
+    plain = with_gradients(TorchCascade(responses), fields.cdouble(), masks.cdouble(), inlet, outlet)
+    for actual, expected in zip(fast, plain, strict=True):
+        assert (actual - expected).abs().max() < 1e-5 * expected.abs().max()
+
+
+@pytest.mark.parametrize("lanes", [4, 8, 16])
+@pytest.mark.parametrize("shape", [(2, 3), (32, 32), (37, 37), (13, 70)])
+def test_kernel_equals_plain_torch_at_every_vector_width(shape, lanes):
+    assert_agrees(*shape, lanes)
+
+
+def test_kernel_equals_plain_torch_at_the_published_size():
+    assert_agrees(200, 200, None, hops=5, batch=3)
+
+
+@settings(max_examples=8)
+@given(st.integers(2, 130), st.integers(2, 130), st.integers(1, 4), st.integers(1, 4))
+def test_kernel_equals_plain_torch_for_any_size(rows, cols, hops, batch):
+    assert_agrees(rows, cols, None, hops=hops, batch=batch)
+
+
+@pytest.mark.parametrize("kind", [FusedCascade, TorchCascade])
+@pytest.mark.parametrize("shape", [(32, 32), (37, 37), (13, 70)])
+def test_backward_is_the_adjoint_of_forward(kind, shape):
+    responses, (fields, masks, inlet, outlet) = problem(*shape)
+    forward = kind(responses)(fields, masks, inlet, outlet)
+    probe = torch.randn_like(forward)
+    (backward,) = torch.autograd.grad(forward, fields, probe)
+    mismatch = torch.vdot(probe.flatten(), forward.flatten()) - torch.vdot(backward.flatten(), fields.flatten())
+    assert mismatch.abs() < 1e-6 * probe.norm() * forward.norm()
+
+
+def test_two_passes_before_one_backward_keep_their_own_fields():
+    responses, (fields, masks, inlet, outlet) = problem(32, 32)
+
+    def gradient(cascade):
+        total = sum(cascade(part.detach(), masks, inlet, outlet).abs().square().sum() for part in fields.split(3))
+        return torch.autograd.grad(total, masks)[0]
+
+    fused, expected = FusedCascade(responses), gradient(TorchCascade(responses))
+    for _ in range(2):  # the second round borrows the first one's memory
+        assert (gradient(fused) - expected).abs().max() < 1e-5 * expected.abs().max()
+
+
+def test_conjugated_and_strided_views_are_read_as_their_values():
+    responses, (fields, masks, inlet, outlet) = problem(32, 32)
+    views = fields.detach()[::2].conj(), masks.detach().mT.conj(), inlet, outlet
+    torch.testing.assert_close(FusedCascade(responses)(*views), TorchCascade(responses)(*views), atol=1e-4, rtol=1e-4)
+
+
+def test_empty_batch_gives_an_empty_result():
+    responses, (fields, masks, inlet, outlet) = problem(32, 32)
+    assert FusedCascade(responses)(fields[:0], masks, inlet, outlet).shape == (0, len(outlet))
+
+
+def test_wrong_shapes_are_refused_before_they_reach_machine_code():
+    responses, (fields, masks, inlet, outlet) = problem(32, 32)
+    with pytest.raises(ValueError, match="do not fit"):
+        FusedCascade(responses)(fields[:, 1:], masks, inlet, outlet)
+    with pytest.raises(ValueError, match="do not fit"):
+        FusedCascade(responses)(fields, masks[1:], inlet, outlet)
+
+
+def test_sizes_are_padded_to_the_next_product_of_2_3_and_5():
+    assert [fft_length(size) for size in (2, 7, 13, 97, 200, 211)] == [2, 8, 15, 100, 200, 216]
+
+
+def test_compiled_code_is_cached_and_a_damaged_entry_is_replaced(tmp_path, monkeypatch):
+    monkeypatch.setenv("D2FAB_KERNELS", str(tmp_path))
+    compiled, compile_now = [], jit._compile
+    monkeypatch.setattr(jit, "_compile", lambda layout: compiled.append(layout) or compile_now(layout))
+    layout = Layout(4, 6, 4)
+    jit.Program(layout)
+    jit.Program(layout)
+    assert len(compiled) == 1
+    (entry,) = tmp_path.iterdir()
+    whole = entry.read_bytes()
+    entry.write_bytes(whole[:-100] + np.random.default_rng(0).bytes(100))
+    jit.Program(layout)
+    assert (len(compiled), entry.read_bytes()) == (2, whole)

@@ -1,0 +1,242 @@
+"""The build folder and the Python interface."""
+
+import hashlib
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+import d2fab
+from d2fab import InputError, pipeline
+from d2fab.fab import exports
+from d2fab.folder import workspace
+from d2fab.progress import Progress
+
+QUIET = Progress(False)
+OTHER = {"seed": 1, "train.steps": 2, "check.draws": 1}
+
+
+@pytest.fixture
+def folder(small_build, tmp_path):
+    return Path(shutil.copytree(small_build.path, tmp_path / "copy"))
+
+
+def test_public_names():
+    assert d2fab.__all__ == ["Build", "InputError", "Prediction", "build", "load"]
+
+
+def test_folder_has_its_files_and_the_manifest_their_hashes(small_build, snapshot):
+    files = snapshot(small_build.path)
+    plates = [
+        f"{kind}/layer_{k}.{end}"
+        for kind, end in map(str.split, ["stl stl", "gds gds", "slm png", "slm bmp"])
+        for k in (1, 2)
+    ]
+    assert set(files) == {"design.toml", "network.npz", "manifest.json", "report.json", "report.html", *plates}
+    assert not (small_build.path / ".work").exists()
+    manifest = json.loads(files.pop("manifest.json"))
+    assert manifest["files"] == {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
+
+
+def test_manifest_and_network_alone_give_the_reported_figures(small_build):
+    """A simulation that shares no code with d2fab, from the stored numbers."""
+    geometry, report = (json.loads((small_build.path / name).read_text()) for name in ("manifest.json", "report.json"))
+    geometry, network = geometry["geometry"], np.load(small_build.path / "network.npz")
+    assert (network["levels"].dtype, network["levels"].shape) == (np.uint8, (2, 31, 36))
+    np.testing.assert_allclose(network["thickness"], 495e-6 + 67e-6 * network["levels"])
+    data, wavelength, pitch = np.load(small_build.design.input.dataset), geometry["wavelength"], geometry["pitch"]
+    rows, cols = np.indices((31, 36)).reshape(2, -1)
+    x, y = (cols - 17.5) * pitch, (15 - rows) * pitch
+    fields = small_build.objects(data["x_test"]).numpy().reshape(150, -1)
+    leaving = (fields**2).sum(1)
+    plates = np.exp(2 * np.pi * (1j * (geometry["n"] - 1) - geometry["kappa"]) * network["thickness"] / wavelength)
+    gaps = np.diff([geometry["object_z"], *geometry["layer_z"], geometry["detector_z"]])
+    for z, plate in zip(gaps, [*plates.reshape(2, -1), 1], strict=True):
+        r = np.sqrt((x - x[:, None]) ** 2 + (y - y[:, None]) ** 2 + z**2)
+        hop = z / r**2 * (1 / (2 * np.pi * r) - 1j / wavelength) * np.exp(2j * np.pi * r / wavelength) * pitch**2
+        fields = fields @ hop * plate
+
+    def share(axis, centre, size):
+        return np.clip(((size + pitch) / 2 - abs(axis - centre)) / pitch, 0, 1)
+
+    areas = [share(x, d["x"], d["width"]) * share(y, d["y"], d["height"]) for d in geometry["detectors"]]
+    powers = abs(fields) ** 2 @ np.transpose(areas)
+    assert [(d["class"], d["sign"]) for d in geometry["detectors"]] == [(0, 1), (1, 1), (2, 1)]
+    accuracy = np.mean(powers.argmax(1) == data["y_test"])
+    assert report["accuracy"]["thin"] == report["exports"]["stl"]["accuracy"] == accuracy > 0.85
+    assert report["exports"]["gds"]["accuracy"] == accuracy
+    assert report["efficiency"] == pytest.approx(np.mean(powers[range(150), data["y_test"]] / leaving), rel=1e-4)
+    assert set(report["seconds"]) == {"train", "export", "check"}
+
+
+def test_bitmap_holds_the_plates_phase(small_build):
+    expected = np.round(256 * 0.7227 * small_build.thickness[1] / 0.75e-3) % 256
+    assert np.array_equal(Image.open(small_build.path / "slm" / "layer_2.png"), expected)
+
+
+def test_accuracy_of_an_export_comes_from_its_file(design_file, tmp_path, monkeypatch):
+    write = exports.write_stl
+    monkeypatch.setattr(exports, "write_stl", lambda path, thickness, pitch: write(path, thickness[::-1], pitch))
+    report = d2fab.build(design_file, tmp_path / "out", progress=False).report
+    assert report["headline"]["accuracy"] == report["exports"]["stl"]["accuracy"] < 0.7
+    assert report["exports"]["gds"]["accuracy"] == report["accuracy"]["thin"] > 0.85
+
+
+def test_stored_design_builds_the_same_bytes(small_build, tmp_path, snapshot):
+    again = snapshot(d2fab.build(small_build.path / "design.toml", tmp_path / "again", progress=False).path)
+    differing = {name for name, content in snapshot(small_build.path).items() if again[name] != content}
+    assert differing <= {"report.json", "manifest.json"}  # they hold the time taken
+
+
+def test_test_set_has_no_say_in_the_levels(small_build, design_file, tmp_path):
+    data = dict(np.load(design_file.with_name("bars.npz")))
+    np.savez(design_file.with_name("bars.npz"), **data | {"y_test": (data["y_test"] + 1) % 3})
+    result = d2fab.build(design_file, tmp_path / "out", progress=False)
+    assert np.array_equal(result.levels, small_build.levels)
+    assert result.report["accuracy"]["thin"] < 0.15
+
+
+def test_evaluate_repeats_the_report_and_falls_with_shift(small_build):
+    assert small_build.evaluate() == small_build.report["accuracy"]["thin"]
+    assert small_build.evaluate(shift="0.5 lambda") == small_build.report["accuracy"]["thin_transformed"]
+    assert small_build.evaluate(shift="6 lambda") < 0.7
+    assert small_build.evaluate(rotation="180 deg", scale=0.1) < 0.7
+
+
+def test_network_module_classifies_like_the_build(small_build):
+    data, network = np.load(small_build.design.input.dataset), small_build.network
+    assert isinstance(network, torch.nn.Module)
+    predicted = network.scores(network(small_build.objects(data["x_test"]))).argmax(1).numpy()
+    assert np.mean(predicted == data["y_test"]) == small_build.report["accuracy"]["thin"]
+
+
+def test_export_restores_the_same_bytes_and_mirrors_on_request(folder, snapshot):
+    before = snapshot(folder)
+    shutil.rmtree(folder / "stl")
+    pipeline.export(folder, ["stl"], {}, QUIET)
+    assert {name for name, content in snapshot(folder).items() if before[name] != content} <= {
+        "report.json",
+        "manifest.json",
+    }
+    upright = np.array(Image.open(folder / "slm" / "layer_1.bmp"))
+    pipeline.export(folder, ["gds"], {"export.slm.mirror": True}, QUIET)
+    assert np.array_equal(Image.open(folder / "slm" / "layer_1.bmp"), upright[:, ::-1])
+    assert d2fab.load(folder).design.export.slm.mirror
+
+
+def test_export_adds_a_format_and_the_headline_follows(design_file, tmp_path):
+    first = d2fab.build(design_file, tmp_path / "out", overrides=OTHER | {"export.slm": {}}, progress=False)
+    pipeline.export(first.path, ["gds"], {}, QUIET)
+    report = d2fab.load(first.path).report
+    assert (first.report["headline"]["export"], report["headline"]["export"]) == ("slm", "gds")
+    assert report["exports"]["gds"]["accuracy"] == report["accuracy"]["thin"]
+    assert (first.path / "slm" / "layer_1.png").exists()
+
+
+def test_check_uses_new_errors_and_leaves_the_plates(folder, snapshot, small_build):
+    before = snapshot(folder)
+    pipeline.check(folder, {"process.height_noise": "400 um", "check.draws": 4}, QUIET)
+    tolerance = d2fab.load(folder).report["tolerance"]
+    assert (tolerance["draws"], tolerance["yield"]) == (4, 0)
+    assert tolerance["mean"] < small_build.report["tolerance"]["mean"] - 0.2
+    changed = {name for name, content in snapshot(folder).items() if before[name] != content}
+    assert changed == {"design.toml", "report.json", "report.html", "manifest.json"}
+
+
+@pytest.mark.parametrize(
+    "overrides",
+    [{"light.wavelength": "0.8 mm"}, {"light.waist": "9 mm"}, {"material.n": 1.6}, {"layers.bits": 3}, {"seed": 4}],
+)
+def test_export_and_check_refuse_to_change_what_was_trained(folder, overrides):
+    (key,) = overrides
+    with pytest.raises(InputError, match=f"{key}: this would change what was trained"):
+        pipeline.check(folder, overrides, QUIET)
+    with pytest.raises(InputError, match=f"{key}: this would change what was trained"):
+        pipeline.export(folder, [], overrides, QUIET)
+
+
+def test_a_setting_of_another_command_is_refused(folder):
+    with pytest.raises(InputError, match="set it with `d2fab check`"):
+        pipeline.export(folder, [], {"process.blur": "1 um"}, QUIET)
+
+
+@pytest.mark.parametrize(
+    ("name", "edit", "message"),
+    [
+        ("design.toml", lambda text: text.replace(b"397.5 um", b"400 um"), "layers.pitch"),
+        ("network.npz", lambda text: text[:-9], "network.npz is missing or has changed"),
+        ("manifest.json", lambda text: text[:-9], "manifest.json is damaged"),
+        ("manifest.json", lambda text: text.replace(b'"format": 1', b'"format": 2'), "upgrade d2fab"),
+        ("manifest.json", lambda text: text.replace(b"stl/layer_1", b"../layer_1"), "manifest.json is damaged"),
+    ],
+)
+def test_damaged_build_is_refused(folder, name, edit, message):
+    (folder / name).write_bytes(edit((folder / name).read_bytes()))
+    with pytest.raises(InputError, match=message):
+        d2fab.load(folder)
+
+
+@pytest.mark.parametrize("stage", ["write_format", "render_page"])
+@pytest.mark.parametrize(
+    ("fault", "seen"), [(OSError(28, "No space left"), InputError), (KeyboardInterrupt, KeyboardInterrupt)]
+)
+def test_failed_build_leaves_the_earlier_one(folder, design_file, snapshot, monkeypatch, stage, fault, seen):
+    def fail(*_):
+        raise fault
+
+    before = snapshot(folder)
+    monkeypatch.setattr(pipeline, stage, fail)
+    with pytest.raises(seen):
+        d2fab.build(design_file, folder, overrides=OTHER, progress=False)
+    assert snapshot(folder) == before
+
+
+@pytest.mark.parametrize("moves", [0, 3, 8])
+def test_build_cut_short_while_its_files_move_is_completed_on_opening(
+    folder, design_file, snapshot, monkeypatch, moves
+):
+    replace, allowed = Path.replace, iter(range(moves))
+
+    def stop_midway(path, target):
+        if "ready" in path.parts and next(allowed, None) is None:
+            raise KeyboardInterrupt
+        return replace(path, target)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Path, "replace", stop_midway)
+        d2fab.build(design_file, folder, overrides=OTHER | {"layers.count": 1}, progress=False)
+    result, files = d2fab.load(folder), snapshot(folder)
+    del files["manifest.json"]
+    assert len(result.levels) == 1
+    assert result.manifest["files"] == {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
+
+
+def test_rebuild_retires_its_own_stale_files_and_keeps_the_users(folder, design_file):
+    (folder / "stl" / "notes.txt").write_text("mine")
+    d2fab.build(design_file, folder, overrides=OTHER | {"export.slm": {}}, progress=False)
+    assert [path.name for path in (folder / "stl").iterdir()] == ["notes.txt"]
+    assert not (folder / "gds").exists()
+
+
+def test_build_never_writes_over_a_file_of_the_users(design_file):
+    mine = design_file.rename(design_file.with_name("design.toml"))
+    before = sorted(mine.parent.iterdir()), mine.read_bytes()
+    with pytest.raises(InputError, match=r"design\.toml was not written by d2fab"):
+        d2fab.build(mine, mine.parent, progress=False)
+    assert (sorted(mine.parent.iterdir()), mine.read_bytes()) == before
+
+
+def test_second_build_into_a_busy_folder_is_refused(folder, design_file):
+    with workspace(folder), pytest.raises(InputError, match="another d2fab"):
+        d2fab.build(design_file, folder, progress=False)
+
+
+def test_name_stays_text_in_the_page(design_file, tmp_path):
+    result = d2fab.build(design_file, tmp_path / "out", overrides=OTHER | {"name": "<b>x&y"}, progress=False)
+    page = (result.path / "report.html").read_text(encoding="utf-8")
+    assert "&lt;b&gt;x&amp;y" in page
+    assert "<b>" not in page

@@ -1,0 +1,136 @@
+import json
+import shutil
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+from PIL import Image
+from typer.testing import CliRunner
+
+import d2fab
+from d2fab.cli import app
+
+
+def run(*arguments):
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+
+
+def test_quickstart_builds_from_init_without_a_network(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert run("init", "--out", "mine.toml").exit_code == 0
+    result = run("build", "mine.toml", "--set", "train.steps=60", "--set", "check.draws=2")
+    report = json.loads((tmp_path / "exports" / "quickstart" / "report.json").read_text())
+    assert result.exit_code == 0
+    assert report["exports"]["stl"]["accuracy"] > 0.88
+    assert f"{report['exports']['stl']['accuracy']:.2%} of 1,000 test images" in result.stdout
+    assert "Caution" in result.stdout
+    assert f"Training on {report['training']['modes']} modes" in result.stderr
+    assert "no usual SLM" in result.stderr
+
+
+def test_init_prints_a_design_and_never_overwrites(design_file):
+    before = design_file.read_bytes()
+    assert 'dataset = "mnist"' in run("init", "--preset", "MNIST_shift").stdout
+    assert (run("init", "--out", design_file).exit_code, run("init", "--preset", "other").exit_code) == (2, 2)
+    assert design_file.read_bytes() == before
+
+
+def test_validate_shows_sizes_and_warnings_and_exits_0(design_file):
+    result = run("validate", design_file, "--set", "robustness.shift=9 lambda")
+    assert result.exit_code == 0
+    assert all(words in result.stdout for words in ("31 x 36 pixels", "memory", "can leave the window"))
+
+
+@pytest.mark.parametrize("command", ["build", "validate"])
+def test_bad_design_exits_2_before_anything_is_written(design_file, tmp_path, monkeypatch, command):
+    monkeypatch.chdir(tmp_path)
+    result = run(command, design_file, "--set", "material.kappa=-1")
+    assert result.exit_code == 2
+    assert result.stderr == f"error: {design_file}: material.kappa: must be greater than or equal to 0, not -1\n"
+    assert not (tmp_path / "exports").exists()
+
+
+@pytest.mark.parametrize("command", [["export"], ["check"], ["evaluate"], ["predict", "a.png"]])
+def test_missing_build_exits_2_and_creates_nothing(tmp_path, command):
+    result = run(command[0], tmp_path / "none", *command[1:])
+    assert (result.exit_code, list(tmp_path.iterdir())) == (2, [])
+    assert "is not a build" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["evaluate", "--shift", "3"], "shift: '3' has no unit"),
+        (["evaluate", "--scale", "nan"], "scale: must be a finite number"),
+        (["evaluate", "--model", "thick"], "thin model only"),
+        (["export", "--format", "obj"], "stl, gds, slm"),
+        (["predict", "missing.png"], "missing.png"),
+    ],
+)
+def test_bad_arguments_exit_2(small_build, arguments, words):
+    result = run(arguments[0], small_build.path, *arguments[1:])
+    assert result.exit_code == 2
+    assert words in result.stderr
+
+
+@pytest.mark.parametrize(
+    "settings", [["check.required_accuracy=1", "train.steps=1"], ["check.required_yield=0.5", "process.shift=3 mm"]]
+)
+def test_failed_requirement_exits_1_and_keeps_the_files(design_file, tmp_path, settings):
+    result = run("build", design_file, "--out", tmp_path / "out", *(f"--set={each}" for each in settings))
+    assert result.exit_code == 1
+    assert f"Failed: {settings[0].split('=')[0]}" in result.stdout
+    assert (tmp_path / "out" / "stl" / "layer_2.stl").exists()
+    relaxed = run("check", tmp_path / "out", "--set", "check={draws = 0}")
+    assert (relaxed.exit_code, "not simulated" in relaxed.stdout) == (0, True)
+
+
+def test_evaluate_and_predict_print_json(small_build, tmp_path):
+    assert json.loads(run("evaluate", small_build.path, "--json").stdout)["accuracy"] == small_build.evaluate()
+    top_bar = np.zeros((8, 8), np.uint8)
+    top_bar[1:3] = 200
+    Image.fromarray(top_bar).resize((64, 64), Image.Resampling.NEAREST).convert("RGB").save(tmp_path / "top.jpg")
+    Image.fromarray(top_bar.T).save(tmp_path / "left.png")
+    rows = json.loads(run("predict", small_build.path, tmp_path / "top.jpg", tmp_path / "left.png", "--json").stdout)
+    assert [(row["class"], row["label"], np.argmax(row["powers"])) for row in rows] == [(0, "0", 0), (1, "1", 1)]
+    assert 0 < sum(rows[0]["powers"]) < 1
+    Image.fromarray(0 * top_bar).save(tmp_path / "dark.png")
+    assert "no light passes" in run("predict", small_build.path, tmp_path / "dark.png").stderr
+
+
+@pytest.mark.parametrize("command", ["--help", "validate", "export"])
+def test_commands_that_simulate_nothing_do_not_load_torch(small_build, tmp_path, command):
+    folder = shutil.copytree(small_build.path, tmp_path / "copy")
+    target = {"--help": [], "validate": [folder / "design.toml"], "export": [folder]}[command]
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "d2fab", command, *target], capture_output=True, text=True
+    )
+    imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
+    assert (done.returncode, "typer" in imported, "torch" in imported) == (0, True, False)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+@pytest.mark.parametrize("name", ["SIGINT", "SIGKILL"])
+def test_stopped_build_resumes_to_the_levels_of_an_unbroken_one(design_file, tmp_path, name):
+    arguments = ["build", design_file, "--set", "train.steps=200", "--out", tmp_path / "out"]
+    with subprocess.Popen(
+        [sys.executable, "-m", "d2fab", *arguments],
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # background jobs inherit "ignore"
+    ) as process:
+        while not list(tmp_path.glob("out/.work/checkpoint-*.npz")):
+            assert process.poll() is None
+            time.sleep(0.005)
+        process.send_signal(getattr(signal, name))
+        errors = process.communicate()[1]
+    assert process.returncode == (130 if name == "SIGINT" else -9)
+    assert "Traceback" not in errors
+    resumed = run(*arguments)
+    assert "Resuming from step" in resumed.stderr
+    assert "Resuming from step 200" not in resumed.stderr
+    unbroken = d2fab.build(design_file, tmp_path / "unbroken", overrides={"train.steps": 200}, progress=False)
+    assert np.array_equal(d2fab.load(tmp_path / "out").levels, unbroken.levels)
