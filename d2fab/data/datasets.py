@@ -9,12 +9,12 @@ from d2fab.data.idx import describe_idx, holds_idx, load_idx
 from d2fab.data.npz import describe_npz, load_npz
 from d2fab.data.published import PUBLISHED, folder_of
 from d2fab.data.splits import Dataset, Split, Summary
+from d2fab.design.schema import DATASETS
 from d2fab.errors import InputError
 
-__all__ = ["NAMES", "Dataset", "Split", "Summary", "describe_dataset", "load_dataset"]
+__all__ = ["Dataset", "Split", "Summary", "describe_dataset", "load_dataset"]
 
 _BUNDLED = {"mnist-5k": Path(__file__).with_name("mnist_5k.npz")}
-NAMES = (*_BUNDLED, *PUBLISHED)
 
 
 class _Form(NamedTuple):
@@ -23,7 +23,7 @@ class _Form(NamedTuple):
 
 
 def load_dataset(source: str) -> Dataset:
-    """Load the data set that `source` gives: one of `NAMES`, downloaded if need be, or an absolute path."""
+    """Load the data set that `source` gives: one of `DATASETS`, downloaded if need be, or an absolute path."""
     try:
         if source in PUBLISHED:
             return PUBLISHED[source].load(folder_of(source))
@@ -47,7 +47,7 @@ def describe_dataset(source: str) -> Summary:
 def _path_of(source: str) -> Path:
     path = _BUNDLED.get(source, Path(source))
     if not path.exists():
-        raise InputError(f"The data set {source} does not exist. Give its path, or one of {', '.join(NAMES)}.")
+        raise InputError(f"The data set {source} does not exist. Give its path, or one of {', '.join(DATASETS)}.")
     return path
 
 
