@@ -40,7 +40,15 @@ class Workspace:
             path = self.folder / name
             in_the_way = path.parent if path.parent.is_file() else path
             if in_the_way.is_dir() or (os.path.lexists(in_the_way) and name not in ours):
-                raise InputError(f"{in_the_way} was not written by d2fab; move it away, or choose another --out")
+                raise InputError(
+                    f"{in_the_way} is not listed in a build's {MANIFEST}, so it may be yours; "
+                    "move it away, or choose another --out"
+                )
+
+    def altered(self, hashes: dict[str, str]) -> list[str]:
+        """Those of the earlier build's files that are missing or changed, and are not about to be replaced."""
+        paths = {name: self.folder / name for name in hashes if not (self.staged / name).exists()}
+        return [name for name, path in paths.items() if not path.is_file() or sha256(path) != hashes[name]]
 
     def publish(self, manifest: Manifest, kept: dict[str, str]) -> None:
         """Make the staged files, and the `kept` ones of the earlier build with their hashes, the folder's build."""

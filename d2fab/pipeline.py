@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 
 from d2fab import __version__
 from d2fab.data.datasets import Dataset
-from d2fab.design.file import design_error, design_text, trained_keys
-from d2fab.design.schema import FORMATS
+from d2fab.design.file import design_error, design_text, dotted_keys, trained_keys
+from d2fab.design.schema import FORMATS, Design, Robustness
 from d2fab.errors import InputError
 from d2fab.fab.exports import layer_files, read_format, write_format
 from d2fab.folder import Workspace, workspace
@@ -24,10 +24,12 @@ from d2fab.plan import Plan
 from d2fab.progress import Progress
 from d2fab.report.page import render_page
 from d2fab.report.verdict import Report, judge, summarise_draws
-from d2fab.stored import DESIGN, NETWORK, PAGE, REPORT, read_build
+from d2fab.stored import DESIGN, NETWORK, PAGE, REPORT, Stored, read_build
 
 if TYPE_CHECKING:
     from d2fab.check.bench import Bench
+
+_DECODING_DRIFT = 0.005  # in accuracy, from another version of the picture library or another processor
 
 
 def build(plan: Plan, folder: Path, progress: Progress) -> None:
@@ -55,11 +57,13 @@ def export(folder: Path, formats: Sequence[str], overrides: Mapping[str, object]
         _allow_only(stored.plan, overrides, "export")
         wanted = stored.plan.design.export.formats()
         done = {name: figures for name, figures in stored.report["exports"].items() if name in wanted}
-        stale = [name for name in wanted if done.get(name, {}).get("settings") != wanted[name].model_dump()]
-        chosen = [name for name in wanted if name in formats or name in stale or not formats]
+        chosen = [name for name in wanted if name in formats or name in _outdated_formats(stored) or not formats]
         space.claim(_files_of(stored.plan, chosen))
         stages = _Stages(stored.plan, space, progress, stored.report | {"exports": done})
         stages.export(stored.levels, chosen)
+        if not _still_hold(stored.report["tolerance"]["settings"], _tolerance_settings(stored.plan.design)):
+            progress.note(f"[process] or [check] was edited in {DESIGN}, so the tolerance is simulated again")
+            stages.simulate_errors(stored.levels)
         dropped = _files_of(stored.plan, [name for name in FORMATS if name not in wanted])
         stages.publish(stored.levels, {name: sha for name, sha in stored.manifest.files.items() if name not in dropped})
 
@@ -68,8 +72,9 @@ def check(folder: Path, overrides: Mapping[str, object], progress: Progress) -> 
     with _reopened(folder) as space:
         stored = read_build(folder, overrides)
         _allow_only(stored.plan, overrides, "check")
-        if any(name not in stored.report["exports"] for name in stored.plan.design.export.formats()):
-            raise design_error(stored.plan.source, [("export", "names a format not yet written; run `d2fab export`")])
+        if outdated := _outdated_formats(stored):
+            problem = "has not been written with these settings; run `d2fab export` first"
+            raise design_error(stored.plan.source, [(f"export.{name}", problem) for name in outdated])
         stages = _Stages(stored.plan, space, progress, stored.report)
         stages.simulate_errors(stored.levels)
         stages.publish(stored.levels, stored.manifest.files)
@@ -90,6 +95,23 @@ def _allow_only(plan: Plan, overrides: Mapping[str, object], command: str) -> No
             raise design_error(
                 plan.source, [(key, f"`d2fab {command}` does not use this; set it with `d2fab {owner}`")]
             )
+
+
+def _outdated_formats(stored: Stored) -> list[str]:
+    written = stored.report["exports"]
+    return [
+        name
+        for name, settings in stored.plan.design.export.formats().items()
+        if name not in written or not _still_hold(written[name]["settings"], settings.model_dump())
+    ]
+
+
+def _tolerance_settings(design: Design) -> dict[str, object]:
+    return {key: value for key, value in dotted_keys(design).items() if key.startswith(("process.", "check."))}
+
+
+def _still_hold(recorded: Mapping[str, object], settings: Mapping[str, object]) -> bool:
+    return recorded.items() <= settings.items()
 
 
 def _files_of(plan: Plan, formats: Sequence[str]) -> list[str]:
@@ -135,6 +157,7 @@ class _Stages:
         for name in names:
             digest = hashlib.sha256(plates[name].tobytes()).hexdigest()
             if exports.get(name, {}).get("plates_sha256") != digest:
+                self._require_same_test_set(levels)
                 self._progress.note(f"Simulating the plates read back from {name}/")
                 plain, moved = self._bench.accuracies(plates[name])
                 exports[name] = {"accuracy": plain, "accuracy_transformed": moved, "plates_sha256": digest}
@@ -151,15 +174,20 @@ class _Stages:
     def simulate_errors(self, levels: NDArray[np.uint8]) -> None:
         from d2fab.check.tolerance import simulate_made_stacks
 
+        self._require_same_test_set(levels)
         with self._timed("check"):
             thickness = self._geometry.plate.thickness(levels)
             draws = simulate_made_stacks(self._design, self._geometry, thickness, self._bench.upright, self._progress)
         summary = summarise_draws(self._design, self._report["accuracy"]["thin"], draws.accuracies)
-        self._report["tolerance"] = summary | {"truncation_error": draws.truncation}
+        self._report["tolerance"] = summary | {
+            "truncation_error": draws.truncation,
+            "settings": _tolerance_settings(self._design),
+        }
 
     def publish(self, levels: NDArray[np.uint8], kept: dict[str, str]) -> None:
         design, geometry = self._design, self._geometry
-        report = self._report | {"warnings": self._plan.warnings} | judge(design, geometry, self._report)
+        altered = self._space.altered({name: sha for name, sha in kept.items() if "/" in name})
+        report = self._report | {"warnings": self._plan.warnings} | judge(design, geometry, self._report, altered)
         texts = {
             DESIGN: design_text(design),
             REPORT: json.dumps(report, indent=2, allow_nan=False) + "\n",
@@ -186,6 +214,18 @@ class _Stages:
         from d2fab.check.bench import Bench
 
         return Bench(self._design, self._geometry, self._dataset.test)
+
+    def _require_same_test_set(self, levels: NDArray[np.uint8]) -> None:
+        """New figures must not stand beside old ones from other pictures. The data may move, or be decoded anew."""
+        if "accuracy" not in self._report:
+            return
+        then, now = self._report["accuracy"]["thin"], self._bench.accuracy(self._plates(levels), Robustness())
+        if len(self._dataset.test) != self._report["test_images"] or abs(now - then) > _DECODING_DRIFT:
+            problem = (
+                f"this is not the test set of the build, where {then:.2%} of {self._report['test_images']:,} pictures "
+                f"were right, not {now:.2%} of {len(self._dataset.test):,}; restore the data, or run `d2fab build`"
+            )
+            raise design_error(self._plan.source, [("input.dataset", problem)])
 
     def _plates(self, levels: NDArray[np.uint8]) -> NDArray[np.complex128]:
         return self._geometry.plate.transmission(self._geometry.plate.thickness(levels))

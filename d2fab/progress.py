@@ -45,8 +45,8 @@ class Progress:
                 nonlocal last_line
                 bar.update(identifier, advance=1, description=status)
                 if not live and (state.finished or time.monotonic() - last_line > _SECONDS_BETWEEN_LINES):
-                    left = timedelta(seconds=state.time_remaining or 0)
-                    self.note(f"{name} {state.completed}/{total}, {left} left  {status}".rstrip())
+                    left = f", {timedelta(seconds=state.time_remaining)} left" if state.time_remaining else ""
+                    self.note(f"{name} {state.completed}/{total}{left}  {status}".rstrip())
                     last_line = time.monotonic()
 
             yield advance

@@ -159,6 +159,46 @@ def test_export_and_check_refuse_to_change_what_was_trained(folder, overrides):
         pipeline.export(folder, [], overrides, QUIET)
 
 
+def edit_design(folder, old, new):
+    text = (folder / "design.toml").read_text()
+    assert old in text
+    (folder / "design.toml").write_text(text.replace(old, new))
+
+
+def test_edits_of_the_stored_design_never_leave_old_figures_standing(folder):
+    edit_design(folder, 'height_noise = "20 um"', 'height_noise = "400 um"')
+    edit_design(folder, "mirror = false", "mirror = true")
+    with pytest.raises(InputError, match=r"export\.stl: has not been written with these settings"):
+        pipeline.check(folder, {}, QUIET)
+    pipeline.export(folder, ["slm"], {}, QUIET)
+    report = d2fab.load(folder).report
+    assert (report["tolerance"]["yield"], report["exports"]["stl"]["settings"]) == (0, {"mirror": True})
+
+
+def test_verdict_names_exported_files_that_are_gone_or_changed(folder):
+    (folder / "stl" / "layer_2.stl").unlink()
+    (folder / "gds" / "layer_1.gds").write_text("junk")
+    pipeline.check(folder, {}, QUIET)
+    assert "written: gds/layer_1.gds, stl/layer_2.stl." in " ".join(d2fab.load(folder).report["verdict"]["lines"])
+    pipeline.export(folder, [], {}, QUIET)
+    assert "missing" not in " ".join(d2fab.load(folder).report["verdict"]["lines"])
+
+
+def test_own_data_may_move_but_not_change(folder, small_build, tmp_path):
+    moved = shutil.copy(small_build.design.input.dataset, tmp_path / "moved.npz")
+    pipeline.check(folder, {"input.dataset": moved}, QUIET)
+    assert d2fab.load(folder).report["tolerance"] == small_build.report["tolerance"]
+    data = dict(np.load(moved))
+    np.savez(moved, **data | {"y_test": (data["y_test"] + 1) % 3})
+    with pytest.raises(InputError, match=r"input\.dataset: this is not the test set of the build"):
+        pipeline.check(folder, {}, QUIET)
+
+
+def test_plates_that_only_guess_are_not_endorsed(design_file, tmp_path):
+    result = d2fab.build(design_file, tmp_path / "out", overrides=OTHER | {"light.waist": "1 um"}, progress=False)
+    assert result.report["verdict"]["lines"][1].startswith("Do not make these plates")
+
+
 def test_a_setting_of_another_command_is_refused(folder):
     with pytest.raises(InputError, match="set it with `d2fab check`"):
         pipeline.export(folder, [], {"process.blur": "1 um"}, QUIET)
@@ -225,7 +265,7 @@ def test_rebuild_retires_its_own_stale_files_and_keeps_the_users(folder, design_
 def test_build_never_writes_over_a_file_of_the_users(design_file):
     mine = design_file.rename(design_file.with_name("design.toml"))
     before = sorted(mine.parent.iterdir()), mine.read_bytes()
-    with pytest.raises(InputError, match=r"design\.toml was not written by d2fab"):
+    with pytest.raises(InputError, match=r"design\.toml is not listed"):
         d2fab.build(mine, mine.parent, progress=False)
     assert (sorted(mine.parent.iterdir()), mine.read_bytes()) == before
 

@@ -1,18 +1,20 @@
 """Warnings about designs that can be built but may not do what their author expects."""
 
+import math
 from collections.abc import Iterator
 
 from d2fab.design.geometry import Geometry
 from d2fab.design.schema import RESIN_SHORTEST_WAVELENGTH, Design, resin_lengths
 from d2fab.design.units import format_length, short_length
 
-_SHORT_RELIEF = 0.8  # of what "auto" gives
+_SHORT_RELIEF, _LONG_RELIEF = 0.8, 1.25  # of what "auto" gives
 _DEEP_RELIEF = 0.25  # λ relief / pitch²: light spreads by half a pixel on its way through
 
 
 def physics_warnings(design: Design, geometry: Geometry, picture_side: int) -> list[str]:
     return [
         *_sampling(design, geometry, picture_side),
+        *_beam(design, geometry),
         *_connection(geometry),
         *_relief(geometry),
         *_window(design, geometry),
@@ -48,6 +50,21 @@ def _sampling(design: Design, geometry: Geometry, picture_side: int) -> Iterator
         )
 
 
+def _beam(design: Design, geometry: Geometry) -> Iterator[str]:
+    light, pitch = design.light, geometry.grid.pitch
+    if light.waist and light.waist < pitch:
+        yield f"light.waist: the sampling is too coarse for a beam under one pixel; use {short_length(pitch)} or more"
+    if light.curvature:
+        edge = min(design.robustness.reach(design.input.size), max(geometry.grid.width, geometry.grid.height) / 2)
+        lit = min(edge, 2 * (light.waist or edge))
+        tightest = lit / (geometry.steepest_sine - max(abs(math.sin(angle)) for angle in light.tilt))
+        if abs(light.curvature) < tightest:
+            yield (
+                "light.curvature: the sampling is too coarse for this wavefront, which aliases at the object's edge; "
+                f"use a radius of {short_length(tightest)} or more, or a finer layers.pitch"
+            )
+
+
 def _connection(geometry: Geometry) -> Iterator[str]:
     if min(geometry.gaps) < geometry.connecting_gap:
         yield (
@@ -63,6 +80,11 @@ def _relief(geometry: Geometry) -> Iterator[str]:
         yield (
             f"layers.thickness: the range spans only {relief / plate.wave_thickness:.2f} of a wave of phase, which "
             f'costs accuracy; a top of "auto" gives {short_length(plate.bottom + plate.full_relief)}'
+        )
+    if relief > _LONG_RELIEF * plate.full_relief:
+        yield (
+            f"layers.thickness: {2**plate.bits} levels over {relief / plate.wave_thickness:.2f} waves repeat phases or "
+            f'miss some, which costs accuracy; a top of "auto" gives {short_length(plate.bottom + plate.full_relief)}'
         )
 
 

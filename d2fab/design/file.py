@@ -8,9 +8,9 @@ from typing import Any, get_args
 
 import tomli_w
 from pydantic import ValidationError
-from pydantic_core import ErrorDetails
+from pydantic_core import ErrorDetails, to_jsonable_python
 
-from d2fab.design.schema import Design, Light, Robustness
+from d2fab.design.schema import FORMATS, Design, Light, Robustness
 from d2fab.design.values import Context, KeyProblem, Table
 from d2fab.errors import InputError
 
@@ -100,6 +100,8 @@ def _read_toml(path: Path) -> dict[str, Any]:
 
 def _override(path: Path, tables: dict[str, Any], key: str, value: object, overrides: Mapping[str, object]) -> None:
     *parents, leaf = key.split(".")
+    if parents[1:] and parents[0] == "export" and not tables.get("export"):
+        tables["export"] = {name: {} for name in FORMATS}  # one format's setting must not drop the others
     for parent in parents:
         tables = tables.setdefault(parent, {})
         if not isinstance(tables, dict):
@@ -107,7 +109,11 @@ def _override(path: Path, tables: dict[str, Any], key: str, value: object, overr
     for rival in _REPLACES.get(key, ()):
         if ".".join([*parents, rival]) not in overrides:
             tables.pop(rival, None)
-    tables[leaf] = value
+    tables[leaf] = to_jsonable_python(value, fallback=_plain_value)  # tuples, paths and NumPy's numbers
+
+
+def _plain_value(value: Any) -> object:
+    return value.tolist() if hasattr(value, "tolist") else repr(value)
 
 
 def _wavelength(light: object) -> float | None:
@@ -136,6 +142,8 @@ def _explain(error: ErrorDetails) -> tuple[str, str]:
         message = f"{error['input']!r} has the wrong shape; write {_LIST_SHAPES[keys[-1]]}"
     elif error["type"] == "missing":
         message = "is missing; add it (`d2fab init` prints an example)"
+    elif error["type"] == "model_type" and keys[0] == "export":
+        message = "must be a table; write [export.stl], [export.gds] or [export.slm] for just the formats that you want"
     elif error["type"] == "model_type":
         message = f"must be a table; write [{'.'.join(keys)}] on a line of its own, with its keys below"
     else:

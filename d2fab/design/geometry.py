@@ -95,6 +95,11 @@ class Geometry:
         return self.plate.wavelength / self.plate.n_medium
 
     @property
+    def steepest_sine(self) -> float:
+        """The sine of the steepest plane wave that the grid can hold."""
+        return self.medium_wavelength / (2 * self.grid.pitch)
+
+    @property
     def connecting_gap(self) -> float:
         """From this gap on, a pixel's cone of half-angle asin(λ / 2 pitch) spans the next layer."""
         span = max(self.grid.width, self.grid.height) - self.grid.pitch
@@ -136,6 +141,7 @@ def lay_out(design: Design, classes: int) -> tuple[Design, Geometry]:
         "detectors": design.detectors.model_copy(update=placed),
     }
     geometry = Geometry(grid, plate, design.light, gaps, (layers.propagation,) * len(gaps), detectors)
+    _check_tilt(geometry)
     if layers.propagation == "auto":
         methods = ("rayleigh-sommerfeld" if gap >= geometry.alias_free_gap else "angular-spectrum" for gap in gaps)
         geometry = replace(geometry, methods=tuple(methods))
@@ -149,6 +155,14 @@ def _check_clearance(plate: Plate, gaps: tuple[float, ...], axial_error: float) 
     if min(gaps) <= 2 * axial_error:
         raise KeyProblem(
             "process.axial", f"plates that are off by this much would collide in a gap of {gap}; make it smaller"
+        )
+
+
+def _check_tilt(geometry: Geometry) -> None:
+    if max(abs(math.sin(angle)) for angle in geometry.light.tilt) >= geometry.steepest_sine:
+        limit = math.degrees(math.asin(geometry.steepest_sine))
+        raise KeyProblem(
+            "light.tilt", f"this pitch cannot sample so steep a beam; stay under {limit:.3g} deg, or use a finer pitch"
         )
 
 

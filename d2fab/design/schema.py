@@ -13,6 +13,7 @@ from d2fab.design.values import (
     Auto,
     Distance,
     Flag,
+    Fraction,
     KeyProblem,
     Number,
     OrAuto,
@@ -217,8 +218,8 @@ class Export(Table):
 
 class Check(Table):
     draws: Annotated[Whole, Field(ge=0, le=100_000)] = 100
-    required_accuracy: Annotated[Annotated[Number, Field(ge=0, le=1)] | Auto, OrAuto] = "auto"
-    required_yield: Annotated[Number, Field(ge=0, le=1)] = 0.0
+    required_accuracy: Annotated[Fraction | Auto, OrAuto] = "auto"
+    required_yield: Fraction = 0.0
 
     @model_validator(mode="after")
     def _yield_needs_draws(self) -> Self:

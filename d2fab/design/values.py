@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -77,6 +78,12 @@ def _or_auto(value: object, handler: ValidatorFunctionWrapHandler) -> Any:
         raise ValueError(error.errors()[0]["msg"].removeprefix("Value error, ") + ', or "auto"') from None
 
 
+def _fraction(value: float) -> float:
+    if not 0 <= value <= 1:
+        raise ValueError(f"{value:g} is out of range; write a fraction from 0 to 1, such as 0.95 for 95%")
+    return value
+
+
 def listed(fill: Callable[[object], list[object]]) -> BeforeValidator:
     """Accept a single value where a list is stored."""
     return BeforeValidator(lambda value: value if isinstance(value, list) else fill(value))
@@ -88,6 +95,7 @@ Auto = Literal["auto"]
 
 Whole = Annotated[int, Strict()]
 Number = Annotated[float, Strict()]
+Fraction = Annotated[Number, AfterValidator(_fraction)]
 Flag = Annotated[bool, Strict()]
 
 Metres = Annotated[float, PlainSerializer(format_length)]

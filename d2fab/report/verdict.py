@@ -12,6 +12,11 @@ Report = dict[str, Any]
 
 _ALLOWED_LOSS = 0.02  # below the nominal accuracy, where the design requires none
 _LIKELY, _UNLIKELY = 0.9, 0.5
+_LEAST_SKILL = 0.15  # of the way from guessing to a perfect score
+_NO_CLASSIFIER = (
+    "Do not make these plates: they do little better than guessing. "
+    "Check the warnings, train.steps, and that light reaches the detectors."
+)
 
 
 def summarise_draws(design: Design, nominal: float, accuracies: list[float]) -> Report:
@@ -31,8 +36,8 @@ def summarise_draws(design: Design, nominal: float, accuracies: list[float]) -> 
     }
 
 
-def judge(design: Design, geometry: Geometry, report: Report) -> Report:
-    """The headline accuracy and the verdict."""
+def judge(design: Design, geometry: Geometry, report: Report, altered: list[str]) -> Report:
+    """The headline accuracy and the verdict. `altered` names exported files that are no longer as written."""
     source = next(iter(design.export.formats()))
     accuracy, tolerance, check = report["exports"][source]["accuracy"], report["tolerance"], design.check
     failures = []
@@ -45,7 +50,8 @@ def judge(design: Design, geometry: Geometry, report: Report) -> Report:
     lines = [
         f"{accuracy:.2%} of {report['test_images']:,} test images are classified correctly by the {source.upper()} "
         "files, in the thin model.",
-        _outlook(tolerance),
+        _outlook(tolerance) if _beats_guessing(accuracy, geometry.classes) else _NO_CLASSIFIER,
+        *_altered_files(altered),
         *_caveats(geometry, source),
     ]
     return {
@@ -71,6 +77,19 @@ def figure_rows(design: Design, report: Report) -> list[tuple[str, str]]:
         rows.append(("error of using modes", f"{100 * tolerance['truncation_error']:+.2f} points in the first draw"))
     rows.append(("efficiency", f"{100 * report['efficiency']:.3g}% of the light reaches the correct detector"))
     return rows
+
+
+def _beats_guessing(accuracy: float, classes: int) -> bool:
+    return accuracy > 1 / classes + _LEAST_SKILL * (1 - 1 / classes)
+
+
+def _altered_files(names: list[str]) -> list[str]:
+    if not names:
+        return []
+    return [
+        f"Caution: these files are missing or have changed, and the figures are for them as they were written: "
+        f"{', '.join(names)}. `d2fab export` writes them again."
+    ]
 
 
 def _outlook(tolerance: Report) -> str:

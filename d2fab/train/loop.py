@@ -80,7 +80,7 @@ def _descend(
         with progress.task("Training", steps, state.step) as advance:
             for step in range(state.step, steps):
                 optimiser.zero_grad()
-                seen = method.differentiate(network, generator(design.seed, Stream.STEP, step))
+                seen = method.differentiate(network, generator(design.seed, Stream.STEP, step), (step + 1) / steps)
                 if network.phase.grad is None or not network.phase.grad.isfinite().all():
                     raise Diverged(f"the gradient is not finite at step {step + 1}")
                 optimiser.param_groups[0]["lr"] = peak * _schedule(step, steps)

@@ -21,6 +21,7 @@ from d2fab.train.loss import summed_loss
 _ENERGY_WANTED = 0.99
 _ENERGY_NEEDED = 0.9  # with less, the objects' projections are too poor a likeness to train on
 _OBJECTS_PER_MODE = 8  # in each pass of the search for modes
+_FIRST_SHARE = 0.2  # of the modes, at the first step
 _USES_PER_POSE = 6
 _OBJECTS_PER_PRODUCT = 500  # keeps the products in the processor's cache
 
@@ -44,7 +45,7 @@ class OnImages:
         self.facts: dict[str, object] = {"method": "images", "batch": self._batch}
         self.description = f"whole images, {self._batch} a step ({reason})"
 
-    def differentiate(self, network: Network, rng: np.random.Generator) -> Gradient:
+    def differentiate(self, network: Network, rng: np.random.Generator, done: float) -> Gradient:
         chosen = rng.choice(len(self._split), self._batch, replace=self._batch > len(self._split))
         labels, total, correct = torch.from_numpy(self._split.labels[chosen]), 0.0, 0
         for objects in self._plane.draw(self._split.pictures[chosen], rng):
@@ -71,13 +72,15 @@ class OnModes:
         self.facts: dict[str, object] = {"method": "modes", "batch": self._batch, "modes": len(modes), "energy": energy}
         self.description = f"{len(modes)} modes ({energy:.1%} of the objects' energy), {self._batch} images a step"
 
-    def differentiate(self, network: Network, rng: np.random.Generator) -> Gradient:
+    def differentiate(self, network: Network, rng: np.random.Generator, done: float) -> Gradient:
+        """`done` is the share of the run that is over. Early steps are coarse, so the weaker modes join gradually."""
+        count = min(math.ceil(len(self._incident) * (_FIRST_SHARE + done)), len(self._incident))
         pool, detectors = len(self._coefficients), network.stack.detectors
         chosen = torch.from_numpy(rng.choice(pool, self._batch, replace=self._batch > pool))
-        arrived = network.stack.from_first_plate(self._incident, network.transmissions())
+        arrived = network.stack.from_first_plate(self._incident[:count], network.transmissions())
         leaf, total, correct = arrived.detach().requires_grad_(), 0.0, 0
         for part in chosen.split(_OBJECTS_PER_PRODUCT):
-            powers = detectors.mixed_powers(self._coefficients[part], leaf)
+            powers = detectors.mixed_powers(self._coefficients[part, :count], leaf)
             loss, hits = summed_loss(detectors, powers, self._labels[part % len(self._labels)])
             (loss / self._batch).backward()
             total, correct = total + loss.item(), correct + hits

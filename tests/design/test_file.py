@@ -1,5 +1,6 @@
 import math
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -102,7 +103,10 @@ def test_material_by_name_and_by_a_file_beside_the_design(design_file):
         ("process.axial", "5 lambda", "collide"),
         ("export.obj", {}, "stl, gds, slm"),
         ("export.stl.miror", True, "did you mean mirror?"),
-        ("check.required_accuracy", 95, "less than or equal to 1"),
+        ("check.required_accuracy", 95, "0.95 for 95%"),
+        ("check.required_yield", -1, "a fraction"),
+        ("export.stl", False, "just the formats that you want"),
+        ("light.tilt", "75 deg", "under 70.6 deg"),
     ],
 )
 def test_bad_value_names_file_key_and_fix(design_file, key, value, fix):
@@ -147,6 +151,14 @@ def test_override_is_toml_or_else_plain_text():
 def test_only_named_formats_are_exported_and_none_means_all(design_file):
     assert list(read_design(design_file).export.formats()) == ["stl", "gds", "slm"]
     assert list(read_design(design_file, {"export.gds": {}}).export.formats()) == ["gds"]
+    assert list(read_design(design_file, {"export.gds.mirror": True}).export.formats()) == ["stl", "gds", "slm"]
+
+
+def test_python_values_override_as_their_toml_would(design_file):
+    data = design_file.with_name("bars.npz")
+    python = {"layers.pixels": (40, np.int64(41)), "material.n": np.float32(1.5), "input.dataset": data}
+    toml = {"layers.pixels": [40, 41], "material.n": 1.5, "input.dataset": "bars.npz"}
+    assert read_design(design_file, python) == read_design(design_file, toml)
 
 
 @pytest.mark.parametrize(

@@ -49,7 +49,7 @@ def test_a_complete_set_of_modes_gives_the_gradient_of_whole_images(plan_with):
         plane = ObjectPlane(plan.geometry.grid, plan.design.input, plan.design.robustness)
         chosen = methods.choose_method(plan.design, plane, plan.load_dataset().train, network, QUIET)
         assert chosen.facts["method"] == method
-        chosen.differentiate(network, np.random.default_rng(0))
+        chosen.differentiate(network, np.random.default_rng(0), 1.0)
         gradients.append(network.phase.grad)
     assert (gradients[0] - gradients[1]).norm() < 1e-3 * gradients[1].norm()
 

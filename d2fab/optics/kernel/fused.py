@@ -63,7 +63,8 @@ class FusedCascade:
         """Room for the fields that `backward` needs. It is reused, because fresh pages cost as much as the FFTs."""
         store = self._spare_stores.pop() if self._spare_stores else None
         if store is None or len(store) < count:
-            store = torch.empty(count, len(self._transfers), self._field_floats)
+            # Room to grow: pages that are never touched cost nothing.
+            store = torch.empty(count * 3 // 2, len(self._transfers), self._field_floats)
         weakref.finalize(borrower, self._spare_stores.append, store)
         return store
 
