@@ -103,8 +103,8 @@ class Fft:
     def forward(self, load: Load) -> None:
         self._run(self._passes(self._forward_step), load, self.line.__setitem__)
 
-    def inverse(self, store: Store) -> None:
-        self._run(self._passes(self._inverse_step)[::-1], self.line.__getitem__, store)
+    def inverse(self, store: Store, load: Load | None = None) -> None:
+        self._run(self._passes(self._inverse_step)[::-1], load or self.line.__getitem__, store)
 
     def filter(self, load: Load, transfer: Array, store: Store) -> None:
         """Forward, multiply, inverse. The two innermost passes and the product happen in registers."""

@@ -4,16 +4,20 @@ import contextlib
 import ctypes
 import hashlib
 import os
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 from pathlib import Path
 
 import llvmlite
 import llvmlite.binding as llvm
 import platformdirs
+from llvmlite import ir
 
-from d2fab.optics.kernel.program import Layout, emit_program
+from d2fab.optics.kernel.batch import Layout
 
 _DIGEST_BYTES = hashlib.sha256().digest_size
+
+Emit = Callable[..., ir.Module]
 
 
 @cache
@@ -31,14 +35,17 @@ def native_lanes() -> int:
 
 
 class Program:
-    """The loaded functions. ctypes releases the interpreter lock while they run."""
+    """The functions of `emit(layout, *options)`, by name. ctypes releases the interpreter lock while they run."""
 
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, emit: Emit, layout: Layout, *options: bool) -> None:
         self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target_machine())
-        self._engine.add_object_file(llvm.ObjectFileRef.from_data(_machine_code(layout)))
+        self._engine.add_object_file(llvm.ObjectFileRef.from_data(_machine_code(emit, layout, options)))
         self._engine.finalize_object()
 
-    def call(self, name: str, *arguments: int) -> None:
+    def __getitem__(self, name: str) -> Callable[..., None]:
+        return partial(self._call, name)
+
+    def _call(self, name: str, *arguments: int) -> None:
         """Every argument is a 64-bit integer or an address."""
         signature = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * len(arguments))
         signature(self._engine.get_function_address(name))(*arguments)
@@ -52,9 +59,8 @@ def _target_machine() -> llvm.TargetMachine:
     return llvm.Target.from_triple(triple).create_target_machine(cpu=cpu, features=features, opt=3, jit=True)
 
 
-def _compile(layout: Layout) -> bytes:
+def _compile(source: ir.Module) -> bytes:
     machine = _target_machine()
-    source = emit_program(layout)
     source.triple, source.data_layout = machine.triple, str(machine.target_data)
     module = llvm.parse_assembly(str(source))
     module.verify()
@@ -64,22 +70,22 @@ def _compile(layout: Layout) -> bytes:
     return machine.emit_object(module)
 
 
-def _machine_code(layout: Layout) -> bytes:
+def _machine_code(emit: Emit, layout: Layout, options: tuple[bool, ...]) -> bytes:
     """A cache entry starts with its own checksum, so that a damaged one is compiled again and never run."""
-    path = _cache_path(layout)
+    path = _cache_path(layout, (emit.__name__, options))
     with contextlib.suppress(OSError):
         entry = path.read_bytes()
         if hashlib.sha256(entry[_DIGEST_BYTES:]).digest() == entry[:_DIGEST_BYTES]:
             return entry[_DIGEST_BYTES:]
-    code = _compile(layout)
+    code = _compile(emit(layout, *options))
     with contextlib.suppress(OSError):  # a read-only home costs only the time to compile
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(hashlib.sha256(code).digest() + code)
     return code
 
 
-def _cache_path(layout: Layout) -> Path:
-    key = hashlib.sha256(repr((layout, _host(), llvmlite.__version__)).encode())
+def _cache_path(layout: Layout, program: object) -> Path:
+    key = hashlib.sha256(repr((layout, program, _host(), llvmlite.__version__)).encode())
     for source in sorted(Path(__file__).parent.glob("*.py")):
         key.update(source.read_bytes())
     folder = Path(os.environ.get("D2FAB_KERNELS") or platformdirs.user_cache_path("d2fab") / "kernels")

@@ -71,7 +71,10 @@ class Emitter:
         return self.builder.shuffle_vector(a, b, ir.VectorType(_LANE, self.lanes)(picks))
 
     def broadcast(self, pointer: ir.Value) -> ir.Value:
-        first = self.builder.insert_element(self.vector(ir.Undefined), self.builder.load(pointer), _LANE(0))
+        return self.splat(self.builder.load(pointer))
+
+    def splat(self, value: ir.Value) -> ir.Value:
+        first = self.builder.insert_element(self.vector(ir.Undefined), value, _LANE(0))
         return self.shuffle(first, first, [0] * self.lanes)
 
     def transpose(self, rows: list[ir.Value]) -> list[ir.Value]:

@@ -1,0 +1,39 @@
+"""The multi-slice method in plain torch: its kernel's reference, and the path for CUDA and double precision."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from torch.fft import fft2, ifft2
+
+
+class TorchSlices:
+    """Takes a field across each slice once in the material and once in the medium, and keeps what is there.
+
+    Each of `transfers` is [material or medium, rows, cols], and the grid wraps round. Fields enter and leave on every
+    `stride`-th sample. `ends` and `trim` are [1 or batch, rows, cols]: the last slice in which each sample is material,
+    and a factor that applies there.
+    """
+
+    def __init__(self, transfers: Sequence[Tensor], stride: int) -> None:
+        self._transfers, self._stride = transfers, stride
+
+    def __call__(self, fields: Tensor, ends: Tensor, trim: Tensor) -> Tensor:
+        light = self._spread(fields)
+        for number, pair in enumerate(self._transfers):
+            material, medium = ifft2(fft2(light) * pair.to(light)[:, None])
+            light = torch.where(number <= ends, material * torch.where(number == ends, trim, 1), medium)
+        return light[:, :: self._stride, :: self._stride]
+
+    def adjoint(self, fields: Tensor, ends: Tensor, trim: Tensor) -> Tensor:
+        light = self._spread(fields)
+        for number, pair in reversed(list(enumerate(self._transfers))):
+            material = light * (number <= ends) * torch.where(number == ends, trim.conj(), 1)
+            parts = torch.stack([material, light * (number > ends)])
+            light = ifft2((fft2(parts) * pair.to(light).conj()[:, None]).sum(0))
+        return light[:, :: self._stride, :: self._stride]
+
+    def _spread(self, fields: Tensor) -> Tensor:
+        light = fields.new_zeros(len(fields), *self._transfers[0].shape[1:])
+        light[:, :: self._stride, :: self._stride] = fields
+        return light
