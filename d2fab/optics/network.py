@@ -28,6 +28,7 @@ class Network(nn.Module):
         plate = self._plate = geometry.plate
         self._step_phase = plate.exponent.imag * plate.step
         self._wraps = self._step_phase * 2**plate.bits >= _WRAPS_FROM * math.tau
+        self.softness = 0.0  # the share of the rounding that light does not see, for the early part of training
         self.phase = nn.Parameter(torch.from_numpy(levels * self._step_phase).float())
 
     def forward(self, objects: Tensor) -> Tensor:
@@ -56,7 +57,8 @@ class Network(nn.Module):
         # The slope is taken at the phase asked for, not at the level. From a level, the way to the next can be at
         # right angles to the slope, and binary plates would learn nothing.
         unrounded = quantised * torch.exp(1j * (wanted - levels * self._step_phase))
-        return quantised + unrounded * (plate.exponent / plate.exponent.imag) * (self.phase - wanted)
+        seen = quantised + self.softness * (unrounded - quantised)
+        return seen + unrounded * (plate.exponent / plate.exponent.imag) * (self.phase - wanted)
 
     @torch.no_grad()
     def keep_in_range(self) -> None:

@@ -20,6 +20,7 @@ from d2fab.train.checkpoint import Checkpoint
 from d2fab.train.methods import OnImages, OnModes, choose_method
 
 _WARM_UP = 0.1  # share of the steps
+_HARDENS_BETWEEN = 0.5, 0.7  # shares of the steps
 _SECONDS_BETWEEN_CHECKPOINTS = 2
 
 
@@ -80,6 +81,7 @@ def _descend(
         with progress.task("Training", steps, state.step) as advance:
             for step in range(state.step, steps):
                 optimiser.zero_grad()
+                network.softness = float(np.interp(step / steps, _HARDENS_BETWEEN, (1, 0)))
                 seen = method.differentiate(network, generator(design.seed, Stream.STEP, step), (step + 1) / steps)
                 if network.phase.grad is None or not network.phase.grad.isfinite().all():
                     raise Diverged(f"the gradient is not finite at step {step + 1}")

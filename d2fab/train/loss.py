@@ -5,10 +5,12 @@ from torch.nn.functional import cross_entropy
 
 from d2fab.optics.detectors import DetectorArray
 
-_TEMPERATURE = 10
+# Blunt scores ask for wide margins, which survive fabrication. Sharp ones then go after the last few objects.
+_FIRST_SHARPNESS, _LAST_SHARPNESS = 8, 22
 
 
-def summed_loss(detectors: DetectorArray, powers: Tensor, labels: Tensor) -> tuple[Tensor, int]:
+def summed_loss(detectors: DetectorArray, powers: Tensor, labels: Tensor, done: float) -> tuple[Tensor, int]:
     """The cross-entropy, summed over the objects, and how many of them were classified correctly."""
     scores = detectors.scores(powers)
-    return cross_entropy(_TEMPERATURE * scores, labels, reduction="sum"), int((scores.argmax(1) == labels).sum())
+    sharpness = _FIRST_SHARPNESS * (_LAST_SHARPNESS / _FIRST_SHARPNESS) ** done
+    return cross_entropy(sharpness * scores, labels, reduction="sum"), int((scores.argmax(1) == labels).sum())

@@ -49,7 +49,7 @@ class OnImages:
         chosen = rng.choice(len(self._split), self._batch, replace=self._batch > len(self._split))
         labels, total, correct = torch.from_numpy(self._split.labels[chosen]), 0.0, 0
         for objects in self._plane.draw(self._split.pictures[chosen], rng):
-            loss, hits = summed_loss(network.stack.detectors, network(objects), labels[: len(objects)])
+            loss, hits = summed_loss(network.stack.detectors, network(objects), labels[: len(objects)], done)
             (loss / self._batch).backward()
             labels, total, correct = labels[len(objects) :], total + loss.item(), correct + hits
         return Gradient(total / self._batch, correct / self._batch)
@@ -58,7 +58,7 @@ class OnImages:
 class OnModes:
     """Only the modes go through the plates. Thousands of objects then follow from one matrix product."""
 
-    learning_rate = 0.25
+    learning_rate = 0.2
 
     def __init__(
         self, design: Design, plane: ObjectPlane, split: Split, network: Network, modes: Modes, progress: Progress
@@ -81,7 +81,7 @@ class OnModes:
         leaf, total, correct = arrived.detach().requires_grad_(), 0.0, 0
         for part in chosen.split(_OBJECTS_PER_PRODUCT):
             powers = detectors.mixed_powers(self._coefficients[part, :count], leaf)
-            loss, hits = summed_loss(detectors, powers, self._labels[part % len(self._labels)])
+            loss, hits = summed_loss(detectors, powers, self._labels[part % len(self._labels)], done)
             (loss / self._batch).backward()
             total, correct = total + loss.item(), correct + hits
         arrived.backward(leaf.grad)
