@@ -58,14 +58,17 @@ def _from_array(array: NDArray) -> Scan:
 
 def _read_instrument(path: Path) -> Scan:
     try:
-        from SurfaceTopography import read_topography  # type: ignore[import]
+        from SurfaceTopography import Exceptions, read_topography  # type: ignore
     except ImportError as error:
         raise InputError(
             f"is not text ({', '.join(_TEXT)}), NumPy or TIFF. Export it as one of those, or read instruments' own "
             'formats after `pip install "d2fab[instruments]"`.'
         ) from error
     with path.open("rb") as file:
-        surface = read_topography(file)
+        try:
+            surface = read_topography(file)
+        except Exceptions.CannotDetectFileFormat as error:
+            raise InputError("is damaged or in no known format. Export it again, or as CSV.") from error
         if surface.dim != 2:
             raise InputError("holds a line profile. Scan the plate's whole area.")
         # The library's arrays are [x, y].

@@ -10,14 +10,14 @@ from numpy.typing import NDArray
 from d2fab.design.grid import Grid
 from d2fab.design.units import short_length
 from d2fab.errors import InputError
-from d2fab.fab.scan.clean import sentinels
+from d2fab.fab.scan.clean import contradicted, sentinels
 from d2fab.fab.scan.files import read_scan
 from d2fab.fab.scan.identify import register
 from d2fab.fab.scan.model import UNITS, Array, Scan, middle
 from d2fab.fab.scan.pixels import Relief, read_relief
 from d2fab.fab.scan.robust import correlation
 
-_LEAST_SIDE = 8
+_LEAST_SIDE = 12  # with fewer pixels, no match stands out from chance
 _WORST_SCALE = 3  # beyond this the unit is wrong, and not the part
 
 
@@ -47,7 +47,11 @@ def measure_plate(
     try:
         _check_request(design, layer, unit, pitch)
         scan = _prepare(read_scan(path), unit, pitch, mirrored)
-        relief = read_relief(scan.heights, design[layer], register(scan, design, layer, grid, mirrored))
+        marks = sentinels(scan.heights)
+        pose = register(_without(scan, marks), design, layer, grid, mirrored)
+        if marks:
+            scan = _without(scan, contradicted(scan.heights, marks, design[layer], pose))
+        relief = read_relief(scan.heights, design[layer], pose)
         return _account(scan, relief, design[layer], grid, mirrored)
     except InputError as error:
         raise InputError(f"{path} {error}") from error
@@ -69,8 +73,11 @@ def _check_request(design: Array, layer: int, unit: float | None, pitch: float |
 def _prepare(scan: Scan, unit: float | None, pitch: float | None, mirrored: bool) -> Scan:
     heights = scan.heights[::-1] if mirrored else scan.heights
     heights = np.where(np.abs(heights) < 1e30, heights, np.nan)  # the largest float32 is a common mark
-    marks = sentinels(heights)
-    heights[np.isin(heights, marks)] = np.nan
+    return replace(scan, heights=heights, unit=unit or scan.unit, pitch=pitch or scan.pitch)
+
+
+def _without(scan: Scan, marks: list[float]) -> Scan:
+    heights = np.where(np.isin(scan.heights, marks), np.nan, scan.heights)
     known = heights[np.isfinite(heights)]
     if min(heights.shape) < _LEAST_SIDE or len(known) < _LEAST_SIDE**2 / 2:
         raise InputError(
@@ -80,7 +87,7 @@ def _prepare(scan: Scan, unit: float | None, pitch: float | None, mirrored: bool
     if np.ptp(known) == 0:
         raise InputError("has the same height everywhere. Export the height channel, with enough digits.")
     notes = (*scan.notes, *(f"Samples of exactly {mark:.10g} were taken as missing." for mark in marks))
-    return replace(scan, heights=heights, unit=unit or scan.unit, pitch=pitch or scan.pitch, notes=notes)
+    return replace(scan, heights=heights, notes=notes)
 
 
 def _height_unit(stated: float | None, gain: float) -> float:
@@ -131,6 +138,8 @@ def _account(scan: Scan, relief: Relief, plate: Array, grid: Grid, mirrored: boo
         notes.append(f"The plate lies turned by {90 * quarters}° anticlockwise in the scan, and was turned back.")
     if abs(scale - 1) > 0.02:
         notes.append(f"The relief is {scale:.1%} of the design's. This was kept as an error of the part.")
+    if scale < 0.9:
+        notes.append("An instrument that blurs neighbouring pixels also lowers the relief. Check it on a known step.")
     if relief.spikes:
         notes.append(f"Isolated samples left out as spikes: {relief.spikes}.")
     if relief.filled.any():

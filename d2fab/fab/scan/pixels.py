@@ -58,7 +58,7 @@ def read_relief(heights: Array, plate: Array, pose: Pose) -> Relief:
     low, high = np.quantile(got[some], [0.02, 0.98])
     rough = fit(terms[:, some], np.clip(got[some], 2 * low - high, 2 * high - low), rounds=5)
     residual = (got - rough @ terms) / rough[0]
-    keep = ~_spikes(residual, pixel, plate)
+    keep = ~_spikes(residual, pixel, plate, tabulated=heights.shape in (plate.shape, plate.shape[::-1]))
     departure, agreed = _robust_means(residual[keep], pixel[keep], plate)
     known = np.isfinite(departure)
     _require_half(known)
@@ -86,14 +86,17 @@ def _require_half(known: Mask) -> None:
         )
 
 
-def _spikes(residual: Array, pixel: NDArray[np.intp], plate: Array) -> Mask:
-    """Samples far from their surroundings, unless most of their pixel is too: that is a defect of the part."""
+def _spikes(residual: Array, pixel: NDArray[np.intp], plate: Array, tabulated: bool) -> Mask:
+    """Samples far from their surroundings, unless most of their pixel is too: that is a defect of the part.
+
+    A table of one height a pixel has no second sample to ask, so it is believed up to the plate's whole relief.
+    """
     medians = _medians(residual, pixel, plate.size).reshape(plate.shape)
     nearest = ndimage.distance_transform_edt(np.isnan(medians), return_distances=False, return_indices=True)
     # A lone sample beside a hole must not be copied into it and outvote its neighbours.
     padded = np.where(np.isnan(medians), ndimage.median_filter(np.nan_to_num(medians), 3)[tuple(nearest)], medians)
     off = residual - ndimage.median_filter(padded, 3, mode="mirror").ravel()[pixel]
-    far = np.abs(off) > _tolerance(off, plate)
+    far = np.abs(off) > max(_tolerance(off, plate), 1.05 * np.ptp(plate) if tabulated else 0)
     count, far_count = (np.bincount(which, minlength=plate.size) for which in (pixel, pixel[far]))
     return far & ((far_count < 2) | (2 * far_count <= count))[pixel]
 

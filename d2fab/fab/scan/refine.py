@@ -18,11 +18,12 @@ class Match:
     pose: Pose
     seen: Array  # the scan on the plate's grid, NaN where missing
     correlation: float
+    features: float  # how many independent ones the correlation rests on
 
     @property
     def convincing(self) -> bool:
-        # With few pixels, the best of many poses correlates well by chance.
-        return self.correlation > max(0.5, math.tanh(12 / math.sqrt(np.isfinite(self.seen).sum())))
+        # On a small or smooth plate, the best of many poses correlates well by chance.
+        return self.correlation > max(0.5, math.tanh(8 / math.sqrt(self.features)))
 
 
 def refine(heights: Array, plate: Array, pose: Pose) -> Match | None:
@@ -54,7 +55,7 @@ def refine(heights: Array, plate: Array, pose: Pose) -> Match | None:
         if correlation(wanted[use], got[use]) < 0.3 or np.abs(distortion).max() > 0.2:
             return None
     seen = np.where(inner, _resample(layers, pose, plate.shape), np.nan)
-    return Match(pose, seen, likeness(seen, plate))
+    return Match(pose, seen, likeness(seen, plate), _features(plate, np.isfinite(seen)))
 
 
 def likeness(seen: Array, plate: Array) -> float:
@@ -71,6 +72,13 @@ def affine_step(wanted: Array, slopes: Array, points: Array, got: Array, limit: 
         return np.zeros((2, 3))
     step = -np.reshape(rest[:6], (2, 3)) / gain
     return step * limit / max(_reach(step, points), limit)
+
+
+def _features(plate: Array, known: Mask) -> float:
+    """The known pixels, over the area across which the plate's fine detail correlates with itself."""
+    detail = _detail(plate, known, _FINEST)
+    power = np.abs(np.fft.fft2(np.where(known, detail, 0) / np.ptp(plate))) ** 2
+    return max(1.0, float(known.mean() * power.sum() ** 2 / ((power**2).sum() + 1e-30)))
 
 
 def _reach(step: Array, points: Array) -> float:

@@ -10,6 +10,7 @@ import numpy as np
 from d2fab.errors import InputError
 from d2fab.fab.scan.model import Array
 
+MOST_POINT_COLUMNS = 7  # a plate is wider
 _MISSING = re.compile(r"|-+|\*+|\?|#?n/?a|null|none|bad|no ?data|#num!|#value!|#div/0!|-?1\.#(qnan|ind)\d*", re.I)
 
 
@@ -29,9 +30,10 @@ def parse_table(text: str) -> tuple[list[list[str]], Array]:
         )
     width = Counter(len(rows[number]) for number in filled).most_common(1)[0][0]
     first = next(number for number in filled if len(rows[number]) == width)
-    body = [
-        number for number in lines if first <= number <= filled[-1] and (number in rows or not _remark(lines[number]))
-    ]
+    # A first or last row with a word in it must not pass for a header or a footer.
+    spoilt = [number for number in lines if number not in rows and _mostly_heights(cells[number], width)]
+    first, last = min([first, *spoilt]), max([filled[-1], *spoilt])
+    body = [number for number in lines if first <= number <= last and (number in rows or not _remark(lines[number]))]
     for number in body:
         if number not in rows:
             cell = next(cell for cell in cells[number] if _numbers([cell]) is None)
@@ -47,6 +49,20 @@ def parse_table(text: str) -> tuple[list[list[str]], Array]:
 
 def _remark(line: str) -> bool:
     return line.lstrip().startswith(("#", "%", "//"))
+
+
+def _mostly_heights(cells: list[str], width: int) -> bool:
+    """Evenly rising numbers are the columns' positions, after a label."""
+    if len(cells) != width or width <= MOST_POINT_COLUMNS or _remark(cells[0]):
+        return False
+    values = [row[0] for cell in cells if (row := _numbers([cell])) and math.isfinite(row[0])]
+    return len(values) > 0.75 * width and not evenly_spaced(np.array(values))
+
+
+def evenly_spaced(values: Array) -> bool:
+    steps = np.diff(values)
+    step = np.median(steps)
+    return bool((np.abs(steps - step) < 0.1 * abs(step)).all())
 
 
 def _delimiter(lines: list[str]) -> str:

@@ -8,28 +8,29 @@ from numpy.typing import NDArray
 
 from d2fab.errors import InputError
 from d2fab.fab.scan.model import UNITS, Array, Scan
-from d2fab.fab.scan.table import parse_table
+from d2fab.fab.scan.table import MOST_POINT_COLUMNS, evenly_spaced, parse_table
 
 _GAP = r"[\s:=,;_(\[\])/]"
 _UNIT = rf"(?P<unit>[mun]?m)(?={_GAP}|\.|$)"
 _NUMBER = r"(?P<number>\d+(?:[.,]\d+)?(?:e[+-]?\d+)?)"
 # No number may come between: "Height: 80 mm" is the size of the scan.
-_HEIGHT_UNIT = re.compile(rf"(?:\b(?:z|heights?|values?)(?:{_GAP}+(?:units?|in))?|^\W*units?){_GAP}+{_UNIT}")
+_NAMED_UNIT = re.compile(rf"\b(?:z|heights?|values?)(?:{_GAP}+(?:units?|in))?{_GAP}+{_UNIT}")
+_BARE_UNIT = re.compile(rf"^\W*units?{_GAP}+{_UNIT}")  # the lateral unit, if the heights have their own
 _AXIS = r"(?P<axis>xy|x|y|scan|sample|pixel|lateral)"
 _STEP = rf"(?:^\W*|[,;]\s*)(?:{_AXIS}{_GAP}*)?(?:pitch|spacing|step|calibration|(?<=pixel.)size)"
 _PITCHES = [re.compile(rf"{_STEP}{_GAP}+{a}{_GAP}*{b}") for a, b in ((_NUMBER, _UNIT), (_UNIT, _NUMBER))]
 _COLUMN = re.compile(rf"(?<![a-z])(?P<name>[xyz]|height)(?![a-z])(?:{_GAP}+{_UNIT})?")
-_MOST_POINT_COLUMNS = 7  # a plate is wider
 
 
 def parse_text(text: str) -> Scan:
     cells, table = parse_table(text)
     header = [unicodedata.normalize("NFKC", " ".join(line)).lower().replace("μ", "u") for line in cells]
-    unit = next((UNITS[found["unit"]] for line in header if (found := _HEIGHT_UNIT.search(line))), None)
+    stated = (pattern.search(line) for pattern in (_NAMED_UNIT, _BARE_UNIT) for line in header)
+    unit = next((UNITS[found["unit"]] for found in stated if found), None)
     # Trailing delimiters and a table that starts in column B leave empty columns.
     used = np.flatnonzero(~np.isnan(table).all(axis=0))
     table = table[:, used[0] : used[-1] + 1]
-    if table.shape[1] <= _MOST_POINT_COLUMNS:
+    if table.shape[1] <= MOST_POINT_COLUMNS:
         return _from_points(table, header, unit)
 
     steps = {
@@ -47,11 +48,9 @@ def parse_text(text: str) -> Scan:
 
 def _starts_with_axis(table: Array) -> bool:
     """Whether the first row numbers the columns. A tilted flat rises evenly too, but so does the row after it."""
-    if len(table) < 2:
+    if min(table.shape) < 3:
         return False
-    first, second = np.diff(table[:2, 1:])
-    step = np.median(first)
-    return bool((np.abs(first - step) < 0.1 * abs(step)).all() and not (np.abs(second - step) < 0.1 * abs(step)).all())
+    return evenly_spaced(table[0, 1:]) and not evenly_spaced(table[1, 1:])
 
 
 def _from_points(table: Array, header: list[str], unit: float | None) -> Scan:
@@ -64,7 +63,8 @@ def _from_points(table: Array, header: list[str], unit: float | None) -> Scan:
         named = {found["name"].replace("height", "z"): UNITS.get(found["unit"]) for found in _COLUMN.finditer(line)}
         if len(named) == 3:
             units = named
-    columns = dict(zip(units, table[~np.isnan(table).all(axis=1)].T, strict=True))
+    placed = np.isfinite(table[:, [name != "z" for name in units]]).all(axis=1)
+    columns = dict(zip(units, table[placed].T, strict=True))
     col, across = _lattice(columns["x"], "x")
     row, down = _lattice(-columns["y"], "y")
     shape = row.max() + 1, col.max() + 1
@@ -82,7 +82,7 @@ def _from_points(table: Array, header: list[str], unit: float | None) -> Scan:
 def _lattice(positions: Array, name: str) -> tuple[NDArray[np.intp], float]:
     """The index of each position, and their step."""
     values, which = np.unique(positions, return_inverse=True)
-    if len(values) < 2 or not np.isfinite(values).all():
+    if len(values) < 2:
         raise _scattered(name)
     # Gap by gap, since rounded positions give the step too roughly to count from the start.
     gaps = np.diff(values)
