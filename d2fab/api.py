@@ -12,15 +12,16 @@ from numpy.typing import NDArray
 
 from d2fab.data.pictures import read_picture
 from d2fab.design.file import read_ranges
-from d2fab.design.schema import Design, Robustness
+from d2fab.design.schema import MODELS, Design, Robustness
 from d2fab.errors import InputError
 from d2fab.plan import make_plan
 from d2fab.progress import Progress
-from d2fab.stored import Stored, read_build
+from d2fab.stored import Stored, read_build, with_plates
 
 if TYPE_CHECKING:
     from torch import Tensor
 
+    from d2fab.check.part import Part
     from d2fab.optics.network import Network
 
 PathLike = str | os.PathLike[str]
@@ -39,7 +40,8 @@ class Build:
     """A build folder, as `d2fab.build` and `d2fab.load` return it."""
 
     def __init__(self, stored: Stored) -> None:
-        self._plan = stored.plan
+        self._plan, self._kept = stored.plan, stored.kept
+        self._samples: int = stored.report["sampling"]["samples"]
         self.path: Path = stored.folder
         self.design: Design = stored.plan.design
         self.classes: tuple[str, ...] = stored.manifest.classes
@@ -56,7 +58,7 @@ class Build:
         """A `torch.nn.Module` from `objects` to detector powers. Changing it changes nothing else in the build."""
         from d2fab.optics.network import Network
 
-        return Network(self._plan.geometry, self.levels)
+        return Network(self._plan.geometry, self.levels, self.design.train.model, self._kept)
 
     def objects(self, pictures: NDArray[np.uint8]) -> "Tensor":
         """Pictures [count, height, width], 0 to 255, as the design places them: [count, rows, cols]."""
@@ -67,31 +69,42 @@ class Build:
             raise InputError(f"give pictures as uint8 [count, height, width], not {pictures.dtype} {pictures.shape}")
         return ObjectPlane(self._plan.geometry.grid, self.design.input, Robustness()).on_grid(pictures)
 
-    def evaluate(self, *, model: str = "thin", shift: str = "0 m", scale: float = 0, rotation: str = "0 deg") -> float:
-        """Accuracy on the whole test set, each picture in one random pose within these half-widths."""
-        if model != "thin":
-            raise InputError(f"model: this d2fab simulates plates with the thin model only, not {model!r}; use thin")
+    def evaluate(
+        self, *, model: str | None = None, shift: str = "0 m", scale: float = 0, rotation: str = "0 deg"
+    ) -> float:
+        """Accuracy on the whole test set, each picture in one random pose within these half-widths.
+
+        `model` is "thin" or "thick"; without it, the one that the design was trained for.
+        """
+        if model not in (None, *MODELS):
+            raise InputError(f"model: there is no plate model {model!r}; use thin or thick")
         ranges = read_ranges(self.design, shift=shift, scale=scale, rotation=rotation)
         geometry, test = self._plan.geometry, self._plan.load_dataset().test
         from d2fab.check.bench import Bench
 
-        return Bench(self.design, geometry, test).accuracy(geometry.plate.transmission(self.thickness), ranges)
+        return Bench(self.design, geometry, test).trial(ranges).accuracy(self._part(model).system)
 
     def predict(self, images: Iterable[PathLike] | PathLike) -> list[Prediction]:
         """Classify picture files, prepared as the training pictures were."""
         paths = [Path(images)] if isinstance(images, str | os.PathLike) else list(map(Path, images))
         pictures = [read_picture(path, self._plan.data.picture_shape) for path in paths]
-        from d2fab.optics.network import Network
+        from d2fab.optics.stack import Stack
 
-        network, predictions = Network(self._plan.geometry, self.levels).requires_grad_(False), []
+        stack, system, predictions = Stack(self._plan.geometry), self._part(None).system, []
         for path, picture in zip(paths, pictures, strict=True):
             placed = self.objects(picture[None])
-            leaving, powers = network.stack.power_leaving(placed), network(placed)
+            leaving, powers = stack.power_leaving(placed), system.detectors.powers(system.on_detectors(placed))
             if leaving == 0:
                 raise InputError(f"{path}: no light passes this picture; draw the object bright on a dark ground")
-            index = int(network.scores(powers).argmax())
+            index = int(system.detectors.scores(powers).argmax())
             predictions.append(Prediction(index, self.classes[index], tuple((powers[0] / leaving).tolist())))
         return predictions
+
+    def _part(self, model: str | None) -> "Part":
+        from d2fab.check.part import Part
+
+        thickness = with_plates(self.thickness, self._kept)
+        return Part(self._plan.geometry, thickness, model or self.design.train.model, self._samples)
 
 
 def load(folder: PathLike) -> Build:

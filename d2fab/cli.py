@@ -26,6 +26,13 @@ Settings = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Override a design key. VALUE is TOML, or else plain text."),
 ]
+Measured = Annotated[
+    list[str] | None,
+    typer.Option(metavar="PLATE=FILE", help="A height map of a made plate, counted from 1. May be repeated."),
+]
+ScanUnit = Annotated[str | None, typer.Option(metavar="UNIT", help='Of the scans\' heights: um, or "0.1 nm".')]
+ScanPitch = Annotated[str | None, typer.Option(metavar="LENGTH", help='Between the scans\' samples: "100 um".')]
+ScanMirrored = Annotated[bool, typer.Option("--scan-mirrored", help="The instrument writes its rows in reverse.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 FAILED_REQUIREMENT, BAD_INPUT, INTERRUPTED = 1, 2, 130
@@ -88,20 +95,51 @@ def export(
 
 
 @app.command()
-def check(folder: BuildFolder, settings: Settings = None) -> None:
-    """Simulate the workshop's errors again, without training."""
+def check(
+    folder: BuildFolder,
+    settings: Settings = None,
+    measured: Measured = None,
+    scan_unit: ScanUnit = None,
+    scan_pitch: ScanPitch = None,
+    scan_mirrored: ScanMirrored = False,
+) -> None:
+    """Simulate the workshop's errors again, or plates as they were measured."""
     with _plain_errors():
         from d2fab import pipeline
         from d2fab.progress import Progress
+        from d2fab.scans import Scans
 
-        pipeline.check(folder, _overrides(settings), Progress(True))
+        scans = Scans(measured or (), scan_unit, scan_pitch, scan_mirrored)
+        pipeline.check(folder, _overrides(settings), Progress(True), scans)
         _conclude(d2fab.load(folder), warnings=True)
+
+
+@app.command()
+def retrain(
+    folder: BuildFolder,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="The new build [default: BUILD_retrained].")] = None,
+    settings: Settings = None,
+    measured: Measured = None,
+    scan_unit: ScanUnit = None,
+    scan_pitch: ScanPitch = None,
+    scan_mirrored: ScanMirrored = False,
+) -> None:
+    """Keep the measured plates, and train the others to make up for them."""
+    with _plain_errors("Run the same command to resume."):
+        from d2fab import pipeline
+        from d2fab.progress import Progress
+        from d2fab.scans import Scans
+
+        out = out or Path(f"{folder.resolve()}_retrained")
+        scans = Scans(measured or (), scan_unit, scan_pitch, scan_mirrored)
+        pipeline.retrain(folder, out, scans, _overrides(settings), Progress(True))
+        _conclude(d2fab.load(out), warnings=True)
 
 
 @app.command()
 def evaluate(
     folder: BuildFolder,
-    model: Annotated[str, typer.Option(help="The plate model. Only thin exists.")] = "thin",
+    model: Annotated[str | None, typer.Option(metavar="thin|thick", help="[default: the one trained for]")] = None,
     shift: Annotated[str, typer.Option(metavar="LENGTH", help='Half-width of a random shift: "4 lambda".')] = "0 m",
     scale: Annotated[float, typer.Option(metavar="X", help="Half-width of a random scale: 0.2.")] = 0.0,
     rotation: Annotated[str, typer.Option(metavar="ANGLE", help='Half-width of a random turn: "10 deg".')] = "0 deg",
@@ -109,7 +147,9 @@ def evaluate(
 ) -> None:
     """Measure the accuracy on the test set."""
     with _plain_errors():
-        accuracy = d2fab.load(folder).evaluate(model=model, shift=shift, scale=scale, rotation=rotation)
+        result = d2fab.load(folder)
+        model = (model or result.design.train.model).lower()
+        accuracy = result.evaluate(model=model, shift=shift, scale=scale, rotation=rotation)
     print(json.dumps({"accuracy": accuracy, "model": model}) if as_json else f"accuracy {accuracy:.2%} ({model} model)")
 
 
@@ -169,20 +209,23 @@ def _overrides(settings: list[str] | None) -> dict[str, object]:
 
 
 def _conclude(result: "d2fab.Build", warnings: bool = False) -> None:
-    from d2fab.report.verdict import figure_rows
+    from d2fab.report.tables import budget_rows, figure_rows
 
     for warning in result.report["warnings"] if warnings else ():
         print(f"warning: {warning}", file=sys.stderr)
-    print(f"\n{result.design.name}: test accuracy, thin model")
+    print(f"\n{result.design.name}: test accuracy")
     _print_table(figure_rows(result.design, result.report))
+    if budget := budget_rows(result.report):
+        print("\nEach error alone, worst first")
+        _print_table([("error", "in [process]", "largest bearable"), *budget])
     print("\nVerdict", *(f"  {line}" for line in result.report["verdict"]["lines"]), sep="\n")
     print(f"\nFiles and report.html are in {result.path}")
     if not result.report["verdict"]["passed"]:
         raise typer.Exit(FAILED_REQUIREMENT)
 
 
-def _print_table(rows: Iterable[tuple[str, str]]) -> None:
+def _print_table(rows: Iterable[tuple[str, ...]]) -> None:
     rows = list(rows)
-    width = max(len(label) for label, _ in rows)
-    for label, value in rows:
-        print(f"  {label:<{width}}  {value}")
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print("".join(f"  {cell:<{width}}" for cell, width in zip(row, widths, strict=True)).rstrip())

@@ -50,9 +50,12 @@ class Workspace:
         paths = {name: self.folder / name for name in hashes if not (self.staged / name).exists()}
         return [name for name, path in paths.items() if not path.is_file() or sha256(path) != hashes[name]]
 
+    def staged_names(self) -> list[str]:
+        return [path.relative_to(self.staged).as_posix() for path in _files(self.staged)]
+
     def publish(self, manifest: Manifest, kept: dict[str, str]) -> None:
         """Make the staged files, and the `kept` ones of the earlier build with their hashes, the folder's build."""
-        staged = {path.relative_to(self.staged).as_posix(): sha256(path) for path in _files(self.staged)}
+        staged = {name: sha256(self.staged / name) for name in self.staged_names()}
         listed = manifest.model_copy(update={"files": dict(sorted((kept | staged).items()))})
         (self.staged / MANIFEST).write_text(json.dumps(listed.model_dump(), indent=2) + "\n", encoding="utf-8")
         for path in _files(self.staged):

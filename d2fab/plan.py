@@ -7,7 +7,8 @@ from pathlib import Path
 from d2fab.data.datasets import Dataset, Summary, describe_dataset, load_dataset
 from d2fab.design.advice import physics_warnings
 from d2fab.design.file import design_error, read_design
-from d2fab.design.geometry import Geometry, lay_out
+from d2fab.design.geometry import Geometry
+from d2fab.design.layout import lay_out
 from d2fab.design.memory import estimated_bytes
 from d2fab.design.schema import Design
 from d2fab.design.units import short_length
@@ -53,6 +54,7 @@ class Plan:
             "length": f"{short_length(geometry.mounts()[-1])} from the object to the detectors",
             "detectors": f"{len(geometry.detectors)} of {short_length(geometry.detectors[0].size)} "
             f"for {geometry.classes} classes",
+            "model": f"trained as {self.design.train.model} plates",
             "propagation": ", ".join(geometry.methods if len(set(geometry.methods)) > 1 else geometry.methods[:1]),
             "memory": f"up to about {estimated_bytes(self.design, geometry) / 1e9:.1f} GB",
         }

@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +19,9 @@ from d2fab.plan import Plan, make_plan
 from d2fab.report.verdict import Report
 
 DESIGN, NETWORK, REPORT, PAGE = "design.toml", "network.npz", "report.json", "report.html"
+LIGHT, MEASURED, KEPT = "light.npz", "measured.npz", "kept.npz"
+
+Plates = Mapping[int, NDArray[np.float64]]  # the thickness of some of the plates, by their number from 0
 
 
 @dataclass(frozen=True)
@@ -27,27 +31,61 @@ class Stored:
     plan: Plan
     levels: NDArray[np.uint8]
     report: Report
+    kept: Plates
+
+    def measured(self) -> Plates:
+        """The plates that the last check was given."""
+        return _read_plates(self.folder, self.manifest, MEASURED)
 
 
-def read_build(folder: Path, overrides: Mapping[str, object] | None = None) -> Stored:
-    """Refuses overrides, and edits of the folder's design file, that do not describe the trained levels."""
+def read_build(folder: Path, overrides: Mapping[str, object] | None = None, retraining: bool = False) -> Stored:
+    """Refuses overrides, and edits of the folder's design file, that do not describe the trained levels.
+
+    For `retraining`, the keys of [train] may change.
+    """
     recover(folder)
     manifest = read_manifest(folder)
     for name in (NETWORK, REPORT):
-        if not (folder / name).is_file() or sha256(folder / name) != manifest.files.get(name):
-            raise InputError(f"{folder / name} is missing or has changed since the build; restore it, or build again")
+        _require_intact(folder, manifest, name)
     if not (folder / DESIGN).is_file():
         raise InputError(f"{folder / DESIGN} is missing; restore it, or build again")
     plan = make_plan(folder / DESIGN, overrides, Summary(manifest.classes, manifest.picture_shape))
     now = dotted_keys(plan.design)
     changed = [key for key, value in manifest.trained.items() if now.get(key) != value and not _data_moved(key, value)]
+    changed = [key for key in changed if not (retraining and key.startswith("train."))]
     if changed:
         advice = "this would change what was trained; leave it as it was, or run `d2fab build` with the new value"
         blamed = [key for key in overrides or () if key in manifest.trained and key in changed] or changed
         raise design_error(plan.source, [(key, advice) for key in blamed])
-    with np.load(folder / NETWORK, allow_pickle=False) as archive:
-        levels = archive["levels"]
-    return Stored(folder, manifest, plan, levels, json.loads((folder / REPORT).read_bytes()))
+    levels, report = read_arrays(folder / NETWORK)["levels"], json.loads((folder / REPORT).read_bytes())
+    return Stored(folder, manifest, plan, levels, report, _read_plates(folder, manifest, KEPT))
+
+
+def read_arrays(path: Path) -> dict[str, NDArray[Any]]:
+    with np.load(path, allow_pickle=False) as archive:
+        return dict(archive)
+
+
+def save_plates(path: Path, plates: Plates) -> None:
+    np.savez_compressed(path, layers=list(plates), thickness=list(plates.values()))
+
+
+def with_plates(thickness: NDArray[np.float64], plates: Plates) -> NDArray[np.float64]:
+    return np.stack([plates.get(layer, designed) for layer, designed in enumerate(thickness)])
+
+
+def _read_plates(folder: Path, manifest: Manifest, name: str) -> Plates:
+    if name not in manifest.files:
+        return {}
+    _require_intact(folder, manifest, name)
+    arrays = read_arrays(folder / name)
+    return dict(zip(arrays["layers"].tolist(), arrays["thickness"], strict=True))
+
+
+def _require_intact(folder: Path, manifest: Manifest, name: str) -> None:
+    if not (folder / name).is_file() or sha256(folder / name) != manifest.files.get(name):
+        command = "run `d2fab check`" if name == MEASURED else "build again"
+        raise InputError(f"{folder / name} is missing or has changed since the build; restore it, or {command}")
 
 
 def _data_moved(key: str, trained_on: object) -> bool:

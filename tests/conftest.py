@@ -44,6 +44,7 @@ steps = 25
 
 [check]
 draws = 3
+curve_draws = 0
 """
 
 

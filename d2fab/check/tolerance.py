@@ -1,48 +1,57 @@
-"""Monte Carlo over the workshop's errors."""
+"""Monte Carlo over all errors together."""
 
-from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-import torch
-from numpy.typing import NDArray
-from torch import Tensor
+from scipy.stats import binomtest
 
-from d2fab.check.trial import Trial
-from d2fab.design.geometry import Geometry
+from d2fab.check.draws import Draws
 from d2fab.design.schema import Design
-from d2fab.design.seeds import Stream, generator
-from d2fab.fab.process import MadeStack, draw_made_stack
-from d2fab.optics.plates import blurred_transmission, rotate
-from d2fab.optics.stack import Stack
+from d2fab.design.seeds import Stream
 from d2fab.progress import Progress
 
-
-@dataclass(frozen=True)
-class Draws:
-    """`truncation` is the first draw's accuracy on modes minus that on whole images; None if no modes were used."""
-
-    accuracies: list[float]
-    truncation: float | None
+_ALLOWED_LOSS = 0.02  # below the nominal accuracy, where the design requires none
 
 
-def simulate_made_stacks(
-    design: Design, geometry: Geometry, thickness: NDArray[np.float64], trial: Trial, progress: Progress
-) -> Draws:
-    accuracies: list[float] = []
-    truncation = None
-    basis = trial.approximate_basis() if design.check.draws > 1 else None
-    with progress.task("Tolerance", design.check.draws) as advance:
-        for draw in range(design.check.draws):
-            made = draw_made_stack(geometry, thickness, design.process, generator(design.seed, Stream.WORKSHOP, draw))
-            stack, plates = Stack(made.geometry, made.offsets), made_plates(made)
-            accuracies.append(trial.accuracy(stack, (basis or trial).powers(stack, plates)))
-            if basis and draw == 0:
-                truncation = accuracies[0] - trial.accuracy(stack, trial.powers(stack, plates))
-            advance(f"mean accuracy {np.mean(accuracies):.2%}")
-    return Draws(accuracies, truncation)
+def required_accuracy(design: Design, nominal: float) -> float:
+    required = design.check.required_accuracy
+    return max(round(nominal - _ALLOWED_LOSS, 10), 0) if required == "auto" else required
 
 
-def made_plates(made: MadeStack) -> Tensor:
-    plate, blur = made.geometry.plate, made.blur / made.geometry.grid.pitch
-    upright = [blurred_transmission(torch.from_numpy(heights), plate, blur) for heights in made.thickness]
-    return torch.stack([rotate(each, float(angle)) for each, angle in zip(upright, made.rotations, strict=True)])
+def simulate_made_stacks(design: Design, draws: Draws, progress: Progress) -> dict[str, Any]:
+    """The figures of report.json's `tolerance`."""
+    bench, check = draws.bench, design.check
+    nominal, nominal_moved = bench.accuracies(draws.part.system)
+    trials = list(dict.fromkeys([bench.transformed, bench.upright]))  # one, if the design transforms nothing
+    shortcut = check.draws > check.full_draws
+    drawn, errors = np.empty((check.draws, 2)), np.empty((check.full_draws * shortcut, 2))
+    with progress.task("Tolerance", check.draws) as advance:
+        for number in range(check.draws):
+            made = draws.make(design.process, Stream.WORKSHOP, number)
+            drawn[number] = (draws.quickly if shortcut else draws.in_full)(made, trials, number)
+            advance(f"mean accuracy {drawn[: number + 1, 1].mean():.2%}")
+    with progress.task("Checking the shortcut against the full model", len(errors)) as advance:
+        for number in range(len(errors)):
+            made = draws.make(design.process, Stream.WORKSHOP, number)
+            errors[number] = drawn[number] - draws.in_full(made, trials, number)
+            advance(f"off by {100 * errors[number, 1]:+.2f} points")
+    return {
+        "model": draws.part.model,
+        "draws": check.draws,
+        **summarise(drawn[:, 1], nominal, required_accuracy(design, nominal), errors[:, 1]),
+        "transformed": summarise(drawn[:, 0], nominal_moved, required_accuracy(design, nominal_moved), errors[:, 0]),
+    }
+
+
+def summarise(accuracies: np.ndarray, nominal: float, required: float, errors: np.ndarray) -> dict[str, Any]:
+    figures: dict[str, Any] = dict.fromkeys(("mean", "p05", "yield", "yield_interval"))
+    if len(accuracies):
+        passed = int(np.sum(accuracies >= required))
+        figures = {
+            "mean": float(accuracies.mean()),
+            "p05": float(np.percentile(accuracies, 5)),
+            "yield": passed / len(accuracies),
+            "yield_interval": list(map(float, binomtest(passed, len(accuracies)).proportion_ci(0.95, "wilson"))),
+        }
+    listed = {"accuracies": accuracies.tolist(), "shortcut_errors": errors.round(10).tolist()}
+    return {"nominal": nominal, "required_accuracy": required} | figures | listed

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
@@ -14,9 +15,10 @@ from d2fab.data.objects import ObjectPlane
 from d2fab.design.memory import most_modes
 from d2fab.design.schema import Robustness
 from d2fab.design.seeds import Stream, generator
-from d2fab.optics.stack import Stack
+from d2fab.optics.systems import System
 
 _OBJECTS_PER_PRODUCT = 500
+_MOST_MODES, _ENERGY_WANTED, _OBJECTS_FOR_MODES = 250, 0.98, 3000
 
 
 @dataclass(frozen=True)
@@ -26,10 +28,10 @@ class Basis:
     fields: Tensor
     coefficients: Tensor
 
-    def powers(self, stack: Stack, plates: Tensor) -> Tensor:
-        arrived = stack.on_detectors(self.fields, plates)
+    def powers(self, system: System) -> Tensor:
+        arrived = system.on_detectors(self.fields)
         parts = self.coefficients.split(_OBJECTS_PER_PRODUCT)
-        return torch.cat([stack.detectors.mixed_powers(part, arrived) for part in parts])
+        return torch.cat([system.detectors.mixed_powers(part, arrived) for part in parts])
 
 
 class Trial:
@@ -38,34 +40,39 @@ class Trial:
     def __init__(self, plane: ObjectPlane, split: Split, seed: int) -> None:
         self._plane, self._pictures, self._seed = plane, split.pictures, seed
         self.labels = torch.from_numpy(split.labels)
+        self._known: WeakKeyDictionary[System, Tensor] = WeakKeyDictionary()
 
-    def powers(self, stack: Stack, plates: Tensor) -> Tensor:
-        """[pictures, detectors], from whole images, by the cheaper of two exact routes."""
-        if self._pixel_basis is not None:
-            return self._pixel_basis.powers(stack, plates)
-        return self.direct_powers(stack, plates)
+    def powers(self, system: System) -> Tensor:
+        """[pictures, detectors], from whole images, by the cheapest exact route."""
+        if system not in self._known:
+            basis = self._pixel_basis
+            system.expect(len(basis.fields) if basis else len(self.labels))
+            self._known[system] = basis.powers(system) if basis else self.direct_powers(system)
+        return self._known[system]
 
-    def direct_powers(self, stack: Stack, plates: Tensor) -> Tensor:
-        return torch.cat([stack.detectors.powers(stack.on_detectors(chunk, plates)) for chunk in self._objects()])
+    def direct_powers(self, system: System) -> Tensor:
+        return torch.cat([system.detectors.powers(system.on_detectors(chunk)) for chunk in self.objects()])
 
-    def accuracy(self, stack: Stack, powers: Tensor) -> float:
-        return int((stack.detectors.scores(powers).argmax(1) == self.labels).sum()) / len(self.labels)
+    def accuracy(self, system: System, powers: Tensor | None = None) -> float:
+        """From the system's own powers, unless others are given."""
+        scores = system.detectors.scores(self.powers(system) if powers is None else powers)
+        return int((scores.argmax(1) == self.labels).sum()) / len(self.labels)
 
-    def efficiency(self, stack: Stack, powers: Tensor) -> float:
-        """The mean, over objects, of the correct class's (positive) detector's share of the power behind the object."""
-        leaving = torch.cat([stack.power_leaving(chunk) for chunk in self._objects()])
-        return float((powers.gather(1, self.labels[:, None])[:, 0] / leaving).nan_to_num().mean())
+    def signals(self, system: System) -> Tensor:
+        """The power on each object's own (positive) detector."""
+        return self.powers(system).gather(1, self.labels[:, None])[:, 0]
 
-    def approximate_basis(self) -> Basis | None:
-        """For runs of many draws: the objects' leading modes, unless `powers` is about as cheap already."""
-        count = most_modes(self._plane.grid)
-        if self._pixel_basis is not None or len(self.labels) <= 2 * count:
-            return None
-        modes = find_modes(self._objects, count, generator(self._seed, Stream.MODES))
-        return Basis(modes.fields, torch.cat([modes.coefficients(chunk) for chunk in self._objects()]))
+    @cached_property
+    def approximate_basis(self) -> Basis:
+        """The objects' leading modes, for runs of many draws."""
+        stride = max(len(self.labels) // _OBJECTS_FOR_MODES, 1)
+        count = min(_MOST_MODES, most_modes(self._plane.grid))
+        modes = find_modes(lambda: self.objects(stride), count, generator(self._seed, Stream.MODES))
+        modes = modes.first(modes.needed_for(_ENERGY_WANTED))
+        return Basis(modes.fields, torch.cat([modes.coefficients(chunk) for chunk in self.objects()]))
 
-    def _objects(self) -> Iterator[Tensor]:
-        return self._plane.draw(self._pictures, generator(self._seed, Stream.POSES))
+    def objects(self, stride: int = 1) -> Iterator[Tensor]:
+        return self._plane.draw(np.ascontiguousarray(self._pictures[::stride]), generator(self._seed, Stream.POSES))
 
     @cached_property
     def _pixel_basis(self) -> Basis | None:

@@ -4,11 +4,11 @@ import math
 from collections.abc import Iterator
 
 from d2fab.design.geometry import Geometry
-from d2fab.design.schema import RESIN_SHORTEST_WAVELENGTH, Design, resin_lengths
+from d2fab.design.process import RESIN_SHORTEST_WAVELENGTH, resin_lengths
+from d2fab.design.schema import Design
 from d2fab.design.units import format_length, short_length
 
 _SHORT_RELIEF, _LONG_RELIEF = 0.8, 1.25  # of what "auto" gives
-_DEEP_RELIEF = 0.25  # λ relief / pitch²: light spreads by half a pixel on its way through
 
 
 def physics_warnings(design: Design, geometry: Geometry, picture_side: int) -> list[str]:
@@ -22,19 +22,13 @@ def physics_warnings(design: Design, geometry: Geometry, picture_side: int) -> l
     ]
 
 
-def relief_is_deep(geometry: Geometry) -> bool:
-    """Whether real plates will differ much from thin masks."""
-    plate = geometry.plate
-    return geometry.medium_wavelength * (plate.top - plate.bottom) / geometry.grid.pitch**2 > _DEEP_RELIEF
-
-
 def _sampling(design: Design, geometry: Geometry, picture_side: int) -> Iterator[str]:
     pitch = geometry.grid.pitch
     if pitch > geometry.medium_wavelength:
         yield (
             f"layers.pitch: the sampling is coarse. One sample a pixel of {pitch / geometry.medium_wavelength:.3g} "
-            "wavelengths leaves out the light that pixel edges send into higher orders; "
-            "a pitch near half a wavelength has none"
+            "wavelengths leaves out the light that pixel edges send into higher orders. "
+            "The thick model's figures include it; a pitch near half a wavelength has none"
         )
     if design.input.size < picture_side * pitch * (1 - 1e-9):
         yield (
@@ -81,6 +75,11 @@ def _relief(geometry: Geometry) -> Iterator[str]:
             f"layers.thickness: the range spans only {relief / plate.wave_thickness:.2f} of a wave of phase, which "
             f'costs accuracy; a top of "auto" gives {short_length(plate.bottom + plate.full_relief)}'
         )
+    if len(set(plate.heights)) <= plate.top_level:
+        yield (
+            f"layers.print_layer: whole print layers give only {len(set(plate.heights))} different heights for "
+            f"{2**plate.bits} levels; use finer layers, or fewer layers.bits"
+        )
     if relief > _LONG_RELIEF * plate.full_relief:
         yield (
             f"layers.thickness: {2**plate.bits} levels over {relief / plate.wave_thickness:.2f} waves repeat phases or "
@@ -101,8 +100,8 @@ def _process(design: Design) -> Iterator[str]:
     wavelength = design.light.wavelength
     defaults = resin_lengths(wavelength)
     unset = [key for key, text in defaults.items() if format_length(getattr(design.process, key)) == text]
-    if wavelength < RESIN_SHORTEST_WAVELENGTH and unset and design.check.draws:
+    if wavelength < RESIN_SHORTEST_WAVELENGTH and unset and design.check.draws and not design.process.name:
         yield (
             f"process: the defaults of {', '.join(unset)} are a resin printer's, shrunk with the wavelength, and "
-            "describe no real process; set your workshop's figures before you trust the yield"
+            "describe no real process; set process.name or your workshop's figures before you trust the yield"
         )

@@ -10,6 +10,7 @@ import tomli_w
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails, to_jsonable_python
 
+from d2fab.design.process import ERROR_KEYS
 from d2fab.design.schema import FORMATS, Design, Light, Robustness
 from d2fab.design.values import Context, KeyProblem, Table
 from d2fab.errors import InputError
@@ -23,6 +24,7 @@ _REPLACES = {
     "material.name": ("file", "n", "kappa"),
     "material.file": ("name", "n", "kappa"),
     "detectors.field": ("positions",),
+    "process.name": tuple(key for key in ERROR_KEYS if key != "detector_noise"),
 }
 
 

@@ -26,6 +26,13 @@ class Grid:
     def height(self) -> float:
         return self.rows * self.pitch
 
+    def margins(self, batch: tuple[int, ...]) -> tuple[int, int]:
+        """The rows above, and the columns to the left of, centred objects whose shape is [count, rows, cols]."""
+        spare = [whole - part for whole, part in zip(self.shape, batch[1:], strict=False)]
+        if len(batch) != 3 or any(each < 0 or each % 2 for each in spare):
+            raise ValueError(f"give objects as [batch, {self.rows}, {self.cols}], not {list(batch)}")
+        return spare[0] // 2, spare[1] // 2
+
     def position(self, row: ArrayLike, col: ArrayLike) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """(x, y) of array indices. Whole indices are pixel centres and halves are pixel edges.
 

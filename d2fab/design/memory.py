@@ -5,6 +5,7 @@ from d2fab.design.grid import Grid
 from d2fab.design.schema import Design
 
 POOL_BYTES = 600 << 20  # coefficients of posed training objects
+MATRIX_BYTES = 1 << 30  # from every pixel of an object to every pixel of the detectors
 _SAVED_FIELD_BYTES = 1 << 30
 _MODE_BYTES = 1 << 30
 _MOST_MODES = 500

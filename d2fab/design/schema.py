@@ -7,7 +7,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, PlainSerializer, ValidationInfo, field_validator, model_validator
 
 from d2fab.design.materials import file_index, named_index
-from d2fab.design.units import format_length, parse_frequency, short_length
+from d2fab.design.process import Process
+from d2fab.design.units import format_length, parse_frequency
 from d2fab.design.values import (
     AnyCase,
     Auto,
@@ -30,12 +31,9 @@ from d2fab.design.values import (
 
 FORMAT = 1
 FORMATS = ("stl", "gds", "slm")  # in the order in which they supply the headline accuracy
+MODELS = ("thin", "thick")
 DATASETS = ("mnist", "mnist-5k", "fashion-mnist", "cifar10")
 SPEED_OF_LIGHT = 299_792_458
-
-# A resin printer serves wavelengths from this one up. Below it, its errors shrink with the wavelength.
-RESIN_SHORTEST_WAVELENGTH = 0.3e-3
-_RESIN_LENGTHS = {"height_noise": 20e-6, "layer_height": 25e-6, "blur": 25e-6, "shift": 50e-6, "axial": 100e-6}
 
 
 class Light(Table):
@@ -118,6 +116,8 @@ class Layers(Table):
     ]
     thickness: tuple[Size, Annotated[Size | Auto, OrAuto]]
     bits: Annotated[Whole, Field(ge=1, le=8)] = 4
+    substrate: Distance = 0.0
+    print_layer: Annotated[Distance | Auto, OrAuto] = "auto"
     propagation: Annotated[Literal["auto", "rayleigh-sommerfeld", "angular-spectrum"], AnyCase] = "auto"
 
     @model_validator(mode="after")
@@ -165,37 +165,22 @@ class Robustness(Table):
 
 class Train(Table):
     steps: Annotated[Whole, Field(ge=0, le=10_000_000)] = 600
+    model: Annotated[Literal["auto", "thin", "thick"], AnyCase] = "auto"
     method: Annotated[Literal["auto", "modes", "images"], AnyCase] = "auto"
     modes: Annotated[Annotated[Whole, Field(ge=1, le=4096)] | Auto, OrAuto] = "auto"
     batch: Annotated[Annotated[Whole, Field(ge=1, le=100_000)] | Auto, OrAuto] = "auto"
     learning_rate: Annotated[Annotated[Number, Field(gt=0, le=10)] | Auto, OrAuto] = "auto"
     validation: Annotated[Number, Field(gt=0, le=0.5)] = 0.08
+    smoothness: Annotated[Annotated[Number, Field(ge=0, le=100)] | Auto, OrAuto] = "auto"
+    efficiency: Annotated[Number, Field(ge=0, le=100)] = 0.0
+    errors: Process | bool = False
 
-
-class Process(Table):
-    """docs/tolerance.md gives each error's distribution and the source of its default."""
-
-    height_noise: Distance
-    height_scale: Annotated[Number, Field(ge=0, lt=1)] = 0.01
-    layer_height: Distance
-    blur: Distance
-    shift: Distance
-    rotation: Annotated[Radians, angle(0, 10)] = math.radians(0.1)
-    axial: Distance
-    index: Annotated[Number, Field(ge=0, lt=1)] = 0.02
-    wavelength: Annotated[Number, Field(ge=0, le=0.5)] = 0.002
-
-    @model_validator(mode="before")
+    @field_validator("errors", mode="wrap")
     @classmethod
-    def _resin_defaults(cls, table: Any, info: ValidationInfo) -> Any:
-        if not isinstance(table, dict):
-            return table
-        return resin_lengths(context_of(info).wavelength) | table
-
-
-def resin_lengths(wavelength: float) -> dict[str, str]:
-    scale = min(1, wavelength / RESIN_SHORTEST_WAVELENGTH)
-    return {key: short_length(scale * length) for key, length in _RESIN_LENGTHS.items()}
+    def _flag_or_table(cls, value: object, _: object, info: ValidationInfo) -> Process | bool:
+        if not isinstance(value, bool | dict):
+            raise ValueError(f"must be true, false or a table with the keys of [process], not {value!r}")
+        return value if isinstance(value, bool) else Process.model_validate(value, context=info.context)
 
 
 class Format(Table):
@@ -207,17 +192,18 @@ class Export(Table):
     gds: Format | None = None
     slm: Format | None = None
 
-    @model_validator(mode="before")
-    @classmethod
-    def _all_unless_named(cls, table: Any) -> Any:
-        return {name: {} for name in FORMATS} if table == {} else table
+    def named(self) -> dict[str, Format]:
+        return {name: settings for name in FORMATS if (settings := getattr(self, name)) is not None}
 
     def formats(self) -> dict[str, Format]:
-        return {name: settings for name in FORMATS if (settings := getattr(self, name)) is not None}
+        """Those that are named, or else all."""
+        return self.named() or dict.fromkeys(FORMATS, Format())
 
 
 class Check(Table):
     draws: Annotated[Whole, Field(ge=0, le=100_000)] = 100
+    full_draws: Annotated[Whole, Field(ge=1, le=100_000)] = 1
+    curve_draws: Annotated[Whole, Field(ge=0, le=1000)] = 4
     required_accuracy: Annotated[Fraction | Auto, OrAuto] = "auto"
     required_yield: Fraction = 0.0
 
@@ -246,6 +232,11 @@ class Design(Table):
     process: Process = _empty_table()
     export: Export = _empty_table()
     check: Check = _empty_table()
+
+    @property
+    def on_modulators(self) -> bool:
+        """Whether the layers will be shown on modulators, and not made as plates."""
+        return self.process.name == "slm" or list(self.export.formats()) == ["slm"]
 
     @field_validator("format")
     @classmethod

@@ -15,6 +15,9 @@ class Stream(IntEnum):
     POSES = 4
     WORKSHOP = 5
     START = 6
+    TRAINING_ERRORS = 7
+    CURVES = 8
+    DETECTOR_NOISE = 9
 
 
 def generator(seed: int, stream: Stream, index: int = 0) -> np.random.Generator:

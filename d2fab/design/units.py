@@ -1,4 +1,4 @@
-"""Quantities as text, to and from metres, radians and hertz.
+"""Quantities as text, to and from metres, radians, hertz and watts.
 
 A quantity is one number and one unit from a short list, never an expression. Scaling is done in decimal, so
 "0.53 lambda" at 0.75 mm and "397.5 um" give the same float.
@@ -12,6 +12,7 @@ from decimal import Decimal
 _QUANTITY = re.compile(r"([+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d{1,3})?)\s*(\S*)")
 _LENGTHS = {"nm": "1e-9", "um": "1e-6", "μm": "1e-6", "mm": "1e-3", "cm": "1e-2", "m": "1"}
 _ANGLES = {"deg": repr(math.pi / 180), "°": repr(math.pi / 180), "mrad": "1e-3", "rad": "1"}
+_POWERS = {"fW": "1e-15", "pW": "1e-12", "nW": "1e-9", "uW": "1e-6", "μW": "1e-6", "mW": "1e-3", "W": "1"}
 _FREQUENCIES = {"Hz": "1", "kHz": "1e3", "MHz": "1e6", "GHz": "1e9", "THz": "1e12"}
 
 
@@ -28,6 +29,10 @@ def parse_angle(text: object) -> float:
 
 def parse_frequency(text: object) -> float:
     return _parse(text, _FREQUENCIES, "0.4 THz")
+
+
+def parse_power(text: object) -> float:
+    return _parse(text, _POWERS, "1 mW")
 
 
 def _parse(text: object, units: dict[str, str], example: str) -> float:
@@ -49,11 +54,32 @@ def short_length(metres: float) -> str:
     return format_length(float(f"{metres:.4g}"))
 
 
+def short_power(watts: float) -> str:
+    return format_power(float(f"{watts:.3g}"))
+
+
+def short_quantity(value: float, unit: str) -> str:
+    """`unit` is "m", "rad", "W", or "" for a plain number."""
+    if unit == "rad":
+        return f"{math.degrees(value):.3g} deg"
+    if unit == "W":
+        return short_power(value)
+    return format_length(float(f"{value:.3g}")) if unit == "m" else f"{value:.3g}"
+
+
 def format_length(metres: float) -> str:
+    return _format(metres, {unit: _LENGTHS[unit] for unit in ("m", "mm", "um", "nm")})
+
+
+def format_power(watts: float) -> str:
+    return _format(watts, {unit: _POWERS[unit] for unit in ("W", "mW", "uW", "nW", "pW", "fW")})
+
+
+def _format(number: float, falling_units: dict[str, str]) -> str:
     """With just enough digits to read back as the same float."""
-    value = Decimal(repr(float(metres)))
-    unit = next((unit for unit in ("m", "mm", "um") if abs(value) >= Decimal(_LENGTHS[unit])), "nm" if value else "m")
-    return f"{(value / Decimal(_LENGTHS[unit])).normalize():f} {unit}"
+    value, names = Decimal(repr(float(number))), list(falling_units)
+    unit = next((name for name in names if not value or abs(value) >= Decimal(falling_units[name])), names[-1])
+    return f"{(value / Decimal(falling_units[unit])).normalize():f} {unit}"
 
 
 def format_angle(radians: float) -> str:

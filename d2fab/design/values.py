@@ -11,6 +11,7 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     ConfigDict,
+    Field,
     PlainSerializer,
     Strict,
     ValidationError,
@@ -19,7 +20,7 @@ from pydantic import (
     WrapValidator,
 )
 
-from d2fab.design.units import format_angle, format_length, parse_angle, parse_length
+from d2fab.design.units import format_angle, format_length, format_power, parse_angle, parse_length, parse_power
 
 # Nothing on a bench is outside these, and squares of such lengths would leave the range of single precision.
 _SHORTEST, _LONGEST = 1e-10, 1e4
@@ -118,3 +119,4 @@ def angle(low: float, high: float) -> BeforeValidator:
 
 
 Radians = Annotated[float, PlainSerializer(format_angle)]
+Power = Annotated[float, BeforeValidator(parse_power), Field(ge=0), PlainSerializer(format_power)]

@@ -1,4 +1,4 @@
-"""A stack of plates to each format's files, and those files back to transmissions."""
+"""A stack of plates to each format's files, and those files back to thicknesses."""
 
 from pathlib import Path
 
@@ -33,16 +33,16 @@ def write_format(folder: Path, name: str, settings: Format, geometry: Geometry, 
                 write_bitmap(path, plate.exponent.imag * plate.thickness(pattern))
 
 
-def read_format(folder: Path, name: str, settings: Format, geometry: Geometry) -> NDArray[np.complex128]:
-    """What the files would do to light, as [layers, rows, cols]. A modulator shifts the phase and absorbs nothing."""
+def read_format(folder: Path, name: str, settings: Format, geometry: Geometry) -> NDArray[np.float64]:
+    """The thickness [layers, rows, cols] that the files make; for bitmaps, the least that has their phase."""
     plate, grid = geometry.plate, geometry.grid
 
-    def read(path: Path) -> NDArray[np.complex128]:
+    def read(path: Path) -> NDArray[np.float64]:
         if name == "stl":
-            return plate.transmission(read_stl(path, grid))
+            return read_stl(path, grid)
         if name == "gds":
-            return plate.transmission(plate.thickness(read_gds(path, grid, plate.bits)))
-        return np.exp(1j * read_bitmap(path, grid))
+            return plate.thickness(read_gds(path, grid, plate.bits))
+        return read_bitmap(path, grid) / plate.exponent.imag
 
     plates = []
     for layer in range(geometry.layers):

@@ -46,6 +46,11 @@ class DetectorArray:
         return (plus - minus) / (plus + minus).clamp_min(tiny)
 
 
+def power_ratio(exact: Tensor, approximate: Tensor) -> Tensor:
+    """1 where there is no light."""
+    return torch.where(approximate > 0, exact / approximate, 1)
+
+
 def _share(edges: NDArray[np.float64], centre: float, size: float) -> NDArray[np.float64]:
     """How much of each pixel along one axis lies on the detector."""
     covered = np.diff(np.clip(edges, centre - size / 2, centre + size / 2)) / np.diff(edges)

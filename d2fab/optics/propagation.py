@@ -23,15 +23,23 @@ def rayleigh_sommerfeld(grid: Grid, wavelength: float, z: float, shift: tuple[fl
     return spherical * (1 / (math.tau * r) - 1j / wavelength)
 
 
-def angular_spectrum(grid: Grid, wavelength: float, z: float, shift: tuple[float, float] = (0, 0)) -> Tensor:
-    """The response of H = exp(j2πz √(1/λ² - f²)), without the plane waves that would wrap round."""
+def angular_spectrum(
+    grid: Grid, wavelength: float, z: float, shift: tuple[float, float] = (0, 0), then: tuple[complex, float] = (1, 0)
+) -> Tensor:
+    """The response of H = exp(j2πz √(1/λ² - f²)), without the plane waves that would wrap round.
+
+    `then` is a flat layer after the gap: its index relative to the medium's, and its thickness.
+    """
     rows, cols = (_SPECTRUM_OVERSAMPLING * size for size in grid.shape)
     fx = torch.fft.fftfreq(cols, grid.pitch, dtype=torch.float64)
     fy = -torch.fft.fftfreq(rows, grid.pitch, dtype=torch.float64)[:, None]  # rows run along -y
-    fz = torch.sqrt((wavelength**-2 - fx**2 - fy**2).to(torch.complex128))
-    transfer = torch.exp(1j * math.tau * (fz * z + fx * shift[0] + fy * shift[1]))
-    # A plane wave walks sideways by z f / fz. Evanescent ones stay where they are.
-    walk = torch.where(fz.imag > 0, 0, z / fz.real.clamp_min(1e-9 / wavelength))
+    cycles, walk = fx * shift[0] + fy * shift[1], torch.zeros(())
+    for index, depth in [(1, z), then] if then[1] else [(1, z)]:
+        fz = torch.sqrt(complex(index / wavelength) ** 2 - (fx**2 + fy**2))
+        cycles = cycles + fz * depth
+        # A plane wave walks sideways by z f / fz. Evanescent ones stay where they are.
+        walk = walk + torch.where(fz.imag > fz.real, 0, depth / fz.real.clamp_min(1e-9 / wavelength))
+    transfer = torch.exp(1j * math.tau * cycles)
     keep = _band_limit(fx.abs() * walk / grid.width) * _band_limit(fy.abs() * walk / grid.height)
     response = torch.fft.ifft2(transfer * keep).roll((grid.rows - 1, grid.cols - 1), (0, 1))
     return response[: 2 * grid.rows - 1, : 2 * grid.cols - 1].clone()

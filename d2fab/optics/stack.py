@@ -22,18 +22,19 @@ _RESPONSES = {"rayleigh-sommerfeld": rayleigh_sommerfeld, "angular-spectrum": an
 class Stack:
     """Plates are transmissions [layers, rows, cols]. Objects are [batch, r, c]: the whole grid, or its centre.
 
-    `offsets` moves each plate by (x, y, z). A plate takes its pixels with it, so the move is exact at any size.
+    `offsets` moves the object, each plate and the detectors by (x, y, z). Each takes its pixels with it, so the move
+    is exact at any size. `lead` is a thickness of the plates' material that comes before each plate.
     Single precision on the CPU runs on the fused kernel, and everything else on plain torch.
     """
 
-    def __init__(self, geometry: Geometry, offsets: np.ndarray | None = None) -> None:
-        self.geometry = geometry
+    def __init__(self, geometry: Geometry, offsets: np.ndarray | None = None, lead: float = 0) -> None:
+        self.geometry, self._lead = geometry, lead
         self.detectors = DetectorArray(geometry.detectors, geometry.grid)
         self.beam = illumination(geometry.grid, geometry.light, geometry.medium_wavelength)
         self._all_pixels = torch.arange(geometry.grid.rows * geometry.grid.cols)
-        offsets = np.zeros((geometry.layers, 3)) if offsets is None else offsets
-        self._moves = np.diff(offsets, axis=0, prepend=0, append=0).tolist()
-        self._cascades: dict[tuple[int, int, bool], FusedCascade | TorchCascade] = {}
+        offsets = np.zeros((geometry.layers + 2, 3)) if offsets is None else offsets
+        self._moves = np.diff(offsets, axis=0).tolist()
+        self._cascades: dict[tuple[int, int, bool, bool], FusedCascade | TorchCascade] = {}
 
     def __getstate__(self) -> dict[str, object]:
         """Copies rebuild their cascades, which hold scratch memory."""
@@ -56,31 +57,36 @@ class Stack:
         """`on_detectors`, given `on_first_plate`."""
         return self._through(1, fields, plates, self.detectors.pixels)
 
+    def across(self, gap: int, fields: Tensor, backwards: bool = False) -> Tensor:
+        """Whole fields over one gap, or by its adjoint."""
+        clear = fields.new_ones(1, *self.beam.shape)
+        return self._through(gap, fields, clear, self._all_pixels, backwards).unflatten(1, self.beam.shape)
+
     def power_leaving(self, objects: Tensor) -> Tensor:
         """The power behind each object, in the detectors' unit."""
-        intensity = self.beam.abs().square().flatten()[self._window(objects)]
+        intensity = self.beam.abs().square().flatten()[self.window(objects)]
         transmittance = objects.abs().square().flatten(1)
         return transmittance @ intensity.to(transmittance)
+
+    def window(self, objects: Tensor) -> Tensor:
+        """Flat indices of the centred block that `objects` cover."""
+        grid = self.geometry.grid
+        top, left = grid.margins(objects.shape)
+        return self._all_pixels.view(grid.shape)[top : grid.rows - top, left : grid.cols - left].flatten()
 
     def _with_beam(self, plates: Tensor) -> Tensor:
         return torch.cat([self.beam.to(plates)[None], plates])
 
-    def _window(self, objects: Tensor) -> Tensor:
-        """Flat indices of the centred block that `objects` cover."""
-        grid = self.geometry.grid
-        margins = [whole - part for whole, part in zip(grid.shape, objects.shape[1:], strict=False)]
-        if objects.dim() != 3 or any(margin < 0 or margin % 2 for margin in margins):
-            raise ValueError(f"give objects as [batch, {grid.rows}, {grid.cols}], not {list(objects.shape)}")
-        top, left = (margin // 2 for margin in margins)
-        return self._all_pixels.view(grid.shape)[top : grid.rows - top, left : grid.cols - left].flatten()
-
-    def _through(self, first_gap: int, fields: Tensor, masks: Tensor, outlet: Tensor) -> Tensor:
+    def _through(
+        self, first_gap: int, fields: Tensor, masks: Tensor, outlet: Tensor, backwards: bool = False
+    ) -> Tensor:
         fused = masks.device.type == "cpu" and masks.dtype == torch.complex64
-        key = first_gap, first_gap + len(masks), fused
+        key = first_gap, first_gap + len(masks), fused, backwards
         if key not in self._cascades:
             responses = self._responses(range(*key[:2]))
+            responses = [response.flip(0, 1).conj_physical() for response in responses] if backwards else responses
             self._cascades[key] = FusedCascade(responses) if fused else TorchCascade(responses)
-        cascade, inlet = self._cascades[key], self._window(fields)
+        cascade, inlet = self._cascades[key], self.window(fields)
         parts = fields.flatten(1).split(fields_per_pass(self.geometry))
         if len(parts) > 1 and torch.is_grad_enabled() and masks.requires_grad:
             # Too many fields to keep for the gradient: compute each part again when its turn comes.
@@ -88,11 +94,14 @@ class Stack:
         return torch.cat([cascade(part, masks, inlet, outlet) for part in parts])
 
     def _responses(self, gaps: Sequence[int]) -> list[Tensor]:
-        geometry = self.geometry
+        geometry, plate = self.geometry, self.geometry.plate
 
         @cache
-        def response(method: str, z: float, x: float, y: float) -> Tensor:
+        def response(method: str, lead: float, z: float, x: float, y: float) -> Tensor:
+            if lead:
+                layer = complex(plate.n, plate.kappa) / plate.n_medium, lead
+                return angular_spectrum(geometry.grid, geometry.medium_wavelength, z, (x, y), layer)
             return _RESPONSES[method](geometry.grid, geometry.medium_wavelength, z, (x, y))
 
-        moves = self._moves
-        return [response(geometry.methods[k], geometry.gaps[k] + moves[k][2], *moves[k][:2]) for k in gaps]
+        moves, leads = self._moves, [self._lead] * geometry.layers + [0]
+        return [response(geometry.methods[k], leads[k], geometry.gaps[k] + moves[k][2], *moves[k][:2]) for k in gaps]

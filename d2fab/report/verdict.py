@@ -1,82 +1,54 @@
 """What the figures of report.json mean for someone who is about to make the part."""
 
+from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
-
-from d2fab.design.advice import relief_is_deep
 from d2fab.design.geometry import Geometry
-from d2fab.design.schema import Design, Robustness
+from d2fab.design.schema import Design
+from d2fab.design.units import short_length, short_power, short_quantity
 
 Report = dict[str, Any]
 
-_ALLOWED_LOSS = 0.02  # below the nominal accuracy, where the design requires none
 _LIKELY, _UNLIKELY = 0.9, 0.5
 _LEAST_SKILL = 0.15  # of the way from guessing to a perfect score
+_NOTABLE_LOSS = 0.01
+_MOST_CULPRITS = 3
 _NO_CLASSIFIER = (
     "Do not make these plates: they do little better than guessing. "
     "Check the warnings, train.steps, and that light reaches the detectors."
 )
 
 
-def summarise_draws(design: Design, nominal: float, accuracies: list[float]) -> Report:
-    required = design.check.required_accuracy
-    if required == "auto":
-        required = max(round(nominal - _ALLOWED_LOSS, 10), 0)
-    drawn = np.array(accuracies)
-    figures = [drawn.mean(), np.percentile(drawn, 5), np.mean(drawn >= required)] if accuracies else [None] * 3
-    return {
-        "draws": len(accuracies),
-        **{
-            key: None if value is None else float(value)
-            for key, value in zip(("mean", "p05", "yield"), figures, strict=True)
-        },
-        "required_accuracy": required,
-        "accuracies": accuracies,
-    }
-
-
 def judge(design: Design, geometry: Geometry, report: Report, altered: list[str]) -> Report:
     """The headline accuracy and the verdict. `altered` names exported files that are no longer as written."""
     source = next(iter(design.export.formats()))
-    accuracy, tolerance, check = report["exports"][source]["accuracy"], report["tolerance"], design.check
-    failures = []
-    if check.required_accuracy != "auto" and accuracy < check.required_accuracy:
-        failures.append(f"check.required_accuracy is {check.required_accuracy:.2%}, but the files give {accuracy:.2%}.")
-    if check.required_yield > (tolerance["yield"] or 0):
-        failures.append(
-            f"check.required_yield is {check.required_yield:.0%}, but the yield is {tolerance['yield']:.0%}."
-        )
+    accuracy, model = (report["exports"][source][key] for key in ("accuracy", "model"))
+    kept = f", with {_plates(report['kept'])} as measured" if "kept" in report else ""
+    useful = _beats_guessing(accuracy, geometry.classes)
     lines = [
         f"{accuracy:.2%} of {report['test_images']:,} test images are classified correctly by the {source.upper()} "
-        "files, in the thin model.",
-        _outlook(tolerance) if _beats_guessing(accuracy, geometry.classes) else _NO_CLASSIFIER,
+        f"files, in the {model} model{kept}.",
+        *_measured(report),
+        *_wrong_model(design, report, model),
+        *([_outlook(report["tolerance"]), *_culprits(report), *_signal(report)] if useful else [_NO_CLASSIFIER]),
         *_altered_files(altered),
-        *_caveats(geometry, source),
+        *_unsettled(report, model),
     ]
+    failures = [f"Failed: {failure}" for failure in _failures(design, report, accuracy)]
     return {
-        "headline": {"accuracy": accuracy, "export": source, "model": "thin"},
-        "verdict": {"passed": not failures, "lines": [f"Failed: {failure}" for failure in failures] + lines},
+        "headline": {"accuracy": accuracy, "export": source, "model": model},
+        "verdict": {"passed": not failures, "lines": failures + lines},
     }
 
 
-def figure_rows(design: Design, report: Report) -> list[tuple[str, str]]:
-    """The figures as a table, for the terminal and the page."""
-
-    def accuracy(plain: float, transformed: float) -> str:
-        return f"{plain:.2%}" + ("" if design.robustness == Robustness() else f"; {transformed:.2%} transformed")
-
-    rows = [("trained levels", accuracy(report["accuracy"]["thin"], report["accuracy"]["thin_transformed"]))]
-    for name, figures in report["exports"].items():
-        label = f"{name.upper()} files" + (" (phase only)" if name == "slm" else "")
-        rows.append((label, accuracy(figures["accuracy"], figures["accuracy_transformed"])))
-    tolerance = report["tolerance"]
-    if tolerance["draws"]:
-        rows.append(("with workshop errors", f"mean {tolerance['mean']:.2%}; 5th percentile {tolerance['p05']:.2%}"))
-    if tolerance["truncation_error"] is not None:
-        rows.append(("error of using modes", f"{100 * tolerance['truncation_error']:+.2f} points in the first draw"))
-    rows.append(("efficiency", f"{100 * report['efficiency']:.3g}% of the light reaches the correct detector"))
-    return rows
+def _failures(design: Design, report: Report, accuracy: float) -> Iterator[str]:
+    required, check, share = design.check.required_accuracy, design.check, report["tolerance"]["yield"]
+    if required != "auto" and accuracy < required:
+        yield f"check.required_accuracy is {required:.2%}, but the files give {accuracy:.2%}."
+    if required != "auto" and "measured" in report and (made := report["measured"]["accuracy"]) < required:
+        yield f"check.required_accuracy is {required:.2%}, but the measured part gives {made:.2%}."
+    if check.required_yield > (share or 0):
+        yield f"check.required_yield is {check.required_yield:.0%}, but the yield is {share:.0%}."
 
 
 def _beats_guessing(accuracy: float, classes: int) -> bool:
@@ -97,18 +69,76 @@ def _outlook(tolerance: Report) -> str:
         return "Workshop errors were not simulated (check.draws = 0)."
     share = tolerance["yield"]
     outlook = "Likely" if share >= _LIKELY else "Unlikely" if share < _UNLIKELY else "Not certain"
+    low, high = tolerance["yield_interval"]
     return (
-        f"{outlook} to survive the workshop's errors: {share:.0%} of {tolerance['draws']} simulated stacks "
-        f"reach {tolerance['required_accuracy']:.2%}."
+        f"{outlook} to survive the workshop's errors: {share:.0%} of {tolerance['draws']} simulated stacks reach "
+        f"{tolerance['required_accuracy']:.2%} in the {tolerance['model']} model "
+        f"(95% interval: {low:.0%} to {high:.0%})."
     )
 
 
-def _caveats(geometry: Geometry, source: str) -> list[str]:
-    if source == "slm" or not relief_is_deep(geometry):
-        return []
-    plate = geometry.plate
-    return [
-        f"Caution: the relief is {(plate.top - plate.bottom) / plate.wavelength:.3g} wavelengths deep on a pitch of "
-        f"{geometry.grid.pitch / plate.wavelength:.3g}, so light spreads inside real plates. The thin model leaves "
-        "that out, and the made part may score many points lower."
+def _culprits(report: Report) -> Iterator[str]:
+    tolerance = report["tolerance"]
+    if (
+        tolerance["yield"] is None
+        or tolerance["yield"] >= _LIKELY
+        or tolerance["nominal"] < tolerance["required_accuracy"]
+    ):
+        return
+    worst = [
+        f"{row['key']} ({short_quantity(row['size'], row['unit'])}, of {short_quantity(row['limit'], row['unit'])} "
+        "that it could be alone)"
+        for row in tolerance["errors"][:_MOST_CULPRITS]
+        if row["size"]
     ]
+    if worst:
+        yield f"Errors add up. Tighten these first: {', '.join(worst)}. Or train against them, with train.errors."
+
+
+def _signal(report: Report) -> Iterator[str]:
+    signal = report["signal"]
+    if not signal["detector_noise"]:
+        return
+    noise, least = short_power(signal["detector_noise"]), signal["least_source_power"]
+    need = f"With {noise} of detector noise, the source needs {short_power(least)} or more." if least else ""
+    if signal["source_power"] is None:
+        yield from [need] if need else []
+        return
+    weak = signal["accuracy"] < report["tolerance"]["required_accuracy"] <= report["tolerance"]["nominal"]
+    yield (
+        f"{'Caution: the signal is too weak. ' * weak}A source of {short_power(signal['source_power'])} puts "
+        f"{short_power(signal['power'])} on the correct detector, and noise alone leaves "
+        f"{signal['accuracy']:.2%}. {need}"
+    ).rstrip()
+
+
+def _measured(report: Report) -> Iterator[str]:
+    if "measured" in report:
+        plates = report["measured"]["plates"]
+        errors = ", ".join(short_length(plate["rms_error"]) for plate in plates)
+        yield (
+            f"With {_plates(plates)} as measured ({errors} rms from the design), the stack is predicted to reach "
+            f"{report['measured']['accuracy']:.2%}. `d2fab retrain` can train other plates to make up for a loss."
+        )
+
+
+def _plates(accounts: list[Report]) -> str:
+    return f"plate{'s' * (len(accounts) > 1)} {', '.join(str(account['plate']) for account in accounts)}"
+
+
+def _wrong_model(design: Design, report: Report, model: str) -> Iterator[str]:
+    thin, thick = report["accuracy"]["thin"], report["accuracy"]["thick"]
+    if model == "thick" and design.train.model == "thin" and thin - thick > _NOTABLE_LOSS:
+        yield (
+            f"Caution: these levels were trained as thin masks, which score {thin:.2%}, and the tolerance is for such "
+            'masks. Real plates are not thin: build with train.model = "thick" before you make them.'
+        )
+
+
+def _unsettled(report: Report, model: str) -> Iterator[str]:
+    sampling = report["sampling"]
+    if model == "thick" and not sampling["settled"]:
+        yield (
+            f"Caution: at {sampling['samples']} samples across a pixel, the most that this grid allows, the class "
+            f"scores were still changing by {sampling['change']:.1%}. The thick model's figures are approximate."
+        )

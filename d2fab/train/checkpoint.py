@@ -19,6 +19,7 @@ class Checkpoint:
     first_moment: NDArray[np.float32]
     second_moment: NDArray[np.float32]
     curve: NDArray[np.float64]
+    memory: NDArray[np.complex64]  # the method's own
     facts: dict[str, Any]
 
     @property

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,13 +15,17 @@ from d2fab.data.objects import ObjectPlane
 from d2fab.design.geometry import Geometry
 from d2fab.design.schema import Design
 from d2fab.design.seeds import Stream, generator
+from d2fab.optics.kernel.fused import release_memory
 from d2fab.optics.network import Network
 from d2fab.progress import Progress
 from d2fab.train.checkpoint import Checkpoint
-from d2fab.train.methods import OnImages, OnModes, choose_method
+from d2fab.train.loss import roughness
+from d2fab.train.methods import NO_MEMORY, OnImages, OnModes, choose_method
 
 _WARM_UP = 0.1  # share of the steps
 _HARDENS_BETWEEN = 0.5, 0.7  # shares of the steps
+_WRAPS_UNTIL = 0.75  # in thick plates, a step from the top to the bottom is a jolt that the gradient cannot foresee
+_RETRAINS_FROM = 0.6  # a retraining is like the rest of a run from this share on
 _SECONDS_BETWEEN_CHECKPOINTS = 2
 
 
@@ -41,33 +46,60 @@ def hold_out_validation(design: Design, whole: Split) -> tuple[Split, Split]:
     return Split(whole.pictures[kept], whole.labels[kept]), Split(whole.pictures[held_out], whole.labels[held_out])
 
 
-def train(design: Design, geometry: Geometry, split: Split, checkpoint: Path, progress: Progress) -> Trained:
+@dataclass(frozen=True)
+class Restart:
+    """Levels that were trained before, and the measured thickness of those plates that must stay as they are."""
+
+    levels: NDArray[np.uint8]
+    kept: Mapping[int, NDArray[np.float64]]
+
+
+def train(
+    design: Design,
+    geometry: Geometry,
+    split: Split,
+    checkpoint: Path,
+    progress: Progress,
+    restart: Restart | None = None,
+) -> Trained:
     """Continues from `checkpoint` if it exists, and leaves the final state there."""
-    # Flat plates, with each pixel somewhere else within its level, so that they do not all change level at once.
-    dither = generator(design.seed, Stream.START).uniform(-0.5, 0.5, (geometry.layers, *geometry.grid.shape))
-    network = Network(geometry, 2 ** (geometry.plate.bits - 1) + dither)
+    # Each pixel starts somewhere else within its level, so that they do not all change level at once.
+    dither = generator(design.seed, Stream.START).uniform(-0.49, 0.49, (geometry.layers, *geometry.grid.shape))
+    start = restart.levels if restart else 2 ** (geometry.plate.bits - 1)
+    network = Network(geometry, start + dither, design.train.model, restart.kept if restart else None)
+    steps = range(int(_RETRAINS_FROM * design.train.steps) if restart else 0, design.train.steps)
     state = Checkpoint.load(checkpoint)
     if state is None:
         if checkpoint.exists():
             progress.warn(f"{checkpoint} is damaged; training starts again")
         phase = network.phase.detach().numpy().copy()
-        state = Checkpoint(phase, np.zeros_like(phase), np.zeros_like(phase), np.zeros((0, 2)), {})
+        state = Checkpoint(phase, np.zeros_like(phase), np.zeros_like(phase), np.zeros((0, 2)), NO_MEMORY, {})
     else:
-        progress.note(f"Resuming from step {state.step} of {design.train.steps}")
+        progress.note(f"Resuming from step {state.step} of {len(steps)}")
         network.phase.data.copy_(torch.from_numpy(state.phase))
-    if state.step < design.train.steps:
+    if state.step < len(steps):
         plane = ObjectPlane(geometry.grid, design.input, design.robustness)
         method = choose_method(design, plane, split, network, progress)
-        progress.note(f"Training on {method.description}")
-        state = _descend(design, network, method, state, checkpoint, progress)
+        method.memory, against = state.memory, ", against the workshop's errors" if design.train.errors else ""
+        progress.note(f"Training {design.train.model} plates on {method.description}{against}")
+        state = _descend(design, network, method, steps, state, checkpoint, progress)
+        release_memory()
     curve = {"loss": state.curve[:, 0].round(5).tolist(), "batch_accuracy": state.curve[:, 1].round(5).tolist()}
-    return Trained(network.levels().numpy().astype(np.uint8), state.facts | {"steps": state.step} | curve)
+    levels = network.levels().numpy().astype(np.uint8)
+    if restart:
+        levels[list(restart.kept)] = restart.levels[list(restart.kept)]
+    return Trained(levels, state.facts | {"steps": state.step} | curve)
 
 
 def _descend(
-    design: Design, network: Network, method: OnImages | OnModes, state: Checkpoint, path: Path, progress: Progress
+    design: Design,
+    network: Network,
+    method: OnImages | OnModes,
+    steps: range,
+    state: Checkpoint,
+    path: Path,
+    progress: Progress,
 ) -> Checkpoint:
-    steps = design.train.steps
     peak = method.learning_rate if design.train.learning_rate == "auto" else design.train.learning_rate
     # A pixel's gradient is tiny, so the usual epsilon would stall the dimly lit ones.
     optimiser = torch.optim.Adam([network.phase], peak, betas=(0.9, 0.99), eps=1e-12)
@@ -78,30 +110,34 @@ def _descend(
     }
     saved_at = -math.inf
     try:
-        with progress.task("Training", steps, state.step) as advance:
-            for step in range(state.step, steps):
+        with progress.task("Training", len(steps), state.step) as advance:
+            for step in steps[state.step :]:
+                done = (step + 1) / steps.stop
                 optimiser.zero_grad()
-                network.softness = float(np.interp(step / steps, _HARDENS_BETWEEN, (1, 0)))
-                seen = method.differentiate(network, generator(design.seed, Stream.STEP, step), (step + 1) / steps)
+                network.softness = float(np.interp(done, _HARDENS_BETWEEN, (1, 0)))
+                seen = method.differentiate(step, done)
+                if design.train.smoothness:
+                    (design.train.smoothness * roughness(network.phase)).backward()
                 if network.phase.grad is None or not network.phase.grad.isfinite().all():
                     raise Diverged(f"the gradient is not finite at step {step + 1}")
                 optimiser.param_groups[0]["lr"] = peak * _schedule(step, steps)
                 optimiser.step()
-                network.keep_in_range()
+                network.keep_in_range(may_wrap=network.model == "thin" or done < _WRAPS_UNTIL)
                 # A copy, so that Ctrl-C in the middle of the next step still has a whole state to save.
                 tensors = network.phase.detach(), moments["exp_avg"], moments["exp_avg_sq"]
                 phase, first, second = (tensor.numpy().copy() for tensor in tensors)
-                curve = np.append(state.curve, [[seen.loss, seen.accuracy]], axis=0)
-                state = Checkpoint(phase, first, second, curve, method.facts | {"learning_rate": peak})
+                curve = np.append(state.curve, [[seen.cross_entropy, seen.accuracy]], axis=0)
+                state = Checkpoint(phase, first, second, curve, method.memory, method.facts | {"learning_rate": peak})
                 if time.monotonic() - saved_at > _SECONDS_BETWEEN_CHECKPOINTS:
                     state.save(path)
                     saved_at = time.monotonic()
-                advance(f"loss {seen.loss:.3f}, batch accuracy {seen.accuracy:.1%}")
+                advance(f"loss {seen.cross_entropy:.3f}, batch accuracy {seen.accuracy:.1%}")
     finally:
         state.save(path)
     return state
 
 
-def _schedule(step: int, steps: int) -> float:
+def _schedule(step: int, steps: range) -> float:
     """Up in a straight line, then down to nothing, which lets pixels settle on their levels."""
-    return min((step + 1) / (_WARM_UP * steps), (steps - step) / ((1 - _WARM_UP) * steps), 1)
+    rising = (step + 1 - steps.start) / (_WARM_UP * len(steps))
+    return min(rising, (steps.stop - step) / ((1 - _WARM_UP) * steps.stop), 1)

@@ -1,0 +1,53 @@
+"""The accuracy of one made stack, in full or by a shortcut."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from d2fab.check.bench import Bench
+from d2fab.check.part import Part
+from d2fab.check.trial import Trial
+from d2fab.design.process import Process
+from d2fab.design.seeds import Stream, generator
+from d2fab.fab.process import MadeStack, draw_made_stack
+from d2fab.optics.detectors import power_ratio
+from d2fab.optics.systems import System
+
+
+class Draws:
+    """The shortcut sends only the objects' modes through thin masks, or through a thick plate's equivalent ones.
+
+    Each power is then scaled by what that gets wrong for the part without errors, so it is exact for small errors.
+    """
+
+    def __init__(self, part: Part, bench: Bench, seed: int) -> None:
+        self.part, self.bench, self._seed = part, bench, seed
+        self._likeness = part.assemble().likeness()
+        self._ratios: dict[Trial, Tensor] = {}
+
+    def make(self, process: Process, stream: Stream, number: int, extreme: int = 0) -> MadeStack:
+        part, rng = self.part, generator(self._seed, stream, number)
+        return draw_made_stack(part.geometry, part.thickness, process, rng, part.measured, extreme)
+
+    def quickly(self, made: MadeStack, trials: list[Trial], number: int) -> list[float]:
+        system = self.part.assemble(made).likeness()
+        powers = [trial.approximate_basis.powers(system) * self._ratio(trial) for trial in trials]
+        return [self.read(trial, system, each, made, number) for trial, each in zip(trials, powers, strict=True)]
+
+    def in_full(self, made: MadeStack, trials: list[Trial], number: int) -> list[float]:
+        system = self.part.assemble(made).whole()
+        return [self.read(trial, system, trial.powers(system), made, number) for trial in trials]
+
+    def read(self, trial: Trial, system: System, powers: Tensor, made: MadeStack, number: int) -> float:
+        """The accuracy once real detectors have measured these powers."""
+        readings = powers * torch.from_numpy(made.gains).float()
+        if made.noise:
+            noise = generator(self._seed, Stream.DETECTOR_NOISE, number).standard_normal(powers.shape, np.float32)
+            readings = (readings + torch.from_numpy(noise) * made.noise * self.bench.source_power).clamp_min(0)
+        return trial.accuracy(system, readings)
+
+    def _ratio(self, trial: Trial) -> Tensor:
+        if trial not in self._ratios:
+            approximate = trial.approximate_basis.powers(self._likeness)
+            self._ratios[trial] = power_ratio(trial.powers(self.part.system), approximate)
+        return self._ratios[trial]

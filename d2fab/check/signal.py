@@ -1,0 +1,32 @@
+"""Whether the light on the detectors can be measured."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from d2fab.check.draws import Draws
+from d2fab.design.process import Process
+from d2fab.fab.process import as_designed
+
+
+def signal_figures(process: Process, draws: Draws, required: float) -> dict[str, Any]:
+    """The figures of report.json's `signal`, for the part without other errors."""
+    part, trial = draws.part, draws.bench.upright
+    perfect = as_designed(part.geometry, part.thickness)
+    share = float(trial.signals(part.system).median()) / draws.bench.source_power
+
+    def accuracy(noise: float) -> float:
+        return draws.read(trial, part.system, trial.powers(part.system), replace(perfect, noise=noise), 0)
+
+    bearable = next((noise for noise in share * np.geomspace(10, 1e-4, 101) if accuracy(noise) >= required), None)
+    figures = {
+        "share": share,
+        "detector_noise": process.detector_noise,
+        "least_source_power": float(process.detector_noise / bearable) if bearable else None,
+        "source_power": process.source_power,
+    }
+    if process.source_power is None:
+        return figures | {"power": None, "accuracy": None}
+    noisy = accuracy(process.detector_noise / process.source_power)
+    return figures | {"power": share * process.source_power, "accuracy": noisy}

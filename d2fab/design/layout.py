@@ -1,0 +1,105 @@
+"""From a design to its geometry, deciding everything that it leaves to "auto"."""
+
+import math
+from dataclasses import replace
+
+from d2fab.design.detectors import place_detectors
+from d2fab.design.geometry import Geometry
+from d2fab.design.grid import Grid
+from d2fab.design.plate import Plate
+from d2fab.design.process import PRINTERS, Process
+from d2fab.design.schema import Design, Export, Layers, Train
+from d2fab.design.units import short_length
+from d2fab.design.values import KeyProblem
+
+_MOST_DECIBELS = 120  # no detector sees less, and single precision would soon underflow
+_THICK_SMOOTHNESS = 0.1
+
+
+def lay_out(design: Design, classes: int) -> tuple[Design, Geometry]:
+    """The design with every physical default filled in, and its geometry. Raises KeyProblem if it cannot exist."""
+    layers, plate = _levels(design)
+    grid = Grid(*layers.pixels, layers.pitch)
+    gaps = layers.spacing * (layers.count + 1) if len(layers.spacing) == 1 else layers.spacing
+    field = design.detectors.field or min(design.input.size, grid.width, grid.height)
+    detectors = place_detectors(design.detectors, classes, grid, field)
+    placed = {"size": detectors[0].size, "field": field, "positions": tuple((each.x, each.y) for each in detectors)}
+    geometry = Geometry(
+        grid, plate, design.light, gaps, (layers.propagation,) * len(gaps), detectors, design.input.size
+    )
+    _check_clearance(geometry, design)
+    _check_transparency(plate, layers.count)
+    _check_tilt(geometry)
+    if layers.propagation == "auto":
+        methods = ("rayleigh-sommerfeld" if gap >= geometry.alias_free_gap else "angular-spectrum" for gap in gaps)
+        geometry = replace(geometry, methods=tuple(methods))
+    filled = {
+        "layers": layers,
+        "detectors": design.detectors.model_copy(update=placed),
+        "train": _training(design, geometry),
+        "export": _exports(design.export, plate),
+    }
+    return design.model_copy(update=filled), geometry
+
+
+def _levels(design: Design) -> tuple[Layers, Plate]:
+    layers, material, wavelength = design.layers, design.material, design.light.wavelength
+    (bottom, top), print_layer = layers.thickness, layers.print_layer
+    if top == "auto":
+        top = bottom + (1 - 2**-layers.bits) * wavelength / (material.n - material.n_medium)
+    if print_layer == "auto":
+        print_layer = design.process.layer_height if design.process.name in PRINTERS else 0.0
+    span = layers.substrate + bottom, layers.substrate + top
+    plate = Plate(*span, layers.bits, material.n, material.kappa, material.n_medium, wavelength)
+    filled = layers.model_copy(update={"thickness": (bottom, top), "print_layer": print_layer})
+    return filled, plate.in_print_layers(print_layer) if print_layer else plate
+
+
+def _training(design: Design, geometry: Geometry) -> Train:
+    """Filled in, so that later changes to [export] and [process] leave what was trained as it was."""
+    train = design.train
+    model = train.model
+    if model == "auto":
+        model = "thick" if geometry.relief_is_deep and not design.on_modulators else "thin"
+    smoothness = _THICK_SMOOTHNESS * (model == "thick") if train.smoothness == "auto" else train.smoothness
+    errors = design.process if train.errors is True else train.errors
+    return train.model_copy(update={"model": model, "smoothness": smoothness, "errors": errors})
+
+
+def _exports(export: Export, plate: Plate) -> Export:
+    if plate.uneven and export.gds:
+        raise KeyProblem(
+            "export.gds",
+            "binary masks make even steps, but these levels are whole print layers with uneven steps; remove "
+            '[export.gds], or build with layers.print_layer = "0 m" or a thickness range that gives even steps',
+        )
+    possible = {name: table for name, table in export.formats().items() if not (name == "gds" and plate.uneven)}
+    return export.model_copy(update=possible)
+
+
+def _check_clearance(geometry: Geometry, design: Design) -> None:
+    if min(geometry.gaps) <= geometry.plate.top:
+        gap, top = short_length(min(geometry.gaps)), short_length(geometry.plate.top)
+        raise KeyProblem("layers.spacing", f"plates {top} thick would collide in a gap of {gap}; make every gap wider")
+    clear = min(geometry.clear_gaps())
+    for table, process in (("process", design.process), ("train.errors", design.train.errors)):
+        for key in ("axial", "object_axial", "detector_axial", "bow") if isinstance(process, Process) else ():
+            if clear <= 2 * getattr(process, key):
+                problem = f"parts that are off by this much would collide in a gap of {short_length(clear)}"
+                raise KeyProblem(f"{table}.{key}", f"{problem}; make it smaller")
+
+
+def _check_tilt(geometry: Geometry) -> None:
+    if max(abs(math.sin(angle)) for angle in geometry.light.tilt) >= geometry.steepest_sine:
+        limit = math.degrees(math.asin(geometry.steepest_sine))
+        raise KeyProblem(
+            "light.tilt", f"this pitch cannot sample so steep a beam; stay under {limit:.3g} deg, or use a finer pitch"
+        )
+
+
+def _check_transparency(plate: Plate, layers: int) -> None:
+    decibels = -20 / math.log(10) * plate.exponent.real * (plate.bottom + plate.top) / 2 * layers
+    if decibels > _MOST_DECIBELS:
+        raise KeyProblem(
+            "material.kappa", f"the plates would absorb {decibels:.0f} dB; use a clearer material or thinner plates"
+        )

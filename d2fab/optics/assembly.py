@@ -1,0 +1,105 @@
+"""From a made stack to the system that simulates it, in either model."""
+
+import math
+from dataclasses import replace
+from functools import cached_property, lru_cache, partial
+
+import torch
+from torch import Tensor
+
+from d2fab.design.geometry import Geometry
+from d2fab.design.grid import Grid
+from d2fab.fab.process import MadeStack
+from d2fab.optics.frames import Warp, rotate, sag
+from d2fab.optics.slab import Slab
+from d2fab.optics.stack import Stack
+from d2fab.optics.surfaces import mean_relief, mean_transmission, split_pixels, transmission
+from d2fab.optics.systems import Chain, Masked, Mounted, Passage, System
+
+_slab = lru_cache(2)(Slab)  # most draws share their material and wavelength
+
+
+def fewest_samples(geometry: Geometry) -> int:
+    """Across a pixel: enough for every wave that travels in the material, or a start, if the pixel is wide."""
+    plate, pitch = geometry.plate, geometry.grid.pitch
+    return 2 if pitch > geometry.medium_wavelength else max(math.ceil(2 * plate.n * pitch / plate.wavelength), 2)
+
+
+class Assembly:
+    """`samples` across each pixel and `slices` of each relief are for the thick model, and have defaults.
+
+    Where a method takes a `relief` [layers, rows, cols], that replaces the made stack's own, and takes the gradient.
+    """
+
+    def __init__(self, made: MadeStack, model: str, samples: int | None = None, slices: int | None = None) -> None:
+        self._made, self._geometry, self._model, self._slices = made, made.geometry, model, slices
+        self._samples = samples or fewest_samples(made.geometry)
+        self._layers = range(made.geometry.layers)
+
+    def whole(self, relief: Tensor | None = None) -> System:
+        """The model in full."""
+        if self._model == "thin":
+            return self.likeness(relief)
+        stack, slab = self._between_slabs
+        plates = []
+        for layer, heights in enumerate(self._fine_relief(relief)):
+            cut = slab.cut(heights[None])
+            plates.append(self._mount(layer, stack.geometry, partial(slab, cut=cut), partial(slab.adjoint, cut=cut)))
+        return Chain(stack, plates, self._geometry.grid)
+
+    def likeness(self, relief: Tensor | None = None) -> System:
+        """Thin masks: the thin model itself, or the thick one's equivalent masks."""
+        masks, mounting = self._masks(relief), self._made.mounting
+        if mounting.tilts.any() or mounting.bows.any():
+            pairs = enumerate(zip(masks, masks.conj(), strict=True))
+            plates = [self._mount(layer, self._geometry, mask.mul, conjugate.mul) for layer, (mask, conjugate) in pairs]
+            return Chain(self._between_masks, plates, self._geometry.grid)
+        turned = [rotate(mask, float(angle)) for mask, angle in zip(masks, mounting.rotations, strict=True)]
+        return Masked(self._between_masks, torch.stack(turned))
+
+    def _masks(self, relief: Tensor | None) -> Tensor:
+        plate = self._geometry.plate
+        if self._model == "thick":
+            slab = _slab(self._geometry.grid, plate, self._samples, self._slices)
+            return slab.equivalent_masks(slab.cut(self._fine_relief(relief)))
+        if relief is not None and self._made.is_sharp:
+            return transmission(plate, relief)
+        masks = torch.stack([mean_transmission(self._with(relief), layer) for layer in self._layers])
+        return masks if relief is None else masks * torch.exp(plate.exponent * (relief - relief.detach()))
+
+    def _fine_relief(self, relief: Tensor | None) -> Tensor:
+        if relief is not None and self._made.is_sharp:
+            return split_pixels(relief, self._samples)
+        fine = torch.stack([mean_relief(self._with(relief), layer, self._samples) for layer in self._layers])
+        return fine if relief is None else fine + split_pixels(relief - relief.detach(), self._samples)
+
+    def _with(self, relief: Tensor | None) -> MadeStack:
+        if relief is None:
+            return self._made
+        return replace(self._made, thickness=relief.detach().real.double().numpy() + self._geometry.plate.bottom)
+
+    def _mount(self, layer: int, geometry: Geometry, forward: Passage, adjoint: Passage) -> Mounted:
+        mounting = self._made.mounting
+        z = sag(geometry.grid, mounting.tilts[layer], mounting.bows[layer])
+        warp = Warp(geometry.grid, geometry.medium_wavelength, z) if z.any() else None
+        return Mounted(forward, adjoint, float(mounting.rotations[layer]), warp)
+
+    @cached_property
+    def _between_masks(self) -> Stack:
+        return Stack(self._geometry, self._made.mounting.offsets)
+
+    @cached_property
+    def _between_slabs(self) -> tuple[Stack, Slab]:
+        """Wide pixels send light into higher orders. The gaps carry those on a finer grid, while they can land."""
+        geometry, carrier = replace(self._geometry, gaps=self._geometry.clear_gaps()), 1
+        while (
+            self._samples % (4 * carrier) == 0
+            and geometry.grid.pitch > geometry.medium_wavelength
+            and min(geometry.gaps) < geometry.connecting_gap
+        ):
+            grid, carrier = geometry.grid, 2 * carrier
+            geometry = replace(geometry, grid=Grid(2 * grid.rows, 2 * grid.cols, grid.pitch / 2))
+        crossings = zip(geometry.gaps, geometry.methods, strict=True)
+        methods = tuple(method if gap >= geometry.alias_free_gap else "angular-spectrum" for gap, method in crossings)
+        slab = _slab(geometry.grid, geometry.plate, self._samples // carrier, self._slices)
+        return Stack(replace(geometry, methods=methods), self._made.mounting.offsets, slab.lead), slab

@@ -1,0 +1,28 @@
+"""The stack that one step of training sees: as designed, or with a new draw of `train.errors`."""
+
+import torch
+from torch import Tensor
+
+from d2fab.design.process import Process
+from d2fab.design.schema import Design
+from d2fab.design.seeds import Stream, generator
+from d2fab.fab.process import draw_made_stack
+from d2fab.optics.assembly import Assembly
+from d2fab.optics.network import Network
+
+
+class Workshop:
+    def __init__(self, design: Design, network: Network) -> None:
+        self._errors, self._seed, self._network = design.train.errors, design.seed, network
+
+    def make(self, step: int) -> tuple[Assembly, Tensor, Tensor]:
+        """The stack, its relief with the network's gradient, and the detectors' gains."""
+        network, geometry = self._network, self._network.stack.geometry
+        relief = network.relief()
+        if not isinstance(self._errors, Process):
+            return network.assembly, relief, torch.ones(())
+        thickness = relief.detach().real.double().numpy() + geometry.plate.bottom
+        rng = generator(self._seed, Stream.TRAINING_ERRORS, step)
+        made = draw_made_stack(geometry, thickness, self._errors, rng, measured=network.kept)
+        height_errors = torch.from_numpy(made.thickness - thickness).float()
+        return Assembly(made, network.model), relief + height_errors, torch.from_numpy(made.gains).float()
