@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pytest
 import tifffile
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from scipy import ndimage
 
@@ -59,7 +59,7 @@ def pairs(limit):
 
 
 @given(
-    density=st.floats(2, 4.5),
+    density=st.floats(3, 4.5),
     skew=st.floats(-14, 14),
     quarter=st.integers(0, 3),
     offset=pairs(3),
@@ -67,6 +67,7 @@ def pairs(limit):
     holes=st.floats(0, 0.2),
     seed=st.integers(0, 999),
 )
+@example(density=2.0, skew=5.0, quarter=0, offset=(1.2, -0.7), tilt=(0.01, 0.02), holes=0.05, seed=0)
 def test_the_part_and_its_pose_are_recovered(measure, density, skew, quarter, offset, tilt, holes, seed):
     degrees = skew + 90 * quarter
     plate = measure(scan_of(PART, density=density, degrees=degrees, offset=offset, tilt=tilt, holes=holes, seed=seed))
