@@ -1,0 +1,203 @@
+import cmath
+import importlib.util
+import math
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch.fft import fft2, fftfreq, ifft2
+
+from d2fab.design.grid import Grid
+from d2fab.design.plate import Plate
+from d2fab.optics.slab import Slab
+from d2fab.optics.surfaces import split_pixels
+
+WAVELENGTH = 0.75e-3
+K = math.tau / WAVELENGTH
+PLATE = Plate(0.66 * WAVELENGTH, 2 * WAVELENGTH, bits=4, n=1.7227, kappa=0.031, n_medium=1, wavelength=WAVELENGTH)
+INDEX = complex(PLATE.n, PLATE.kappa)
+GRID = Grid(41, 48, 0.53 * WAVELENGTH)
+X, Y = (torch.from_numpy(each) for each in np.meshgrid(*GRID.centres()))
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+@pytest.fixture(scope="module")
+def maxwell(repository):
+    spec = importlib.util.spec_from_file_location("maxwell", repository / "benchmarks" / "maxwell.py")
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def beam(sine=0.0):
+    """A Gaussian that is dark at the grid's rim."""
+    return torch.exp(-(X**2 + Y**2) / (5 * GRID.pitch) ** 2 + 1j * K * sine * X)[None]
+
+
+def flat(height):
+    return torch.full((1, *GRID.shape), height, dtype=torch.float64)
+
+
+def through(slab, fields, relief):
+    return slab(fields, slab.cut(split_pixels(relief, slab.stride)))
+
+
+def travel(fields, index, distance):
+    down, across = (math.tau * fftfreq(side, GRID.pitch, dtype=torch.float64) for side in GRID.shape)
+    axial = torch.sqrt(complex(K * index) ** 2 - down[:, None] ** 2 - across**2)
+    return ifft2(fft2(fields) * torch.exp(1j * axial * distance))
+
+
+def both_faces(plate):
+    """Fresnel's field coefficients head on, into the plate and out of it."""
+    return 2 * plate.n_medium / (plate.n_medium + plate.n) * 2 * plate.n / (plate.n + plate.n_medium)
+
+
+def error(actual, expected):
+    return float((actual - expected).norm() / expected.norm())
+
+
+@given(st.integers(1, 12), st.integers(1, 12), st.integers(1, 3), st.integers(1, 5), st.floats(0.3, 4), st.booleans())
+def test_backwards_is_the_adjoint_of_forwards(rows, cols, stride, slices, pitch, shared):
+    torch.manual_seed(0)
+    slab = Slab(Grid(rows, cols, pitch * WAVELENGTH), PLATE, stride, slices)
+    relief = torch.rand(1 if shared else 2, rows * stride, cols * stride, dtype=torch.float64)
+    cut = slab.cut(relief * (PLATE.top - PLATE.bottom))
+    fields, probe = torch.randn(2, 2, rows, cols, dtype=torch.complex128)
+    forward, backward = slab(fields, cut), slab.adjoint(probe, cut)
+    mismatch = (probe.conj() * forward).sum() - (backward.conj() * fields).sum()
+    assert mismatch.abs() < 1e-12 * probe.norm() * forward.norm()
+
+
+@pytest.mark.parametrize("n_medium", [1, 1.33])
+@pytest.mark.parametrize("level", [0, 6, 6.4, 15])
+def test_flat_plate_delays_absorbs_and_reflects_as_in_closed_form(level, n_medium):
+    plate, thickness = replace(PLATE, n_medium=n_medium), PLATE.bottom + level * PLATE.step
+    # The sum over a beam is its one plane wave along the axis.
+    factor = through(Slab(GRID, plate, 2), beam(), flat(level * plate.step)).sum() / beam().sum()
+    expected = both_faces(plate) * cmath.exp(1j * K * (INDEX * thickness + n_medium * (plate.top - thickness)))
+    assert complex(factor) == pytest.approx(expected, rel=1e-5)
+
+
+@pytest.mark.parametrize("stride", [1, 2, 3])
+def test_flat_plate_passes_a_slanted_beam_as_two_uniform_layers_do(stride):
+    relief = 6 * PLATE.step
+    inside = travel(beam(0.4), INDEX, PLATE.bottom + relief)
+    expected = both_faces(PLATE) * travel(inside, 1, PLATE.top - PLATE.bottom - relief)
+    slab = Slab(GRID, PLATE, stride, PLATE.top_level)  # a height between two slices is exact only head on
+    assert error(through(slab, beam(0.4), flat(relief)), expected) < 1e-3
+
+
+@pytest.mark.parametrize("level", [0, 15])
+def test_slanted_beam_walks_as_snell_says(level):
+    sine, thickness = 0.4, PLATE.bottom + level * PLATE.step
+    power = through(Slab(GRID, PLATE, 2), beam(sine), flat(level * PLATE.step)).abs().square()
+    walk = thickness * math.tan(math.asin(sine / PLATE.n)) + (PLATE.top - thickness) * math.tan(math.asin(sine))
+    # The beam's own spread of angles adds a few per cent.
+    assert float((power * X).sum() / power.sum()) == pytest.approx(walk, rel=0.05)
+    assert abs((power * Y).sum() / power.sum()) < 1e-6 * GRID.pitch
+
+
+def test_deep_base_leaves_its_lead_to_the_gap_before_it():
+    plate = replace(PLATE, bottom=5 * WAVELENGTH, top=6 * WAVELENGTH)
+    slab = Slab(GRID, plate, 2)
+    leaving = through(slab, travel(beam(0.3), INDEX, slab.lead), flat(plate.top - plate.bottom))
+    assert slab.lead > 0
+    assert error(leaving, both_faces(plate) * travel(beam(0.3), INDEX, plate.top)) < 1e-3
+
+
+def test_shallow_relief_tends_to_the_thin_mask():
+    # Smooth, because a thin mask has no place for the orders that a sharp step sends beyond the pixels' band.
+    def shape(grid):
+        x, y = (torch.from_numpy(each / GRID.pitch) for each in np.meshgrid(*grid.centres()))
+        return (2 + torch.sin(x / 2) + torch.cos(y / 3 + 1))[None] / 4
+
+    def misfit(depth):
+        plate = replace(PLATE, bottom=0, top=depth * WAVELENGTH)
+        slab, fine = Slab(GRID, plate, 2, 15), Grid(2 * GRID.rows, 2 * GRID.cols, GRID.pitch / 2)
+        leaving = slab(beam(), slab.cut(shape(fine) * plate.top))
+        unmasked = both_faces(plate) * cmath.exp(1j * K * plate.top) * beam()
+        mask = torch.exp(1j * K * (INDEX - 1) * shape(GRID) * plate.top)
+        return error(leaving - unmasked, (mask - 1) * unmasked)
+
+    assert misfit(0.01) < 0.02
+    assert misfit(0.01) < misfit(0.1) < misfit(1)
+
+
+def test_equivalent_mask_of_a_flat_plate_is_its_thin_mask_less_reflection():
+    slab = Slab(GRID, PLATE, 2)
+    masks = slab.equivalent_masks(slab.cut(split_pixels(flat(6 * PLATE.step), 2)))
+    thin = cmath.exp(1j * K * (INDEX - 1) * (PLATE.bottom + 6 * PLATE.step))
+    growth = cmath.exp(1j * K * (PLATE.top - sum(PLATE.equivalent_gaps())))
+    assert error(masks, torch.full_like(masks, both_faces(PLATE) * thin * growth)) < 1e-9
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float64, 1e-6), (torch.float32, 1e-4)])
+def test_gradient_equals_finite_differences(dtype, tolerance):
+    slab = Slab(Grid(5, 8, GRID.pitch), PLATE, 2)
+    fields, probe = torch.randn(2, 3, 5, 8, dtype=torch.complex128)
+    # Clear of the heights halfway between two slices, where the model steps.
+    relief = (torch.randint(16, (1, 5, 8)) + 0.6 * (torch.rand(1, 5, 8, dtype=torch.float64) - 0.5)) * PLATE.step
+
+    def loss(heights):
+        return (through(slab, fields, heights) + probe).abs().square().sum()
+
+    heights = relief.to(dtype, copy=True).requires_grad_()
+    (gradient,) = torch.autograd.grad(loss(heights), heights)
+    nudge = 1e-4 * PLATE.step
+    nudges = nudge * torch.eye(relief.numel(), dtype=torch.float64).view(-1, *relief.shape)
+    differences = torch.stack([loss(relief + each) - loss(relief - each) for each in nudges]) / (2 * nudge)
+    assert error(gradient.flatten(), differences) < tolerance
+
+
+@pytest.mark.parametrize(
+    "settings", [[(2, 15), (4, 15), (8, 15)], [(2, 15), (2, 30), (2, 60)]], ids=["stride", "slices"]
+)
+def test_each_doubling_changes_the_field_less(settings):
+    grid, relief = Grid(12, 15, GRID.pitch), torch.randint(16, (1, 12, 15)).double() * PLATE.step
+    coarse, fine, finest = (through(Slab(grid, PLATE, *each), torch.ones(1, 12, 15), relief) for each in settings)
+    assert error(fine, finest) < 0.7 * error(coarse, fine)
+
+
+@pytest.mark.parametrize("angle", [0, 30])
+def test_rcwa_is_read_so_that_a_flat_plate_gives_airys_formula(maxwell, angle):
+    thickness, outside = PLATE.thickness(6), math.cos(math.radians(angle))
+    inside = cmath.sqrt(INDEX**2 - 1 + outside**2)
+    crossing, rest = cmath.exp(1j * K * inside * thickness), cmath.exp(1j * K * outside * (PLATE.top - thickness))
+    reflected = np.array([((outside - each) / (outside + each)) ** 2 for each in (inside / INDEX**2, inside)])
+    exact = maxwell.solve_maxwell(np.array([[thickness]]), angle, 4)
+    np.testing.assert_allclose(exact.co[:, 0], (1 - reflected) * crossing / (1 - reflected * crossing**2) * rest)
+
+
+def test_rcwa_of_a_turned_grating_swaps_the_polarisations(maxwell):
+    cell = maxwell.binary(3).repeat(3, 0)
+    along_x, along_y = (maxwell.solve_maxwell(each, 0, 30) for each in (cell, cell.T))
+    by_x, by_y = np.lexsort(along_x.sines), np.lexsort(along_y.sines[::-1])
+    np.testing.assert_allclose(along_x.co[:, by_x], along_y.co[::-1, by_y], atol=1e-9)
+
+
+def test_rcwa_of_a_shallow_patch_is_read_in_the_models_frame(maxwell):
+    cell = PLATE.bottom + 0.01 * WAVELENGTH * np.random.default_rng(0).random((3, 5)).round()
+    exact = maxwell.solve_maxwell(cell, 10, 60)
+    # Without the direct beam, which would hide a wrong origin or a mirrored axis.
+    scattered = replace(exact, co=exact.co[:, 1:])
+    assert (scattered.overlap(maxwell.thick_orders(cell, 10, exact.sines[:, 1:])) > 0.9).all()
+
+
+@pytest.mark.parametrize("angle", [0, 15])
+def test_thick_model_is_nearer_to_maxwell_than_the_thin_one_on_a_blazed_grating(maxwell, angle):
+    cell = maxwell.blazed(9)
+    exact = maxwell.solve_maxwell(cell, angle, 40)
+    models = maxwell.thick_orders(cell, angle, exact.sines), maxwell.thin_orders(cell, angle, exact.sines)
+    (thick, thin), (thick_power, thin_power) = map(exact.overlap, models), map(exact.power_ratio, models)
+    assert (thick > 0.97).all()
+    assert (1 - thick < (1 - thin) / 3).all()
+    assert (abs(np.log(thick_power)) < 0.25).all()
+    assert abs(np.log(thick_power)).mean() < abs(np.log(thin_power)).mean()

@@ -1,0 +1,70 @@
+import pytest
+import torch
+
+from d2fab.optics.kernel.fused_slices import FusedSlices
+from d2fab.optics.slices import TorchSlices
+
+BATCH, SLICES = 3, 4
+
+
+def problem(rows, cols, stride, plates):
+    """Random transfers have no symmetry that could hide a flipped axis. The middle two are one tensor, as in a slab."""
+    torch.manual_seed(0)
+    first, middle, last = torch.randn(3, 2, rows, cols, dtype=torch.complex128)
+    fields = torch.randn(BATCH, rows // stride, cols // stride, dtype=torch.complex64)
+    ends = torch.randint(SLICES, (plates, rows, cols)).float()
+    return [first, middle, middle, last], fields, ends, torch.randn(ends.shape, dtype=torch.complex64)
+
+
+def results(slices, fields, ends, trim, probe):
+    plain = slices(fields, ends, trim), slices.adjoint(probe, ends, trim)
+    fields, trim = fields.clone().requires_grad_(), trim.clone().requires_grad_()
+    recorded = slices(fields, ends, trim)
+    return *plain, recorded, *torch.autograd.grad(recorded, (fields, trim), probe)
+
+
+def assert_near(actual, expected):
+    assert actual.shape == expected.shape
+    assert (actual - expected).abs().max() < 1e-5 * expected.abs().max()
+
+
+@pytest.mark.parametrize("plates", [1, BATCH], ids=["shared", "own"])
+@pytest.mark.parametrize(("rows", "cols", "stride", "lanes"), [(15, 9, 3, 4), (9, 25, 1, 8), (20, 6, 2, 16)])
+def test_kernel_equals_plain_torch(rows, cols, stride, lanes, plates):
+    transfers, fields, ends, trim = problem(rows, cols, stride, plates)
+    probe = torch.randn_like(fields)
+    fast = results(FusedSlices(transfers, stride, lanes), fields, ends, trim, probe)
+    plain = results(TorchSlices(transfers, stride), fields.cdouble(), ends, trim.cdouble(), probe.cdouble())
+    for actual, expected in zip(fast, plain, strict=True):
+        assert_near(actual, expected)
+
+
+def test_plain_adjoint_is_what_autograd_finds():
+    transfers, fields, ends, trim = problem(15, 9, 3, BATCH)
+    _, adjoint, _, of_fields, _ = results(TorchSlices(transfers, 3), fields, ends, trim, torch.randn_like(fields))
+    assert_near(adjoint, of_fields)
+
+
+def test_each_sample_is_material_up_to_its_end_and_is_trimmed_once():
+    _, fields, ends, trim = problem(15, 9, 1, BATCH)
+    material, medium = 0.9j, 1.2
+    pair = torch.tensor([material, medium])[:, None, None].expand(2, 15, 9)
+    expected = fields * trim * material ** (ends + 1) * medium ** (SLICES - 1 - ends)
+    for slices in (TorchSlices([pair] * SLICES, 1), FusedSlices([pair] * SLICES, 1, 4)):
+        assert_near(slices(fields, ends, trim), expected)
+
+
+def test_threads_keep_their_own_plates_and_surfaces(monkeypatch):
+    transfers, fields, ends, trim = problem(15, 9, 3, BATCH)
+    arguments = FusedSlices(transfers, 3, 4), fields, ends, trim, torch.randn_like(fields)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 1)
+    alone = results(*arguments)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
+    assert all(map(torch.equal, results(*arguments), alone))
+
+
+def test_wrong_shapes_are_refused_before_they_reach_machine_code():
+    transfers, fields, ends, trim = problem(15, 9, 3, BATCH)
+    for wrong in [(fields.mT, ends, trim), (fields, ends.mT, trim.mT), (fields, ends[:2], trim[:2])]:
+        with pytest.raises(ValueError, match="do not fit"):
+            FusedSlices(transfers, 3, 4)(*wrong)
