@@ -1,18 +1,27 @@
 """report.html: one page that needs no other file."""
 
-import base64
 from collections.abc import Collection, Mapping, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from numpy.typing import NDArray
 
 from d2fab.design.geometry import Geometry
-from d2fab.design.schema import Design
-from d2fab.report.plots import curves, thickness_maps
+from d2fab.design.schema import Design, Robustness
+from d2fab.design.units import short_length
+from d2fab.report.accuracy import confusion, learning_curve, sweep_charts
+from d2fab.report.contents import file_rows
+from d2fab.report.light import LIGHT_BAR, outlines, samples
+from d2fab.report.mounting import Mounting
+from d2fab.report.plates import layer_maps, measured_plates, uneven_heights
 from d2fab.report.tables import figure_rows
 from d2fab.report.verdict import Report
+from d2fab.report.workshop import budget, histogram, signal_rows
+
+_SIZES_OF_THE_RUN = ("model", "propagation", "memory")
+_SIZES_OF_REAL_PLATES = ("thickness", "length")
 
 
 def render_page(
@@ -27,15 +36,46 @@ def render_page(
     files: Collection[str],
 ) -> str:
     """`light` holds the arrays of light.npz, or none. `scanned` has the thickness of measured plates, from 0."""
-    environment = Environment(loader=PackageLoader("d2fab.report", "."), autoescape=True, undefined=StrictUndefined)
-    environment.filters["base64"] = lambda png: base64.b64encode(png).decode()
-    parts = [f"plate {number}, flat side" for number in range(1, geometry.layers + 1)] + ["detectors"]
-    return environment.get_template("page.html").render(
-        name=design.name,
+    modulators = design.on_modulators
+    mounting, hidden = Mounting(geometry, modulators), _SIZES_OF_THE_RUN + _SIZES_OF_REAL_PLATES * modulators
+    page = _template().render(
+        design=design,
+        geometry=geometry,
+        classes=classes,
         report=report,
+        transforms=design.robustness != Robustness(),
         figures=figure_rows(design, report),
-        sizes=sizes,
-        mounts=zip(parts, geometry.mounts(), strict=True),
-        maps=thickness_maps(geometry, levels),
-        curves=curves(report),
+        sizes=[(label, value) for label, value in sizes.items() if label not in hidden],
+        mounting=mounting,
+        side_view=mounting.side_view(levels),
+        maps=layer_maps(geometry, levels, modulators),
+        heights=[] if modulators else uneven_heights(geometry.plate),
+        measured=measured_plates(geometry.plate, levels, scanned, report),
+        histogram=histogram(report),
+        budget=budget(report),
+        signal=signal_rows(report),
+        samples=samples(classes, light),
+        outlines=outlines(geometry),
+        light_bar=LIGHT_BAR,
+        confusion=confusion(classes, report),
+        sweeps=sweep_charts(design.robustness, report),
+        learning=learning_curve(report),
+        files=file_rows(design, files),
     )
+    return page.encode(errors="replace").decode()  # a file's name need not be valid Unicode
+
+
+@cache
+def _template() -> Template:
+    environment = Environment(
+        loader=PackageLoader("d2fab.report", "."),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters["percent"] = lambda share, decimals=2: f"{share:.{decimals}%}"
+    environment.filters["counted"] = lambda count, noun: f"{count:,} {noun}{'s' * (count != 1)}"
+    environment.filters["metres"] = short_length
+    return environment.get_template("page.html")
