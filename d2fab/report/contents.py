@@ -19,11 +19,10 @@ _PURPOSES = {
     "report.json": "The figures of this page, for programs.",
     "manifest.json": "The position of every part, and a checksum of every file.",
 }
-_MOST_NAMES = 5
 
 
 def file_rows(design: Design, files: Collection[str]) -> list[tuple[list[str], str]]:
-    """Names and their purpose, with the files to make parts from first. A format's plates share a row."""
+    """Names and their purpose, with the files to make parts from first. A format gives its first and last."""
     groups: dict[str, list[str]] = {kind: [] for kind in _PURPOSES}
     # The manifest is written after the page. Shorter names come first, so that layer_10 follows layer_9.
     for name in sorted({*files, "manifest.json"}, key=lambda name: (len(name), name)):
@@ -31,7 +30,7 @@ def file_rows(design: Design, files: Collection[str]) -> list[tuple[list[str], s
     mirrored = tuple(f"{name}/" for name, settings in design.export.formats().items() if settings.mirror)
     return [
         (
-            names if len(names) <= _MOST_NAMES else [names[0], "…", names[-1]],
+            sorted({names[0], names[-1]}),
             _PURPOSES.get(kind, "") + " Mirrored left to right." * names[0].startswith(mirrored),
         )
         for kind, names in groups.items()

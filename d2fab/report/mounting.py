@@ -42,7 +42,7 @@ class Mounting:
 
     def rows(self) -> list[tuple[str, str, str]]:
         """Each part, with its distance from the object and from the part before."""
-        layer = "modulator {}" if self._on_modulators else "plate {}, flat side"
+        layer = "modulator {}" if self._on_modulators else "plate {}"
         parts = [*map(layer.format, range(1, self._geometry.layers + 1)), "detectors"]
         spans = pairwise([0, *self._positions])
         return [(part, self._number(z), self._number(z - last)) for part, (last, z) in zip(parts, spans, strict=True)]

@@ -13,15 +13,12 @@ from d2fab.design.schema import Design, Robustness
 from d2fab.design.units import short_length
 from d2fab.report.accuracy import confusion, learning_curve, sweep_charts
 from d2fab.report.contents import file_rows
-from d2fab.report.light import LIGHT_BAR, outlines, samples
+from d2fab.report.light import LIGHT_BAR, outlines, samples, window
 from d2fab.report.mounting import Mounting
 from d2fab.report.plates import layer_maps, measured_plates, uneven_heights
 from d2fab.report.tables import figure_rows
 from d2fab.report.verdict import Report
 from d2fab.report.workshop import budget, histogram, signal_rows
-
-_SIZES_OF_THE_RUN = ("model", "propagation", "memory")
-_SIZES_OF_REAL_PLATES = ("thickness", "length")
 
 
 def render_page(
@@ -37,25 +34,28 @@ def render_page(
 ) -> str:
     """`light` holds the arrays of light.npz, or none. `scanned` has the thickness of measured plates, from 0."""
     modulators = design.on_modulators
-    mounting, hidden = Mounting(geometry, modulators), _SIZES_OF_THE_RUN + _SIZES_OF_REAL_PLATES * modulators
+    layer = "modulator" if modulators else "plate"
+    mounting = Mounting(geometry, modulators)
     page = _template().render(
         design=design,
         geometry=geometry,
         classes=classes,
+        layer=layer,
         report=report,
         transforms=design.robustness != Robustness(),
         figures=figure_rows(design, report),
-        sizes=[(label, value) for label, value in sizes.items() if label not in hidden],
+        sizes=_sizes_on_the_bench(design, sizes),
         mounting=mounting,
         side_view=mounting.side_view(levels),
         maps=layer_maps(geometry, levels, modulators),
         heights=[] if modulators else uneven_heights(geometry.plate),
         measured=measured_plates(geometry.plate, levels, scanned, report),
         histogram=histogram(report),
-        budget=budget(report),
+        budget=budget(report, layer),
         signal=signal_rows(report),
-        samples=samples(classes, light),
+        samples=samples(geometry, classes, light),
         outlines=outlines(geometry),
+        window=window(geometry),
         light_bar=LIGHT_BAR,
         confusion=confusion(classes, report),
         sweeps=sweep_charts(design.robustness, report),
@@ -63,6 +63,15 @@ def render_page(
         files=file_rows(design, files),
     )
     return page.encode(errors="replace").decode()  # a file's name need not be valid Unicode
+
+
+def _sizes_on_the_bench(design: Design, sizes: dict[str, str]) -> list[tuple[str, str]]:
+    """Modulators have no thickness or material, and nobody who mounts a stack needs to know how it was computed."""
+    if design.on_modulators:
+        rows = [("modulators", sizes["plates"]), ("light", short_length(design.light.wavelength))]
+    else:
+        rows = [(label, sizes[label]) for label in ("plates", "thickness", "light")]
+    return [*rows, ("object", f"{short_length(design.input.size)} across"), ("detectors", sizes["detectors"])]
 
 
 @cache

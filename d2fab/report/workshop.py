@@ -20,11 +20,11 @@ MEANINGS = {
     "crosstalk": "a pixel spills into its neighbours, in pixels",
     "stroke": "the phase range is off, as a fraction",
     "flicker": "each grey's phase is off, rms",
-    "shift": "a layer moved sideways",
-    "axial": "a layer moved along the beam",
-    "rotation": "a layer turned about the beam",
-    "tilt": "a layer not square to the beam",
-    "bow": "a layer curved, centre to edge",
+    "shift": "a plate moved sideways",
+    "axial": "a plate moved along the beam",
+    "rotation": "a plate turned about the beam",
+    "tilt": "a plate not square to the beam",
+    "bow": "a plate curved, centre to edge",
     "wavelength": "the wavelength is off, as a fraction",
     "beam_waist": "the beam's width is off, as a fraction",
     "beam_curvature": "a curved wavefront, at the object's edge",
@@ -77,7 +77,8 @@ def histogram(report: Report) -> Chart | None:
     return Chart("Simulated stacks, by accuracy", x, y, marks=marks, bars=bars, width=330, height=170)
 
 
-def budget(report: Report) -> list[BudgetLine]:
+def budget(report: Report, layer: str) -> list[BudgetLine]:
+    """`layer` is what the design's layers are called: "plate" or "modulator"."""
     tolerance = report["tolerance"]
     required, nominal, rows = tolerance["required_accuracy"], tolerance["nominal"], tolerance["errors"]
     floor = min(required, nominal) - _SHOWN_LOSS
@@ -88,9 +89,12 @@ def budget(report: Report) -> list[BudgetLine]:
         marks += [Mark("stated", f"stated {stated}", row["size"])] if row["size"] else []
         marks += [Mark("limit", f"limit {limit}", row["limit"])] if row["limit"] and row["limit_reached"] else []
         points = list(zip(row["sizes"], row["accuracies"], strict=True))
-        chart = Chart(key, Axis("size", 0, 1.03 * row["sizes"][-1], row["unit"]), y, points, marks, (), 160, 100)
+        last = next((size for size, accuracy in points if accuracy < floor), row["sizes"][-1])
+        x = Axis("size", 0, 1.03 * max(last, row["size"]), row["unit"])
+        chart = Chart(key, x, y, points, marks, width=160, height=100)
         accuracy, too_large = row["accuracy"] if row["size"] else None, 0 < row["limit"] < row["size"]
-        lines.append(BudgetLine(key, MEANINGS.get(key, ""), stated, limit, accuracy, too_large, chart))
+        meaning = MEANINGS.get(key, "").replace("plate", layer)
+        lines.append(BudgetLine(key, meaning, stated, limit, accuracy, too_large, chart))
     return lines
 
 
@@ -98,7 +102,10 @@ def signal_rows(report: Report) -> list[tuple[str, str]]:
     signal, required = report["signal"], report["tolerance"]["required_accuracy"]
     share, least = f"{100 * signal['share']:.3g}% of the source's power", signal["least_source_power"]
     rows = [
-        ("on the correct detector", share if signal["power"] is None else f"{short_power(signal['power'])}, {share}")
+        (
+            "on the correct detector, median",
+            share if signal["power"] is None else f"{short_power(signal['power'])}, {share}",
+        )
     ]
     stated = signal["source_power"]
     rows.append(("source", short_power(stated) if stated else "not given: set process.source_power to count the noise"))

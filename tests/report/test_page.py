@@ -1,0 +1,286 @@
+import base64
+import copy
+import html
+import io
+import re
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from d2fab.data.datasets import Summary
+from d2fab.design.process import ERROR_KEYS
+from d2fab.plan import make_plan
+from d2fab.report.accuracy import confusion, learning_curve
+from d2fab.report.light import outlines, samples
+from d2fab.report.mounting import Mounting
+from d2fab.report.page import render_page
+from d2fab.report.plates import layer_maps, measured_plates
+from d2fab.report.plots import Axis
+from d2fab.report.workshop import MEANINGS, budget, histogram, signal_rows
+from d2fab.stored import read_arrays, read_build
+
+VISIBLE = {
+    "light.wavelength": "532 nm",
+    "material.kappa": 0,
+    "layers.pitch": "0.4 um",
+    "layers.spacing": "20 um",
+    "layers.thickness": ["0.2 um", "1 um"],
+    "input.size": "6 um",
+    "detectors.size": "1 um",
+    "detectors.field": "6 um",
+}
+SHIFT = {"key": "shift", "unit": "m", "size": 5e-5, "accuracy": 0.99, "limit": 1.5e-4, "limit_reached": True}
+SHIFT |= {"sizes": [0, 5e-5, 1e-4, 2e-4], "accuracies": [1, 0.99, 0.99, 0.97]}
+
+
+@pytest.fixture(scope="module")
+def stored(small_build):
+    return read_build(small_build.path)
+
+
+@pytest.fixture
+def report(stored):
+    return copy.deepcopy(stored.report)
+
+
+@pytest.fixture
+def plan_for(design_file):
+    return lambda overrides=None, classes="abc": make_plan(design_file, overrides, Summary(tuple(classes), (8, 8)))
+
+
+def random_levels(geometry):
+    return np.random.default_rng(0).integers(0, 2**geometry.plate.bits, (geometry.layers, *geometry.grid.shape), "u1")
+
+
+def random_light(geometry):
+    rng, count = np.random.default_rng(0), min(geometry.classes, 5)
+    pictures, intensity = rng.integers(0, 256, (count, 8, 8), "u1"), rng.random((count, *geometry.grid.shape))
+    return {"pictures": pictures, "labels": np.arange(count), "intensity": intensity, "scores": np.eye(count)}
+
+
+def render(plan, report, light=None, scanned=None, files=()):
+    """Any design's page, with made-up plates and light."""
+    geometry, classes = plan.geometry, plan.data.classes
+    report = report | {"confusion": (np.eye(len(classes), dtype=int) + 1).tolist()}
+    light, levels = random_light(geometry) if light is None else light, random_levels(geometry)
+    return render_page(plan.design, geometry, classes, levels, report, plan.sizes(), light, scanned or {}, files)
+
+
+def account(plate, file="scan.csv"):
+    facts = {"pitch": 1e-4, "rotation": 0.01, "mirrored": False, "correlation": 0.9, "height_scale": 0.88, "filled": 0}
+    return {"plate": plate, "file": file, "notes": [f"A note on {file}."], "rms_error": 6e-5} | facts
+
+
+def text_of(page, section):
+    inside = re.search(rf'<section id="{section}".*?</section>', page, re.DOTALL)[0]
+    return " ".join(html.unescape(re.sub("<[^>]*>", " ", inside)).split())
+
+
+def pixels(uri):
+    return np.asarray(Image.open(io.BytesIO(base64.b64decode(uri.partition(",")[2]))))
+
+
+def test_stored_build_renders_to_the_same_bytes(stored):
+    plan, light = stored.plan, read_arrays(stored.folder / "light.npz")
+    inputs = plan.design, plan.geometry, plan.data.classes, stored.levels, stored.report, plan.sizes(), light, {}
+    page = render_page(*inputs, sorted(stored.manifest.files, reverse=True))
+    assert page == (stored.folder / "report.html").read_text(encoding="utf-8")
+
+
+def test_page_stands_alone_with_the_verdict_first(stored):
+    page = (stored.folder / "report.html").read_text(encoding="utf-8")
+    sections = re.findall(r'<section id="(\w+)"', page)
+    assert sections[0] == "verdict"
+    assert text_of(page, "verdict").startswith(stored.report["verdict"]["lines"][0])
+    links = {link for link in re.findall(r'(?:src|href)="([^"]*)"', page) if not link.startswith("data:image/png")}
+    assert links == {f"#{section}" for section in sections[1:]}
+    assert not re.search(r"<script|<link|url\(|@import", page)
+
+
+def test_every_file_is_listed_with_a_purpose(stored):
+    page = (stored.folder / "report.html").read_text(encoding="utf-8")
+    assert all(name in text_of(page, "files") for name in [*stored.manifest.files, "manifest.json"])
+    assert "<td></td>" not in page.partition('id="files"')[2]
+
+
+def test_files_of_many_plates_are_a_range_and_mirroring_is_told(plan_for, report):
+    plan, files = plan_for({"export.stl.mirror": True}), [f"stl/layer_{number}.stl" for number in range(1, 13)]
+    listed = text_of(render(plan, report, files=files), "files")
+    assert "stl/layer_1.stl to stl/layer_12.stl" in listed
+    assert listed.count("Mirrored") == 1
+
+
+def test_users_text_stays_text(plan_for, report):
+    name = '"><u>$\\frac{$ & {{ 1 }}'
+    plan = plan_for({"name": "<u>x&y"}, [name, "b", "\udcff"])
+    report |= {"measured": {"accuracy": 1, "accuracy_transformed": 1, "plates": [account(1, "<u>.csv")]}}
+    report["warnings"], report["verdict"]["lines"] = ["<u>"], ["`<u>` <u>"]
+    page = render(plan, report, scanned={0: np.zeros(plan.geometry.grid.shape)}, files=["<u>"]).encode().decode()
+    assert "<u>" not in page
+    assert name in text_of(page, "behaviour")
+    assert "<u>.csv" in text_of(page, "measured")
+
+
+def test_plates_mount_by_their_flat_sides_and_modulators_at_the_planes(plan_for, report):
+    plates, modulators = plan_for(), plan_for({"process.name": "slm"})
+    for number, z in enumerate(plates.geometry.mounts()[:-1], start=1):
+        assert f"plate {number} {1000 * z:.2f} mm" in text_of(render(plates, report), "mounting")
+    shown = text_of(render(modulators, report), "mounting")
+    assert "modulator 1 7.50 mm 7.50 mm modulator 2 15.00 mm 7.50 mm detectors 22.50 mm" in shown
+    assert not re.search("flat side|thickness|length", shown)
+
+
+def test_visible_light_is_mounted_in_micrometres(plan_for, report):
+    plan = plan_for(VISIBLE)
+    assert f"detectors {1e6 * plan.geometry.mounts()[-1]:.2f} um" in text_of(render(plan, report), "mounting")
+
+
+@pytest.mark.parametrize(
+    ("spacing", "caption"), [("10 lambda", "To scale."), ("400 lambda", "enlarged 10 times"), ("2.2 lambda", "reduced")]
+)
+def test_side_view_is_to_scale_or_says_how_it_is_not(plan_for, report, spacing, caption):
+    plan = plan_for({"layers.spacing": spacing})
+    geometry = plan.geometry
+    view, mounts = Mounting(geometry, False).side_view(random_levels(geometry)), geometry.mounts()
+    flat_sides = [float(re.match(r"M(\S+)", path)[1]) for path in view.layers]
+    assert flat_sides == pytest.approx([view.length * z / mounts[-1] for z in mounts[:-1]], abs=0.11)
+    assert view.height / view.length == pytest.approx(view.stretch * geometry.grid.height / mounts[-1], rel=0.01)
+    assert caption in text_of(render(plan, report), "mounting")
+
+
+def test_maps_show_each_pixel_in_its_place(plan_for):
+    geometry = plan_for().geometry
+    levels = random_levels(geometry)
+    assert np.array_equal([pixels(uri) for uri in layer_maps(geometry, levels, False).pictures], levels * 17)
+
+
+def test_modulator_maps_are_the_bitmaps(stored):
+    shown = pixels(layer_maps(stored.plan.geometry, stored.levels, True).pictures[0]).astype(int)
+    assert np.abs(shown - np.asarray(Image.open(stored.folder / "slm/layer_1.png"))).max() <= 1
+
+
+def test_only_uneven_levels_get_a_table(plan_for, report):
+    uneven = plan_for({"layers.print_layer": "25 um"})
+    assert "0: 500 um 1: 550 um 2: 625 um" in text_of(render(uneven, report), "layers")
+    assert "each level" not in render(plan_for({"layers.print_layer": "0 m"}), report)
+
+
+def test_outline_surrounds_the_light_on_its_detector(plan_for):
+    geometry = plan_for({"layers.pixels": [61, 80]}).geometry
+    (x, y), detector, light = geometry.grid.centres(), geometry.detectors[0], random_light(geometry)
+    light["intensity"][0, np.abs(y - detector.y).argmin(), np.abs(x - detector.x).argmin()] = 100
+    shown, box = pixels(samples(geometry, "abc", light)[0].light), outlines(geometry)[0]
+    row, col = np.unravel_index(shown.argmax(), shown.shape)
+    assert (row + 0.5, col + 0.5) == pytest.approx((box.top + box.side / 2, box.left + box.side / 2), abs=0.51)
+
+
+def test_misread_and_dark_samples_are_shown(plan_for, report):
+    plan = plan_for()
+    light = random_light(plan.geometry) | {"scores": np.zeros((3, 3))}
+    light["intensity"] *= 0
+    assert "“b” read as “a”" in text_of(render(plan, report, light), "behaviour")
+
+
+def test_error_map_is_measured_minus_design_from_the_newest_scan(plan_for):
+    geometry = plan_for().geometry
+    levels = random_levels(geometry)
+    made = geometry.plate.thickness(levels)
+    made[1, :5] += 1e-4
+    report = {"kept": [account(1), account(2, "old.csv")], "measured": {"plates": [account(2, "new.csv")]}}
+    first, second = measured_plates(geometry.plate, levels, dict(enumerate(made)), report)
+    assert (first.number, first.kept, set(pixels(first.picture).flat)) == (1, True, {128})
+    assert (dict(second.facts)["scan"], second.bar.high) == ("new.csv", "100 um too thick")
+    assert pixels(second.picture)[:, 0].tolist() == [255] * 5 + [128] * 26
+
+
+@pytest.mark.parametrize("spread", [0, 0.0003, 0.05])
+def test_histogram_colours_agree_with_the_yield(report, spread):
+    accuracies = np.random.default_rng(0).normal(0.9412, spread, 200).round(4).clip(0, 1)
+    report["test_images"] = 10_000
+    report["tolerance"] |= {"draws": 200, "required_accuracy": 0.9412, "accuracies": accuracies.tolist()}
+    chart = histogram(report)
+    assert sum(bar.height for bar in chart.bars if bar.style == "pass") == (accuracies >= 0.9412).sum()
+    assert all(bar.height == ((bar.left < accuracies) & (accuracies < bar.right)).sum() for bar in chart.bars)
+    assert all(chart.x.low <= mark.x <= chart.x.high for mark in chart.marks)
+
+
+def test_budget_marks_the_requirement_the_stated_size_and_the_limit(plan_for, report):
+    unbounded = SHIFT | {"key": "bow", "size": 0, "limit": 2e-4, "limit_reached": False}
+    report["tolerance"] |= {"required_accuracy": 0.98, "nominal": 1, "errors": [SHIFT, unbounded]}
+    marks = [{mark.style: mark.x or mark.y for mark in line.chart.marks} for line in budget(report, "plate")]
+    assert marks == [{"required": 0.98, "stated": 5e-5, "limit": 1.5e-4}, {"required": 0.98}]
+    shown = text_of(render(plan_for(), report), "errors")
+    assert "shift a plate moved sideways 50 um 150 um 99.00% bow" in shown
+    assert "over 200 um" in shown
+
+
+def test_every_error_has_a_meaning():
+    assert set(MEANINGS) == set(ERROR_KEYS)
+
+
+def test_signal_without_a_source_or_without_hope(report):
+    report["signal"] |= {"source_power": None, "power": None, "accuracy": None, "least_source_power": None}
+    _, source, _, least = (value for _, value in signal_rows(report))
+    assert "process.source_power" in source
+    assert least == "no power is enough"
+
+
+def test_page_says_what_was_not_done(plan_for, report):
+    nothing = dict.fromkeys(("mean", "p05", "yield", "yield_interval")) | {"accuracies": [], "shortcut_errors": []}
+    report["tolerance"] |= nothing | {"draws": 0, "transformed": nothing}
+    report["training"]["batch_accuracy"] = []
+    page = render(plan_for(), report, light={})
+    assert "not simulated" in text_of(page, "errors")
+    assert "Nothing was trained" in page
+    assert "light.npz is missing" in text_of(page, "behaviour")
+
+
+def test_long_training_is_averaged(report):
+    report["training"]["batch_accuracy"] = [0, 1] * 30_000
+    points = learning_curve(report).points
+    assert (len(points), {accuracy for _, accuracy in points}) == (300, {0.5})
+
+
+def test_confusion_rows_are_the_true_class():
+    shown = confusion("abc", {"confusion": [[6, 2, 0], [0, 0, 0], [1, 0, 3]]})
+    assert shown.rows[0] == ("a", [(6, 0.75), (2, 0.25), (0, 0)])
+    assert shown.mistakes == [("a", "b", 2), ("c", "a", 1)]
+
+
+@pytest.mark.parametrize(
+    ("axis", "title", "labels"),
+    [
+        (Axis("size", 0, 4.2e-7, "m"), "size, nm", ["0", "200", "400"]),
+        (Axis("size", 0, np.pi / 3, "rad"), "size, deg", ["0", "20", "40", "60"]),
+        (Axis("accuracy", 0.994, 1.006, "%"), "accuracy", ["99.4%", "99.6%", "99.8%", "100%"]),
+        (Axis("step", 0, 1, whole=True), "step", ["0", "1"]),
+    ],
+)
+def test_ticks_are_round_and_in_a_fitting_unit(axis, title, labels):
+    assert (axis.title, [label for _, label in axis.ticks(4)]) == (title, labels)
+
+
+def test_one_plate_and_two_differential_classes(plan_for, report):
+    page = render(plan_for({"layers.count": 1, "detectors.scheme": "differential"}, "ab"), report)
+    assert (page.count("Map of plate"), page.count('class="own minus"')) == (1, 2)
+    assert "b (−)" in text_of(page, "mounting")
+
+
+def test_largest_page_stays_small(plan_for, report):
+    overrides = {"layers.count": 64, "layers.pixels": 200, "layers.bits": 8, "material.kappa": 0}
+    overrides |= {"detectors.scheme": "differential", "detectors.field": "80 lambda"}
+    plan = plan_for(overrides, map(str, range(100)))
+    scanned = dict(enumerate(np.random.default_rng(1).normal(1e-3, 1e-4, (64, 200, 200))))
+    report["kept"], report["tolerance"]["errors"] = [account(number + 1) for number in scanned], [SHIFT] * 25
+    page = render(plan, report, scanned=scanned)
+    assert page.count("Map of plate") == page.count("Error map of plate") == 64
+    assert "leave out some rows" in page
+    assert len(page.encode()) < 3e6
+
+
+def test_page_needs_no_slow_imports():
+    probe = "import sys, d2fab.report.page; print(*{'torch', 'matplotlib'} & set(sys.modules))"
+    assert subprocess.run([sys.executable, "-c", probe], capture_output=True, check=True).stdout.split() == []
