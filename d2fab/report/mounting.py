@@ -47,7 +47,7 @@ class Mounting:
         spans = pairwise([0, *self._positions])
         return [(part, self._number(z), self._number(z - last)) for part, (last, z) in zip(parts, spans, strict=True)]
 
-    def detector_rows(self, classes: Sequence[str]) -> list[tuple[str, str, str]]:
+    def detector_rows(self, classes: Sequence[str]) -> list[tuple[str, ...]]:
         """Each detector's class, x and y."""
         geometry = self._geometry
         signs = {1: " (+)", -1: " (−)"} if geometry.differential else {1: ""}

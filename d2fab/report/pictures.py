@@ -38,7 +38,7 @@ def picture(values: NDArray[Any], low: float, high: float, colours: Colours, sid
     """A data URI. A large array loses rows and columns, which keeps its range, unless it is to be averaged."""
     shares = Image.fromarray(np.nan_to_num((values.astype(np.float64) - low) / (high - low or 1)).astype(np.float32))
     shares.thumbnail((side, side), Image.Resampling.BOX if average else Image.Resampling.NEAREST, reducing_gap=None)
-    image = Image.fromarray(np.rint(255 * np.clip(shares, 0, 1)).astype(np.uint8))
+    image = Image.fromarray(np.rint(255 * np.clip(np.asarray(shares), 0, 1)).astype(np.uint8))
     image.putpalette(_palette(colours))
     buffer = io.BytesIO()
     image.save(buffer, format="png")

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-_UNITS = {
+_UNITS: dict[str, dict[str, float]] = {
     "m": {"m": 1, "mm": 1e-3, "um": 1e-6, "nm": 1e-9},
     "W": {"W": 1, "mW": 1e-3, "uW": 1e-6, "nW": 1e-9, "pW": 1e-12, "fW": 1e-15},
     "rad": {"deg": math.pi / 180},

@@ -100,6 +100,12 @@ def test_page_stands_alone_with_the_verdict_first(stored):
     assert not re.search(r"<script|<link|url\(|@import", page)
 
 
+def test_bad_news_stands_out_of_a_verdict_that_passed(plan_for, report):
+    report["verdict"] = {"passed": True, "lines": ["All is well.", "Do not make these plates."]}
+    page = render(plan_for(), report)
+    assert '<p>All is well.</p>\n<p class="bad">Do not make these plates.</p>' in page
+
+
 def test_every_file_is_listed_with_a_purpose(stored):
     page = (stored.folder / "report.html").read_text(encoding="utf-8")
     assert all(name in text_of(page, "files") for name in [*stored.manifest.files, "manifest.json"])
