@@ -49,7 +49,9 @@ class Plan:
             "plates": f"{geometry.layers} of {grid.rows} x {grid.cols} pixels at {short_length(grid.pitch)}, "
             f"{short_length(grid.height)} by {short_length(grid.width)}",
             "thickness": f"{short_length(plate.bottom)} to {short_length(plate.top)} in {2**plate.bits} levels "
-            f"{short_length(plate.step)} apart, {(plate.top - plate.bottom) / plate.wave_thickness:.2f} of a wave",
+            f"{short_length(plate.step)} apart, {(plate.top - plate.bottom) / plate.wave_thickness:.2f} of a wave"
+            + "; whole print layers make the steps uneven, so there are no binary masks"
+            * bool(plate.uneven),
             "light": f"{short_length(plate.wavelength)}, in a material of index {plate.n:.5g} + {plate.kappa:.3g}j",
             "length": f"{short_length(geometry.mounts()[-1])} from the object to the detectors",
             "detectors": f"{len(geometry.detectors)} of {short_length(geometry.detectors[0].size)} "

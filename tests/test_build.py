@@ -12,7 +12,9 @@ from PIL import Image
 
 import d2fab
 from d2fab import InputError, pipeline
+from d2fab.design.grid import Grid
 from d2fab.fab import exports
+from d2fab.fab.stl import read_stl
 from d2fab.folder import workspace
 from d2fab.progress import Progress
 
@@ -36,7 +38,15 @@ def test_folder_has_its_files_and_the_manifest_their_hashes(small_build, snapsho
         for kind, end in map(str.split, ["stl stl", "gds gds", "slm png", "slm bmp"])
         for k in (1, 2)
     ]
-    assert set(files) == {"design.toml", "network.npz", "manifest.json", "report.json", "report.html", *plates}
+    assert set(files) == {
+        "design.toml",
+        "network.npz",
+        "manifest.json",
+        "report.json",
+        "report.html",
+        "light.npz",
+        *plates,
+    }
     assert not (small_build.path / ".work").exists()
     manifest = json.loads(files.pop("manifest.json"))
     assert manifest["files"] == {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
@@ -52,7 +62,6 @@ def test_manifest_and_network_alone_give_the_reported_figures(small_build):
     rows, cols = np.indices((31, 36)).reshape(2, -1)
     x, y = (cols - 17.5) * pitch, (15 - rows) * pitch
     fields = small_build.objects(data["x_test"]).numpy().reshape(150, -1)
-    leaving = (fields**2).sum(1)
     plates = np.exp(2 * np.pi * (1j * (geometry["n"] - 1) - geometry["kappa"]) * network["thickness"] / wavelength)
     gaps = np.diff([geometry["object_z"], *geometry["layer_z"], geometry["detector_z"]])
     for z, plate in zip(gaps, [*plates.reshape(2, -1), 1], strict=True):
@@ -67,10 +76,65 @@ def test_manifest_and_network_alone_give_the_reported_figures(small_build):
     powers = abs(fields) ** 2 @ np.transpose(areas)
     assert [(d["class"], d["sign"]) for d in geometry["detectors"]] == [(0, 1), (1, 1), (2, 1)]
     accuracy = np.mean(powers.argmax(1) == data["y_test"])
-    assert report["accuracy"]["thin"] == report["exports"]["stl"]["accuracy"] == accuracy > 0.85
-    assert report["exports"]["gds"]["accuracy"] == accuracy
-    assert report["efficiency"] == pytest.approx(np.mean(powers[range(150), data["y_test"]] / leaving), rel=1e-4)
-    assert set(report["seconds"]) == {"train", "export", "check"}
+    assert report["accuracy"]["thin"] == accuracy > 0.85
+    assert report["accuracy"]["thick"] == report["exports"]["stl"]["accuracy"] == report["exports"]["gds"]["accuracy"]
+    assert set(report["seconds"]) == {"train", "export", "evaluate", "check"}
+
+
+def test_efficiency_and_confusion_are_those_of_the_thick_network(small_build):
+    data, report = np.load(small_build.design.input.dataset), small_build.report
+    objects, labels = small_build.objects(data["x_test"]), data["y_test"]
+    powers = small_build.network(objects).detach().numpy()
+    shares = powers[range(150), labels] / objects.square().sum((1, 2)).numpy()
+    assert report["efficiency"] == pytest.approx(shares.mean(), rel=1e-4)
+    assert report["confusion"] == np.histogram2d(labels, powers.argmax(1), [range(4)] * 2)[0].tolist()
+    assert report["reflection_loss"] == pytest.approx(1 - (1 - (0.7227 / 2.7227) ** 2) ** 4)
+
+
+def test_sweeps_are_what_evaluate_gives(small_build):
+    sweeps = small_build.report["sweeps"]
+    for name, unit in (("shift", "m"), ("rotation", "rad")):
+        size, accuracy = sweeps[name]["sizes"][-1], sweeps[name]["accuracies"][-1]
+        assert accuracy == small_build.evaluate(**{name: f"{size} {unit}"}) < sweeps[name]["accuracies"][0]
+
+
+def test_headline_of_thin_training_is_that_of_the_real_plates(design_file, tmp_path):
+    deep = {"train.model": "thin", "layers.thickness": ["0.66 lambda", "auto"], "material.n": 1.15, "material.kappa": 0}
+    report = d2fab.build(design_file, tmp_path / "out", overrides=deep, progress=False).report
+    assert report["headline"]["accuracy"] == report["accuracy"]["thick"] < report["accuracy"]["thin"] - 0.05
+    assert (report["headline"]["model"], report["tolerance"]["model"]) == ("thick", "thin")
+    assert any('build with train.model = "thick"' in line for line in report["verdict"]["lines"])
+
+
+def test_named_printer_gets_whole_layers_in_its_files_and_no_masks(design_file, tmp_path):
+    result = d2fab.build(design_file, tmp_path / "out", overrides=OTHER | {"process.name": "resin"}, progress=False)
+    table = np.array(result.manifest["geometry"]["level_thickness"])
+    np.testing.assert_allclose(table, np.round((495 + 67 * np.arange(16)) / 25) * 25e-6)
+    printed = read_stl(result.path / "stl" / "layer_1.stl", Grid(31, 36, 397.5e-6))
+    np.testing.assert_allclose(printed, table[result.levels[0]], rtol=1e-6)
+    assert set(result.report["exports"]) == {"stl", "slm"}
+    with pytest.raises(InputError, match=r"export\.gds: binary masks make even steps"):
+        pipeline.export(result.path, ["gds"], {}, QUIET)
+
+
+def test_errors_that_were_trained_against_stay_when_others_are_checked(design_file, tmp_path):
+    settings = OTHER | {"train.errors": True, "process.shift": "0.1 mm"}
+    first = d2fab.build(design_file, tmp_path / "out", overrides=settings, progress=False)
+    pipeline.check(first.path, {"process.name": "polyjet"}, QUIET)
+    design = d2fab.load(first.path).design
+    assert (design.train.errors, design.layers) == (first.design.process, first.design.layers)
+    assert design.process.height_noise == 40e-6
+
+
+def test_build_of_format_1_opens_whole(repository, tmp_path, snapshot):
+    folder = Path(shutil.copytree(repository / "tests" / "fixtures" / "format_1", tmp_path / "old"))
+    before, old = snapshot(folder), d2fab.load(folder)
+    assert old.evaluate(model="thick") == pytest.approx(old.report["accuracy"]["thick"], abs=0.003)
+    assert old.evaluate(model="thin") == pytest.approx(old.report["accuracy"]["thin"], abs=0.003)
+    pipeline.export(folder, [], {}, QUIET)
+    pipeline.check(folder, {}, QUIET)
+    assert np.array_equal(d2fab.load(folder).levels, old.levels)
+    assert all(snapshot(folder)[name] == before[name] for name in ("stl/layer_1.stl", "gds/layer_2.gds", "kept.npz"))
 
 
 def test_bitmap_holds_the_plates_phase(small_build):
@@ -83,7 +147,7 @@ def test_accuracy_of_an_export_comes_from_its_file(design_file, tmp_path, monkey
     monkeypatch.setattr(exports, "write_stl", lambda path, thickness, pitch: write(path, thickness[::-1], pitch))
     report = d2fab.build(design_file, tmp_path / "out", progress=False).report
     assert report["headline"]["accuracy"] == report["exports"]["stl"]["accuracy"] < 0.7
-    assert report["exports"]["gds"]["accuracy"] == report["accuracy"]["thin"] > 0.85
+    assert report["exports"]["gds"]["accuracy"] == report["accuracy"]["thick"] > 0.85
 
 
 def test_stored_design_builds_the_same_bytes(small_build, tmp_path, snapshot):
@@ -101,8 +165,10 @@ def test_test_set_has_no_say_in_the_levels(small_build, design_file, tmp_path):
 
 
 def test_evaluate_repeats_the_report_and_falls_with_shift(small_build):
-    assert small_build.evaluate() == small_build.report["accuracy"]["thin"]
-    assert small_build.evaluate(shift="0.5 lambda") == small_build.report["accuracy"]["thin_transformed"]
+    accuracy = small_build.report["accuracy"]
+    assert small_build.evaluate() == accuracy["thick"]
+    for model in ("thin", "thick"):
+        assert small_build.evaluate(model=model, shift="0.5 lambda") == accuracy[f"{model}_transformed"]
     assert small_build.evaluate(shift="6 lambda") < 0.7
     assert small_build.evaluate(rotation="180 deg", scale=0.1) < 0.7
 
@@ -111,7 +177,7 @@ def test_network_module_classifies_like_the_build(small_build):
     data, network = np.load(small_build.design.input.dataset), small_build.network
     assert isinstance(network, torch.nn.Module)
     predicted = network.scores(network(small_build.objects(data["x_test"]))).argmax(1).numpy()
-    assert np.mean(predicted == data["y_test"]) == small_build.report["accuracy"]["thin"]
+    assert np.mean(predicted == data["y_test"]) == small_build.report["accuracy"]["thick"]
 
 
 def test_export_restores_the_same_bytes_and_mirrors_on_request(folder, snapshot):
@@ -133,7 +199,7 @@ def test_export_adds_a_format_and_the_headline_follows(design_file, tmp_path):
     pipeline.export(first.path, ["gds"], {}, QUIET)
     report = d2fab.load(first.path).report
     assert (first.report["headline"]["export"], report["headline"]["export"]) == ("slm", "gds")
-    assert report["exports"]["gds"]["accuracy"] == report["accuracy"]["thin"]
+    assert report["exports"]["gds"]["accuracy"] == report["accuracy"]["thick"]
     assert (first.path / "slm" / "layer_1.png").exists()
 
 
@@ -220,7 +286,7 @@ def test_damaged_build_is_refused(folder, name, edit, message):
         d2fab.load(folder)
 
 
-@pytest.mark.parametrize("stage", ["write_format", "render_page"])
+@pytest.mark.parametrize("stage", ["d2fab.stages.write_format", "d2fab.report.page.render_page"])
 @pytest.mark.parametrize(
     ("fault", "seen"), [(OSError(28, "No space left"), InputError), (KeyboardInterrupt, KeyboardInterrupt)]
 )
@@ -229,7 +295,7 @@ def test_failed_build_leaves_the_earlier_one(folder, design_file, snapshot, monk
         raise fault
 
     before = snapshot(folder)
-    monkeypatch.setattr(pipeline, stage, fail)
+    monkeypatch.setattr(stage, fail)
     with pytest.raises(seen):
         d2fab.build(design_file, folder, overrides=OTHER, progress=False)
     assert snapshot(folder) == before

@@ -21,13 +21,13 @@ def run(*arguments):
 def test_quickstart_builds_from_init_without_a_network(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert run("init", "--out", "mine.toml").exit_code == 0
-    result = run("build", "mine.toml", "--set", "train.steps=60", "--set", "check.draws=2")
+    result = run("build", "mine.toml", "--set", "train.steps=60", "--set", "check={draws = 2, curve_draws = 0}")
     report = json.loads((tmp_path / "exports" / "quickstart" / "report.json").read_text())
     assert result.exit_code == 0
     assert report["exports"]["stl"]["accuracy"] > 0.88
     assert f"{report['exports']['stl']['accuracy']:.2%} of 1,000 test images" in result.stdout
-    assert "Caution" in result.stdout
-    assert f"Training on {report['training']['modes']} modes" in result.stderr
+    assert "by the STL files, in the thick model" in result.stdout
+    assert f"Training thick plates on {report['training']['modes']} modes" in result.stderr
     assert "no usual SLM" in result.stderr
 
 
@@ -53,7 +53,7 @@ def test_bad_design_exits_2_before_anything_is_written(design_file, tmp_path, mo
     assert not (tmp_path / "exports").exists()
 
 
-@pytest.mark.parametrize("command", [["export"], ["check"], ["evaluate"], ["predict", "a.png"]])
+@pytest.mark.parametrize("command", [["export"], ["check"], ["retrain"], ["evaluate"], ["predict", "a.png"]])
 def test_missing_build_exits_2_and_creates_nothing(tmp_path, command):
     result = run(command[0], tmp_path / "none", *command[1:])
     assert (result.exit_code, list(tmp_path.iterdir())) == (2, [])
@@ -65,7 +65,15 @@ def test_missing_build_exits_2_and_creates_nothing(tmp_path, command):
     [
         (["evaluate", "--shift", "3"], "shift: '3' has no unit"),
         (["evaluate", "--scale", "nan"], "scale: must be a finite number"),
-        (["evaluate", "--model", "thick"], "thin model only"),
+        (["evaluate", "--model", "exact"], "use thin or thick"),
+        (["check", "--measured", "scan.csv"], "write PLATE=FILE with a plate from 1 to 2"),
+        (["check", "--measured", "3=scan.csv"], "a plate from 1 to 2"),
+        (["check", "--measured", "1=a.csv", "--measured", "1=b.csv"], "given twice"),
+        (["check", "--measured", "1=missing.csv"], "missing.csv"),
+        (["check", "--measured", "1=a.csv", "--scan-unit", "inch"], "--scan-unit: '1 inch' has an unknown unit"),
+        (["check", "--scan-mirrored"], "name one with --measured"),
+        (["retrain"], "give each as --measured"),
+        (["retrain", "--set", "layers.bits=3"], "layers.bits: this would change what was trained"),
         (["export", "--format", "obj"], "stl, gds, slm"),
         (["predict", "missing.png"], "missing.png"),
     ],

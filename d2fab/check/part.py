@@ -10,10 +10,11 @@ from torch import Tensor
 from d2fab.design.geometry import Geometry
 from d2fab.fab.process import MadeStack, as_designed
 from d2fab.optics.assembly import Assembly, fewest_samples
+from d2fab.optics.slab import slice_count
 from d2fab.optics.systems import System
 
 SETTLED = 0.01  # rms change of the class scores
-_MOST_SAMPLES_A_SIDE = 2048
+_MOST_SAMPLES_A_FIELD = 60e6  # in all slices of all plates: about a quarter of a second
 _SAME_THICKNESS = 1e-6  # of the plate's: an STL holds single precision
 
 
@@ -40,7 +41,7 @@ class Part:
 
 
 def settle_samples(part: Part, objects: Tensor) -> tuple[int, float | None]:
-    """Samples across a pixel for the thick model and, for wide pixels, the change of the last doubling tried."""
+    """Samples across a pixel for the thick model and, for wide pixels, what doubling them would change."""
     geometry, samples = part.geometry, fewest_samples(part.geometry)
     if geometry.grid.pitch <= geometry.medium_wavelength:
         return samples, None
@@ -53,8 +54,13 @@ def settle_samples(part: Part, objects: Tensor) -> tuple[int, float | None]:
     while True:
         fine = scores(2 * samples)
         change = float((fine - coarse).square().mean().sqrt())
-        if change <= SETTLED:
+        if change <= SETTLED or _work(geometry, 2 * samples) > _MOST_SAMPLES_A_FIELD:
             return samples, change
         coarse, samples = fine, 2 * samples
-        if 2 * samples * max(geometry.grid.shape) > _MOST_SAMPLES_A_SIDE:
-            return samples, change
+
+
+def _work(geometry: Geometry, samples: int) -> int:
+    grid = geometry.grid
+    return (
+        geometry.layers * (slice_count(geometry.plate, grid.pitch / samples) + 2) * grid.rows * grid.cols * samples**2
+    )

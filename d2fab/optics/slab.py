@@ -36,7 +36,7 @@ class Slab:
 
     def __init__(self, grid: Grid, plate: Plate, stride: int, slices: int | None = None) -> None:
         self.grid, self.plate, self.stride = grid, plate, stride
-        self.slices = slices or _slice_count(plate, grid.pitch / stride)
+        self.slices = slices or slice_count(plate, grid.pitch / stride)
         self.lead = max(plate.bottom - _DEEPEST_BASE * grid.pitch, 0)
         self._depth = (plate.top - plate.bottom) / self.slices
         steepest = min(plate.wavelength / plate.n_medium / grid.pitch, 1)  # wide pixels bend light little
@@ -111,7 +111,7 @@ def _interpolator(pixels: int, stride: int) -> Tensor:
     return torch.polar(passed, -math.pi * cycles * (stride - 1) / (pixels * stride))
 
 
-def _slice_count(plate: Plate, sample: float) -> int:
+def slice_count(plate: Plate, sample: float) -> int:
     wavelength = plate.wavelength / plate.n_medium
     deepest = max(_SLICE_PER_WAVELENGTH * wavelength, _SLICE_PER_FRESNEL * sample**2 / wavelength)
     needed = math.ceil((plate.top - plate.bottom) / deepest)

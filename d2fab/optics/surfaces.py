@@ -12,7 +12,7 @@ from d2fab.fab.process import MadeStack
 
 # Gauss–Legendre nodes crowd towards a pixel's edges, which is where blur changes the height.
 _NODES, _WEIGHTS = (torch.from_numpy(part / 2) for part in np.polynomial.legendre.leggauss(10))
-_SHARP = 1e-6  # of a pixel
+_SHARP = 1e-8  # of a pixel
 
 # From the distances of pixel edges past each pixel's centre, and the blur, to the share that lies before each edge.
 _Sampler = Callable[[Tensor, float], Tensor]

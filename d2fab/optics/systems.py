@@ -1,5 +1,6 @@
 """Whole optical systems: linear maps from objects to the field on the detectors."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -79,15 +80,19 @@ class Chain:
         return torch.cat([self._forward(part) for part in objects.split(self._part)])
 
     def expect(self, count: int) -> None:
-        """If more objects will come than the detectors have pixels, send those pixels backwards once instead."""
+        """If many objects will come, send each pixel through once instead, from the end that has fewer."""
         pixels, grid = self.detectors.pixels, self._grid
-        if self._matrix is not None or count <= len(pixels) or 8 * len(pixels) * grid.rows * grid.cols > MATRIX_BYTES:
+        sides = grid.rows * grid.cols, len(pixels)
+        if self._matrix is not None or count <= min(sides) or 8 * math.prod(sides) > MATRIX_BYTES:
             return
-        matrix = torch.empty(*grid.shape, len(pixels), dtype=torch.complex64)
-        for columns, part in zip(matrix.split(self._part, 2), pixels.split(self._part), strict=True):
-            lit = matrix.new_zeros(len(part), self.stack.beam.numel()).scatter_(1, part[:, None], 1)
-            columns.copy_(self._adjoint(lit.unflatten(1, self.stack.beam.shape)).conj().permute(1, 2, 0))
-        self._matrix = matrix
+        matrix = torch.empty(sides, dtype=torch.complex64)
+        if sides[0] < sides[1]:
+            for rows in torch.arange(sides[0]).split(self._part):
+                matrix[rows] = self.on_detectors(_lit(rows, grid))
+        else:
+            for columns, part in zip(matrix.split(self._part, 1), pixels.split(self._part), strict=True):
+                columns.copy_(self._adjoint(_lit(part, self.stack.geometry.grid)).flatten(1).mH)
+        self._matrix = matrix.unflatten(0, grid.shape)
 
     def _forward(self, objects: Tensor) -> Tensor:
         if self._carrier > 1:
@@ -115,6 +120,12 @@ class Chain:
             fine = (torch.arange(side * carrier) + 0.5) / carrier - 0.5
             matrices.append((torch.sinc(fine[:, None] - torch.arange(side)) / carrier**0.5).to(like))
         return matrices
+
+
+def _lit(pixels: Tensor, grid: Grid) -> Tensor:
+    """A field for each of these flat indices, dark but for that pixel."""
+    dark = torch.zeros(len(pixels), grid.rows * grid.cols, dtype=torch.complex64)
+    return dark.scatter_(1, pixels[:, None], 1).unflatten(1, grid.shape)
 
 
 System = Masked | Chain

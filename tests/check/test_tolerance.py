@@ -2,67 +2,108 @@ import numpy as np
 import pytest
 import torch
 
-from d2fab.check import trial as trial_module
 from d2fab.check.bench import Bench
-from d2fab.check.tolerance import made_plates, simulate_made_stacks
+from d2fab.check.budget import error_budget, largest_bearable
+from d2fab.check.draws import Draws
+from d2fab.check.part import Part
+from d2fab.check.signal import signal_figures
+from d2fab.check.tolerance import simulate_made_stacks, summarise
+from d2fab.design.process import ERROR_KEYS
+from d2fab.design.seeds import Stream
 from d2fab.fab.process import draw_made_stack
-from d2fab.optics.stack import Stack
 from d2fab.progress import Progress
-from d2fab.report.verdict import summarise_draws
 
+QUIET = Progress(False)
 PERFECT = dict.fromkeys(("height_noise", "layer_height", "blur", "shift", "axial"), "0 m")
 PERFECT |= {"rotation": "0 deg", "height_scale": 0, "index": 0, "wavelength": 0}
+SIZES = {
+    "height_noise": ("0.1 um", "200 um"),
+    "height_scale": (1e-4, 0.3),
+    "layer_height": ("0.3 um", "700 um"),
+    "blur": ("0.1 um", "400 um"),
+    "index": (1e-4, 0.5),
+    "etch_depth": (1e-4, 0.5),
+    "overlay": ("0.05 um", "400 um"),
+    "crosstalk": (1e-4, 1),
+    "stroke": (1e-4, 0.3),
+    "flicker": ("0.1 mrad", "1 rad"),
+    "shift": ("0.1 um", "1 mm"),
+    "axial": ("0.1 um", "3 mm"),
+    "rotation": ("0.001 deg", "10 deg"),
+    "tilt": ("0.001 deg", "10 deg"),
+    "bow": ("0.1 um", "3 mm"),
+    "wavelength": (1e-5, 0.3),
+    "beam_waist": (1e-3, 1),
+    "beam_curvature": ("0.01 um", "0.3 mm"),
+    "beam_tilt": ("0.001 deg", "5 deg"),
+    "object_shift": ("0.1 um", "1 mm"),
+    "object_axial": ("0.1 um", "3 mm"),
+    "detector_shift": ("0.1 um", "1 mm"),
+    "detector_axial": ("0.1 um", "3 mm"),
+    "detector_gain": (1e-4, 0.3),
+}
 
 
-def upright(plan):
-    return Bench(plan.design, plan.geometry, plan.load_dataset().test).upright
+@pytest.fixture
+def draws_with(plan_with, small_build):
+    def make(overrides, model="thick", measured=()):
+        plan = plan_with(overrides)
+        part = Part(plan.geometry, small_build.thickness, model, measured=frozenset(measured))
+        return plan.design, Draws(part, Bench(plan.design, plan.geometry, plan.load_dataset().test), 0)
+
+    return make
 
 
-def made_powers(plan, thickness):
-    rng, trial = np.random.default_rng(0), upright(plan)
-    draws = [draw_made_stack(plan.geometry, thickness, plan.design.process, rng) for _ in range(4)]
-    return torch.stack([trial.powers(Stack(made.geometry, made.offsets), made_plates(made)) for made in draws])
-
-
-def simulate(plan, thickness):
-    return simulate_made_stacks(plan.design, plan.geometry, thickness, upright(plan), Progress(False))
-
-
-def test_picture_pixels_give_the_same_powers_as_whole_images(plan_with, small_build):
-    plan = plan_with({"light.waist": "6 lambda"})
-    trial, stack, plates = upright(plan), Stack(plan.geometry), small_build.network.transmissions().detach()
+def test_picture_pixels_give_the_same_powers_as_whole_images(draws_with):
+    draws = draws_with({"light.waist": "6 lambda"}, "thin")[1]
+    trial, system = draws.bench.upright, draws.part.system
     assert len(trial._pixel_basis.fields) == 64
-    torch.testing.assert_close(trial.powers(stack, plates), trial.direct_powers(stack, plates), rtol=1e-4, atol=0)
+    torch.testing.assert_close(trial.powers(system), trial.direct_powers(system), rtol=1e-4, atol=0)
 
 
-def test_perfect_workshop_gives_the_nominal_accuracy(plan_with, small_build):
-    draws = simulate(plan_with({"process": PERFECT}), small_build.thickness)
-    assert draws.accuracies == [small_build.report["accuracy"]["thin"]] * 3
+@pytest.mark.parametrize("model", ["thin", "thick"])
+def test_perfect_workshop_gives_the_nominal_accuracy(draws_with, small_build, model):
+    tolerance, nominal = (
+        simulate_made_stacks(*draws_with({"process": PERFECT}, model), QUIET),
+        small_build.report["accuracy"],
+    )
+    assert tolerance["accuracies"] == [nominal[model]] * 3
+    assert tolerance["transformed"]["accuracies"] == [nominal[f"{model}_transformed"]] * 3
 
 
-@pytest.mark.parametrize(
-    ("key", "small", "large"),
-    [
-        ("height_noise", "0.1 um", "200 um"),
-        ("height_scale", 1e-4, 0.3),
-        ("layer_height", "0.3 um", "700 um"),
-        ("blur", "0.1 um", "400 um"),
-        ("shift", "0.1 um", "1 mm"),
-        ("rotation", "0.001 deg", "10 deg"),
-        ("axial", "0.1 um", "3 mm"),
-        ("index", 1e-4, 0.5),
-        ("wavelength", 1e-5, 0.3),
-    ],
-)
-def test_each_error_alone_matters_when_large_and_fades_when_small(plan_with, small_build, key, small, large):
-    nominal = made_powers(plan_with({"process": PERFECT}), small_build.thickness)
+def test_no_error_is_left_out_here():
+    assert {*SIZES, "detector_noise"} == set(ERROR_KEYS)
 
-    def change(size):
-        powers = made_powers(plan_with({"process": PERFECT | {key: size}}), small_build.thickness)
-        return (powers - nominal).norm() / nominal.norm()
 
-    assert change(small) < 1e-3
-    assert change(large) > 0.05
+@pytest.mark.parametrize("model", ["thin", "thick"])
+@pytest.mark.parametrize("key", SIZES)
+def test_each_error_alone_matters_when_large_and_fades_when_small(draws_with, key, model):
+    def powers(errors):
+        design, draws = draws_with({"process": PERFECT | errors}, model)
+        made, objects = draws.make(design.process, Stream.CURVES, 0, 1), next(draws.bench.upright.objects())[:6]
+        system = draws.part.assemble(made).whole()
+        return system.detectors.powers(system.on_detectors(objects)) * torch.from_numpy(made.gains)
+
+    nominal = powers({})
+    small, large = ((powers({key: size}) - nominal).norm() / nominal.norm() for size in SIZES[key])
+    assert small < (1e-3 if key not in ("tilt", "bow", "rotation") else 1e-2)  # those resample, and lose at the rim
+    assert large > 0.05
+
+
+def test_measured_plates_take_no_more_errors_of_height(draws_with):
+    design, draws = draws_with({"process.name": "lithography"}, measured=[1])
+    made = draws.make(design.process, Stream.WORKSHOP, 0)
+    assert [np.array_equal(*pair) for pair in zip(made.thickness, draws.part.thickness, strict=True)] == [False, True]
+    assert (made.blurs[1], made.overlays[1].any(), made.mounting.offsets[2].all()) == (0, False, True)
+
+
+def test_each_etch_mask_errs_by_one_depth_wherever_it_is_open(plan_with):
+    plan = plan_with({"process": PERFECT | {"etch_depth": 0.1}})
+    nominal = plan.geometry.plate.thickness(np.resize(np.arange(16), (2, 31, 36)))
+    made = draw_made_stack(plan.geometry, nominal, plan.design.process, np.random.default_rng(0), extreme=1)
+    depth = (1.5e-3 - made.thickness[0, 0, :16][::-1]) / 67e-6
+    assert np.abs(depth[[1, 2, 4, 8]] / [1, 2, 4, 8] - 1) == pytest.approx([0.1] * 4)
+    assert depth[[0, 3, 13]] == pytest.approx([0, depth[1] + depth[2], depth[1] + depth[4] + depth[8]])
 
 
 def test_errors_have_their_stated_sizes(plan_with):
@@ -74,8 +115,8 @@ def test_errors_have_their_stated_sizes(plan_with):
     assert heights.std((2, 3)).mean() == pytest.approx(10e-6, rel=0.01)
     reach = [
         np.abs(heights.mean((2, 3)) / 1e-3 - 1).max(),
-        *np.abs([each.offsets for each in made]).max((0, 1)),
-        np.abs([each.rotations for each in made]).max(),
+        *np.abs([each.mounting.offsets for each in made]).max((0, 1)),
+        np.abs([each.mounting.rotations for each in made]).max(),
         max(abs(each.geometry.plate.n - 1.7227) for each in made),
         max(abs(each.geometry.plate.wavelength / 0.75e-3 - 1) for each in made),
     ]
@@ -90,17 +131,49 @@ def test_heights_round_to_whole_print_layers(plan_with):
     assert made.thickness[0, 0] == pytest.approx([500e-6, 550e-6, 650e-6])
 
 
-def test_a_run_on_modes_states_its_error_against_whole_images(plan_with, small_build, monkeypatch):
-    plan = plan_with({"input.threshold": 0.35})
-    whole = simulate(plan, small_build.thickness)
-    monkeypatch.setattr(trial_module, "most_modes", lambda grid: 2)
-    truncated = simulate(plan, small_build.thickness)
-    assert whole.truncation is None
-    assert truncated.truncation == truncated.accuracies[0] - whole.accuracies[0] != 0
+def test_shortcut_states_its_error_against_the_full_model(draws_with):
+    rough = {"process.shift": "0.4 mm", "check.draws": 4}
+    full = simulate_made_stacks(*draws_with(rough | {"check.full_draws": 4}), QUIET)
+    quick = simulate_made_stacks(*draws_with(rough | {"check.full_draws": 3}), QUIET)
+    differences = np.subtract(quick["accuracies"], full["accuracies"])
+    assert (full["shortcut_errors"], quick["shortcut_errors"]) == ([], pytest.approx(differences[:3]))
+    assert 0 < np.abs(differences).mean() < (full["nominal"] - full["mean"]) / 2
 
 
-def test_mean_percentile_and_yield(plan_with):
-    accuracies = (np.arange(101) / 100).tolist()
-    stated = summarise_draws(plan_with({"check.required_accuracy": 0.9}).design, 1.0, accuracies)
-    assert [stated[key] for key in ("draws", "mean", "p05", "yield")] == pytest.approx([101, 0.5, 0.05, 11 / 101])
-    assert summarise_draws(plan_with().design, 0.97, accuracies)["yield"] == pytest.approx(6 / 101)
+def test_mean_percentile_yield_and_its_interval():
+    stated = summarise(np.arange(100) / 99, 1.0, 0.9, np.zeros(0))
+    assert [stated[key] for key in ("mean", "p05", "yield")] == pytest.approx([0.5, 0.05, 0.1])
+    assert stated["yield_interval"] == pytest.approx([0.0552, 0.1744], abs=1e-4)  # Wilson's, for 10 of 100
+
+
+def test_limit_is_the_first_crossing():
+    assert largest_bearable({0: 0.96, 1: 0.95, 2: 0.91, 4: 0.97}, 0.94) == (pytest.approx(1.25), True)
+    assert largest_bearable({0: 0.96, 1: 0.95}, 0.94) == (1, False)
+    assert largest_bearable({0: 0.93, 1: 0.95}, 0.94) == (0, True)
+
+
+def test_budget_ranks_the_worst_error_first_and_its_limit_holds(draws_with):
+    design, draws = draws_with({"process.detector_shift": "2 mm", "check.curve_draws": 2}, "thin")
+    rows = error_budget(design, draws, 0.95, QUIET)
+    worst, keys = rows[0], {row["key"] for row in rows}
+    assert (worst["key"], worst["size"], worst["accuracy"] < 0.95) == ("detector_shift", 2e-3, True)
+    assert {"tilt", "bow", "beam_waist", "height_noise"} <= keys
+    assert not {"overlay", "flicker", "detector_noise"} & keys
+
+    def accuracy(size):
+        made = (draws.make(design.process.alone("detector_shift", size), Stream.CURVES, 0, sign) for sign in (1, -1))
+        return min(draws.in_full(each, [draws.bench.upright], 0)[0] for each in made)
+
+    assert accuracy(0.7 * worst["limit"]) >= 0.95 > accuracy(2 * worst["limit"])
+
+
+def test_signal_is_a_share_of_the_source_and_drowns_below_the_least_power(draws_with, small_build):
+    def signal(watts):
+        design, draws = draws_with({"process.source_power": f"{watts} W", "process.detector_noise": "2 nW"})
+        return signal_figures(design.process, draws, 0.95)
+
+    data, strong = np.load(small_build.design.input.dataset), signal(0.5)
+    on_detector = small_build.network(small_build.objects(data["x_test"]))[range(150), data["y_test"]]
+    assert strong["power"] == pytest.approx(0.5 * on_detector.median().item() / (31 * 36), rel=1e-4)
+    least = strong["least_source_power"]
+    assert signal(1.01 * least)["accuracy"] >= 0.95 > 0.8 > signal(least / 10)["accuracy"]

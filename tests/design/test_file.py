@@ -1,4 +1,5 @@
 import math
+import re
 
 import numpy as np
 import pytest
@@ -187,5 +188,5 @@ def test_presets_are_the_shipped_designs(tmp_path, repository, name):
 def test_commented_process_figures_in_the_preset_are_the_defaults(tmp_path):
     before, process = preset_text("quickstart").split("[process]")
     (tmp_path / "default.toml").write_text(before)
-    (tmp_path / "written.toml").write_text(before + "[process]" + process.replace("\n# ", "\n"))
+    (tmp_path / "written.toml").write_text(before + "[process]" + re.sub(r"\n# (?!name|source_power)", "\n", process))
     assert read_design(tmp_path / "written.toml").process == read_design(tmp_path / "default.toml").process

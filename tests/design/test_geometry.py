@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from d2fab import InputError
 from d2fab.design.detectors import place_detectors
 from d2fab.design.grid import Grid
 from d2fab.design.schema import Detectors
@@ -36,6 +37,38 @@ def test_mounting_allows_for_the_material(published):
     assert np.diff(mounts[:5]) == pytest.approx(40 + 2 - as_air)
     assert mounts[-1] == pytest.approx(240 + 5 * (2 - as_air))
     assert mounts[0] == pytest.approx(40 - 0.84, abs=0.01)
+
+
+def test_substrate_thickens_the_plates_and_moves_the_mounts(published):
+    bare, backed = published().geometry, published({"layers.substrate": "3 mm"}).geometry
+    assert backed.plate.heights == pytest.approx(bare.plate.heights + 3e-3)
+    moved = np.subtract(backed.mounts(), bare.mounts())
+    assert moved[:5] == pytest.approx(-3e-3 / 1.7227 + np.arange(5) * 3e-3 * (1 - 1 / 1.7227))
+    assert np.diff([0, *backed.mounts()]) == pytest.approx(np.add(backed.clear_gaps(), [0, *[4.5e-3] * 5]))
+
+
+@pytest.mark.parametrize(
+    ("overrides", "model"),
+    [
+        ({}, "thick"),
+        ({"export": {"gds": {}}}, "thick"),
+        ({"export": {"slm": {}}}, "thin"),
+        ({"process.name": "slm"}, "thin"),
+        ({"layers.pitch": "4 lambda"}, "thin"),
+        ({"train.model": "thin"}, "thin"),
+    ],
+)
+def test_deep_reliefs_that_will_be_made_are_trained_thick(published, overrides, model):
+    assert published(overrides).design.train.model == model
+
+
+def test_binary_masks_are_refused_for_uneven_print_layers_only(published):
+    with pytest.raises(InputError, match=r"export\.gds: binary masks make even steps"):
+        published({"process.name": "polyjet"})
+    even = published({"process.name": "resin", "layers.thickness": ["0.5 mm", "1.625 mm"]}).geometry.plate
+    assert (even.uneven, even.step) == ((), pytest.approx(75e-6))
+    with pytest.raises(InputError, match=r"layers\.print_layer: a relief of 1.005 mm is flat"):
+        published({"layers.print_layer": "2 mm"})
 
 
 def test_auto_thickness_divides_one_wave_evenly(published):

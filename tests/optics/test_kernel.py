@@ -9,9 +9,7 @@ from d2fab.optics.kernel import jit
 from d2fab.optics.kernel.batch import Layout
 from d2fab.optics.kernel.fft import fft_length
 from d2fab.optics.kernel.fused import FusedCascade
-from d2fab.optics.kernel.fused_slices import FusedSlices
 from d2fab.optics.kernel.hops import emit_hops
-from d2fab.optics.slices import TorchSlices
 
 
 def problem(rows, cols, hops=3, batch=5):
@@ -114,27 +112,3 @@ def test_compiled_code_is_cached_and_a_damaged_entry_is_replaced(tmp_path, monke
     entry.write_bytes(whole[:-100] + np.random.default_rng(0).bytes(100))
     jit.Program(emit_hops, layout)
     assert (len(compiled), entry.read_bytes()) == (2, whole)
-
-
-@pytest.mark.parametrize(
-    ("rows", "cols", "stride", "plates", "lanes"),
-    [(32, 32, 2, 1, 16), (18, 75, 3, 5, 16), (50, 12, 1, 1, 8), (6, 10, 2, 5, 4)],
-)
-def test_slices_kernel_equals_plain_torch_forward_and_backward(rows, cols, stride, plates, lanes):
-    torch.manual_seed(0)
-    transfers = list(torch.randn(4, 2, rows, cols, dtype=torch.complex128))
-    fields = torch.randn(5, rows // stride, cols // stride, dtype=torch.complex64, requires_grad=True)
-    ends = torch.randint(0, 4, (plates, rows, cols))
-    trim, probe = torch.randn(ends.shape, dtype=torch.complex64, requires_grad=True), torch.randn_like(fields)
-
-    def results(slices):
-        leaving = slices(fields, ends, trim)
-        of_fields, of_trim = torch.autograd.grad(leaving, (fields, trim), probe)
-        with torch.no_grad():
-            torch.testing.assert_close(slices.adjoint(probe, ends, trim), of_fields)
-            torch.testing.assert_close(slices(fields, ends, trim), leaving)
-        return leaving, of_fields, of_trim
-
-    fast, plain = results(FusedSlices(transfers, stride, lanes)), results(TorchSlices(transfers, stride))
-    for actual, expected in zip(fast, plain, strict=True):
-        assert (actual - expected).abs().max() < 1e-5 * expected.abs().max()

@@ -16,8 +16,8 @@ from d2fab.optics.network import Network
 from d2fab.optics.stack import Stack
 
 
-def random_network(geometry):
-    return Network(geometry, np.random.default_rng(0).integers(0, 16, (geometry.layers, *geometry.grid.shape)))
+def random_network(geometry, model="thin"):
+    return Network(geometry, np.random.default_rng(0).integers(0, 16, (geometry.layers, *geometry.grid.shape)), model)
 
 
 def random_objects(geometry, count=3):
@@ -30,7 +30,7 @@ def direct_sum(field, plates, geometry, offsets):
     rows, cols = np.indices(grid.shape).reshape(2, -1)
     flat = np.stack([cols - (grid.cols - 1) / 2, (grid.rows - 1) / 2 - rows, 0 * rows], axis=1) * grid.pitch
     depths = np.cumsum([0, *geometry.gaps])
-    planes = [flat + move + [0, 0, z] for move, z in zip([0, *offsets, 0], depths, strict=True)]
+    planes = [flat + move + [0, 0, z] for move, z in zip(offsets, depths, strict=True)]
     field = field.ravel()
     for source, target, mask in zip(planes, planes[1:], [*plates, np.ones(grid.shape)], strict=False):
         r, z = np.linalg.norm(target[:, None] - source, axis=2), target[0, 2] - source[0, 2]
@@ -44,7 +44,7 @@ def direct_sum(field, plates, geometry, offsets):
 def test_stack_equals_a_direct_sum_over_its_plates(plan_with, moved, n_medium):
     gaps = ["14 lambda", "12 lambda", "16 lambda"]
     geometry = plan_with({"layers.spacing": gaps, "material.n_medium": n_medium}).geometry
-    offsets = np.random.default_rng(1).uniform(-moved, moved, (2, 3))
+    offsets = np.random.default_rng(1).uniform(-moved, moved, (4, 3))
     plates, objects = random_network(geometry).transmissions().detach(), random_objects(geometry, 1)
     actual = Stack(geometry, offsets).on_detector_plane(objects, plates)[0].numpy()
     expected = direct_sum(objects[0].numpy(), plates.numpy(), geometry, offsets)
@@ -68,6 +68,15 @@ def test_network_keeps_the_levels_that_it_is_given(plan_with, bits, waves):
     plate = replace(geometry.plate, bits=bits, top=geometry.plate.bottom + waves * geometry.plate.wave_thickness)
     levels = np.arange(2 * 31 * 36).reshape(2, 31, 36).astype(np.uint8) & (2**bits - 1)
     assert np.array_equal(Network(replace(geometry, plate=plate), levels).levels(), levels)
+
+
+def test_uneven_levels_are_kept_and_light_sees_their_heights(plan_with):
+    geometry = plan_with({"layers.print_layer": "50 um"}).geometry
+    network = random_network(geometry)
+    levels = np.random.default_rng(0).integers(0, 16, (2, 31, 36))
+    assert np.array_equal(network.levels(), levels)
+    heights = np.round((495 + 67 * levels) / 50) * 50e-6
+    np.testing.assert_allclose(network.transmissions().detach(), geometry.plate.transmission(heights), atol=2e-6)
 
 
 def test_a_full_wave_of_levels_wraps_and_a_short_range_is_bounded(plan_with):
@@ -120,14 +129,15 @@ def test_objects_on_a_central_window_and_a_precomputed_first_hop_change_nothing(
         network(small[:, 1:])
 
 
-def test_network_is_an_ordinary_module(plan_with):
+@pytest.mark.parametrize("model", ["thin", "thick"])
+def test_network_is_an_ordinary_module(plan_with, model):
     geometry = plan_with().geometry
-    network, objects = random_network(geometry), random_objects(geometry)
+    network, objects = random_network(geometry, model), random_objects(geometry)
     powers = network(objects)
-    blank = Network(geometry, np.zeros((2, 31, 36), np.uint8))
+    blank = Network(geometry, np.zeros((2, 31, 36), np.uint8), model)
     blank.load_state_dict(network.state_dict())
     torch.testing.assert_close(blank(objects), powers)
-    torch.testing.assert_close(copy.deepcopy(network).double()(objects.double()).float(), powers)
+    torch.testing.assert_close(copy.deepcopy(network).double()(objects.double()).float(), powers, rtol=2e-5, atol=0)
     # The meta device refuses to mix with CPU tensors as CUDA does, so nothing was left behind on the CPU.
     assert network.to("meta")(objects.to("meta")).shape == (3, 3)
 

@@ -3,11 +3,14 @@ import pytest
 import torch
 
 from d2fab.check.bench import Bench
+from d2fab.check.draws import Draws
+from d2fab.check.part import Part
+from d2fab.check.tolerance import simulate_made_stacks
 from d2fab.data.datasets import Split
 from d2fab.data.objects import ObjectPlane
 from d2fab.optics.network import Network
 from d2fab.progress import Progress
-from d2fab.train import methods
+from d2fab.train import correction, methods
 from d2fab.train.checkpoint import Checkpoint
 from d2fab.train.loop import hold_out_validation, train
 
@@ -18,11 +21,24 @@ def run(plan, checkpoint):
     return train(plan.design, plan.geometry, plan.load_dataset().train, checkpoint, QUIET)
 
 
+def bench_and_part(plan, levels):
+    part = Part(plan.geometry, plan.geometry.plate.thickness(levels), plan.design.train.model)
+    return Bench(plan.design, plan.geometry, plan.load_dataset().test), part
+
+
+def accuracy(plan, levels):
+    bench, part = bench_and_part(plan, levels)
+    return bench.transformed.accuracy(part.system)
+
+
 @pytest.mark.parametrize(
     "overrides",
     [
         {},
-        {"train.method": "images"},
+        {"train.model": "thin", "train.errors": {"name": "lithography"}},
+        {"train.method": "images", "train.batch": 32},
+        {"train.method": "images", "train.model": "thin"},
+        {"process.name": "resin", "train.errors": True},
         {"detectors.scheme": "differential"},
         {"input.encoding": "phase", "light.waist": "6 lambda"},
         {"input.threshold": 0.35, "robustness.rotation": "10 deg", "robustness.scale": 0.1},
@@ -33,12 +49,47 @@ def run(plan, checkpoint):
 )
 def test_training_learns_from_the_quantised_levels(plan_with, tmp_path, overrides):
     plan = plan_with({"train.steps": 50} | overrides)
-    levels, plate = run(plan, tmp_path / "state.npz").levels, plan.geometry.plate
-    bench = Bench(plan.design, plan.geometry, plan.load_dataset().test)
-    untrained = bench.accuracies(plate.transmission(plate.thickness(0 * levels)))[1]
-    trained = bench.accuracies(plate.transmission(plate.thickness(levels)))[1]
-    assert levels.max() <= plate.top_level
-    assert trained > max(0.85, untrained + 0.1)
+    levels = run(plan, tmp_path / "state.npz").levels
+    assert levels.max() <= plan.geometry.plate.top_level
+    assert accuracy(plan, levels) > max(0.85, accuracy(plan, 0 * levels) + 0.1)
+
+
+def test_training_against_misalignment_pays_when_plates_are_misaligned(plan_with, tmp_path):
+    means = []
+    for errors in (False, True):
+        plan = plan_with({"train.steps": 50, "train.errors": errors, "process.shift": "1 lambda", "check.draws": 12})
+        bench, part = bench_and_part(plan, run(plan, tmp_path / f"{errors}.npz").levels)
+        means.append(simulate_made_stacks(plan.design, Draws(part, bench, 0), QUIET)["mean"])
+    assert means[1] > max(means[0] + 0.05, 0.9)
+
+
+def test_efficiency_term_brings_more_light_and_smoothness_smaller_steps(plan_with, tmp_path):
+    def figures(name, overrides):
+        plan = plan_with({"train.model": "thin"} | overrides)
+        levels = run(plan, tmp_path / f"{name}.npz").levels
+        bench, part = bench_and_part(plan, levels)
+        return bench.efficiency(part.system), np.abs(np.diff(levels.astype(int))).mean()
+
+    plain = figures("plain", {})
+    assert figures("bright", {"train.efficiency": 0.5})[0] > 2 * plain[0]
+    assert figures("smooth", {"train.smoothness": 1})[1] < plain[1] / 2
+
+
+@pytest.mark.parametrize("errors", [False, True])
+def test_fresh_correction_gives_the_loss_of_the_slices(plan_with, monkeypatch, errors):
+    def loss(method):
+        train = {"method": method, "modes": 64, "batch": 300, "errors": errors}
+        plan = plan_with(
+            {"robustness": {}, "train": train, "process": {"blur": "0 m", "shift": "1 um", "axial": "1 um"}}
+        )
+        network = Network(plan.geometry, np.random.default_rng(0).integers(4, 12, (2, 31, 36)), "thick")
+        plane = ObjectPlane(plan.geometry.grid, plan.design.input, plan.design.robustness)
+        chosen = methods.choose_method(plan.design, plane, plan.load_dataset().train, network, QUIET)
+        return chosen.differentiate(0, 1.0).cross_entropy
+
+    sliced, corrected = loss("images"), loss("modes")
+    monkeypatch.setattr(correction, "STARTS", 2)
+    assert abs(corrected - sliced) < (0.2 if errors else 0.001) * abs(loss("modes") - sliced)
 
 
 def test_a_complete_set_of_modes_gives_the_gradient_of_whole_images(plan_with):
@@ -49,7 +100,7 @@ def test_a_complete_set_of_modes_gives_the_gradient_of_whole_images(plan_with):
         plane = ObjectPlane(plan.geometry.grid, plan.design.input, plan.design.robustness)
         chosen = methods.choose_method(plan.design, plane, plan.load_dataset().train, network, QUIET)
         assert chosen.facts["method"] == method
-        chosen.differentiate(network, np.random.default_rng(0), 1.0)
+        chosen.differentiate(0, 1.0)
         gradients.append(network.phase.grad)
     assert (gradients[0] - gradients[1]).norm() < 1e-3 * gradients[1].norm()
 
@@ -61,20 +112,23 @@ def test_modes_are_chosen_only_where_objects_compress(plan_with, tmp_path, monke
     assert run(plan, tmp_path / "b.npz").facts["method"] == "images"
 
 
-@pytest.mark.parametrize("method", ["modes", "images"])
-def test_run_interrupted_inside_a_step_resumes_to_the_same_state(plan_with, tmp_path, monkeypatch, method):
-    plan = plan_with({"train.method": method})
+@pytest.mark.parametrize(
+    "overrides", [{}, {"train.errors": True}, {"train.method": "images", "train.batch": 16}], ids=str
+)
+def test_run_interrupted_inside_a_step_resumes_to_the_same_state(plan_with, tmp_path, monkeypatch, overrides):
+    plan = plan_with(overrides)
     unbroken = run(plan, tmp_path / "unbroken.npz")
-    calls = iter(range(100))
+    calls, keep_in_range = iter(range(100)), Network.keep_in_range
 
-    def interrupt_after_the_update(network):
-        if next(calls) == 11:
+    def interrupt_after_the_update(network, may_wrap):
+        if next(calls) == 17:
             raise KeyboardInterrupt
+        keep_in_range(network, may_wrap)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(Network, "keep_in_range", interrupt_after_the_update)
         run(plan, tmp_path / "broken.npz")
-    assert Checkpoint.load(tmp_path / "broken.npz").step == 11
+    assert Checkpoint.load(tmp_path / "broken.npz").step == 17
     resumed = run(plan, tmp_path / "broken.npz")
     assert np.array_equal(resumed.levels, unbroken.levels)
     assert resumed.facts == unbroken.facts

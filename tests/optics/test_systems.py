@@ -1,0 +1,119 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from d2fab.check.part import SETTLED, Part, settle_samples
+from d2fab.fab.process import as_designed, draw_made_stack
+from d2fab.optics.assembly import Assembly
+from d2fab.optics.stack import Stack
+
+WAVE = 0.75e-3
+WIDE = {"layers.pitch": "2 lambda", "layers.spacing": "60 lambda", "input.size": "32 lambda", "layers.pixels": [20, 23]}
+WIDE |= {"detectors": {"size": "6 lambda", "field": "36 lambda"}}
+
+
+def rough(geometry):
+    return geometry.plate.thickness(np.random.default_rng(0).integers(0, 16, (geometry.layers, *geometry.grid.shape)))
+
+
+def blob(geometry, width):
+    x, y = geometry.grid.centres()
+    return torch.from_numpy(np.exp(-(x**2 + y[:, None] ** 2) / width**2))[None].float()
+
+
+def distance(actual, expected):
+    return float((actual - expected).norm() / expected.norm())
+
+
+@pytest.mark.parametrize(
+    ("overrides", "samples"),
+    [
+        ({}, 2),
+        ({"process.name": "filament", "process.tilt": "2 deg", "layers.substrate": "3 lambda"}, 2),
+        (WIDE, 4),
+        (WIDE | {"detectors.size": "12 lambda"}, 8),
+    ],
+)
+def test_matrix_from_the_detectors_equals_the_way_forwards(plan_with, overrides, samples):
+    plan = plan_with({"light.tilt": "2 deg"} | overrides)
+    made = draw_made_stack(plan.geometry, rough(plan.geometry), plan.design.process, np.random.default_rng(0))
+    system, (rows, cols) = Assembly(made, "thick", samples).whole(), plan.geometry.grid.shape
+    torch.manual_seed(0)
+    objects = [torch.rand(2, rows - 4, cols - 6), torch.randn(2, rows, cols, dtype=torch.complex64)]
+    forwards = [system.on_detectors(each) for each in objects]
+    system.expect(10**6)
+    assert system.is_quick
+    assert all(distance(system.on_detectors(each), field) < 1e-4 for each, field in zip(objects, forwards, strict=True))
+
+
+@pytest.mark.parametrize("substrate", [0, 6])
+@pytest.mark.parametrize("level", [0, 9])
+def test_flat_plates_at_their_mounts_equal_layers_in_a_plane_wave_sum(plan_with, substrate, level):
+    settings = {"layers.substrate": f"{substrate} lambda", "layers.pixels": [61, 64], "material.kappa": 0.01}
+    geometry = plan_with(settings).geometry
+    made, beam = (
+        as_designed(geometry, geometry.plate.thickness(np.full((2, 61, 64), level))),
+        blob(geometry, 2.5 * WAVE),
+    )
+    material = 2 * made.thickness[0, 0, 0]
+    f2 = np.add.outer(*[np.fft.fftfreq(256, geometry.grid.pitch) ** 2] * 2)
+    layers = (1 + 0j, geometry.mounts()[-1] - material), (1.7227 + 0.01j, material)
+    transfer = np.exp(2j * np.pi * sum(np.sqrt((n / WAVE) ** 2 - f2) * depth for n, depth in layers))
+    expected = np.fft.ifft2(np.fft.fft2(beam[0], (256, 256)) * transfer)[:61, :64] * (4 * 1.7227 / 2.7227**2) ** 2
+    assembly, expected = Assembly(made, "thick"), torch.from_numpy(expected)
+    assert distance(assembly.whole().on_detector_plane(beam)[0], expected) < 2e-3
+    if level == 9:  # the masks stand where a relief of middling height would act
+        assert distance(assembly.likeness().on_detector_plane(beam)[0], expected) < 0.02
+
+
+def test_a_tilted_mask_equals_a_direct_sum_over_its_displaced_pixels(plan_with):
+    geometry = plan_with({"layers.count": 1, "layers.pixels": [41, 44], "layers.spacing": "14 lambda"}).geometry
+    x, y = (axis.ravel() for axis in np.meshgrid(*geometry.grid.centres()))
+    thickness = (1e-3 + 0.3e-3 * np.sin(2 * np.pi * x / (4 * WAVE))).reshape(1, 41, 44)
+    flat, beam = as_designed(geometry, thickness), blob(geometry, 2 * WAVE)
+    tilted = replace(flat, mounting=replace(flat.mounting, tilts=np.array([[0.1, 0.0]])))
+
+    def hop(z):
+        r = np.sqrt((x - x[:, None]) ** 2 + (y - y[:, None]) ** 2 + z**2)
+        return z / r**2 * (1 / (2 * np.pi * r) - 1j / WAVE) * np.exp(2j * np.pi * r / WAVE) * geometry.grid.pitch**2
+
+    on_plate = hop(14 * WAVE + 0.1 * x[:, None]) @ beam.numpy().ravel() * geometry.plate.transmission(thickness).ravel()
+    expected = torch.from_numpy(hop(14 * WAVE - 0.1 * x) @ on_plate).view(1, 41, 44)
+    simulated, untilted = (Assembly(made, "thin").whole().on_detector_plane(beam) for made in (tilted, flat))
+    assert distance(simulated, expected) < 0.2 * distance(untilted, expected)
+
+
+def test_wide_pixels_send_light_into_the_orders_of_a_square_grating(plan_with):
+    """The third order is beyond what one sample a pixel holds."""
+    wide = {"layers.count": 1, "layers.pixels": [24, 64], "layers.pitch": "4 lambda", "layers.spacing": "200 lambda"}
+    shallow = {"layers.thickness": ["0.01 lambda", "auto"], "layers.bits": 1, "material": {"n": 3.0}}
+    geometry = plan_with(wide | shallow).geometry
+    made = as_designed(geometry, geometry.plate.thickness(np.resize([0, 1], (1, 24, 64))))
+    system = Assembly(made, "thick", 8).whole()
+    by_column = system.on_detector_plane(blob(geometry, 10 * WAVE))[0].abs().square().sum(0).numpy()
+    x = system.stack.geometry.grid.centres()[0] / WAVE
+    first, third = (by_column[abs(x - 200 * np.tan(np.arcsin(order / 8))) < 22].sum() for order in (1, 3))
+    assert third / first == pytest.approx(1 / 9, rel=0.15)
+
+
+def test_sampling_within_wide_pixels_goes_on_until_the_scores_settle(plan_with):
+    geometry = plan_with(WIDE | {"layers.pitch": "5 lambda", "layers.spacing": "1500 lambda"}).geometry
+    part, objects = Part(geometry, rough(geometry), "thick"), torch.rand(4, 20, 23, generator=torch.manual_seed(0))
+    samples, change = settle_samples(part, objects)
+
+    def scores(system):
+        return system.detectors.scores(system.detectors.powers(system.on_detectors(objects)))
+
+    finest = scores(replace(part, samples=4 * samples).system)
+    assert (samples > 2, change <= SETTLED) == (True, True)
+    assert (scores(replace(part, samples=samples).system) - finest).abs().max() < 4 * SETTLED
+    assert (scores(part.system) - finest).abs().max() > 4 * SETTLED
+
+
+def test_moving_every_part_alike_changes_nothing(plan_with):
+    geometry = plan_with().geometry
+    plates, beam = torch.from_numpy(geometry.plate.transmission(rough(geometry))), blob(geometry, 2 * WAVE)
+    moved = Stack(geometry, np.tile([1e-3, -2e-3, 3e-3], (4, 1)))
+    torch.testing.assert_close(moved.on_detectors(beam, plates), Stack(geometry).on_detectors(beam, plates))
