@@ -45,6 +45,7 @@ class Plan:
         """Derived figures, ready to print."""
         geometry = self.geometry
         grid, plate = geometry.grid, geometry.plate
+        places = geometry.planes() if self.design.on_modulators else geometry.mounts()
         return {
             "plates": f"{geometry.layers} of {grid.rows} x {grid.cols} pixels at {short_length(grid.pitch)}, "
             f"{short_length(grid.height)} by {short_length(grid.width)}",
@@ -53,7 +54,7 @@ class Plan:
             + "; whole print layers make the steps uneven, so there are no binary masks"
             * bool(plate.uneven),
             "light": f"{short_length(plate.wavelength)}, in a material of index {plate.n:.5g} + {plate.kappa:.3g}j",
-            "length": f"{short_length(geometry.mounts()[-1])} from the object to the detectors",
+            "length": f"{short_length(places[-1])} from the object to the detectors",
             "detectors": f"{len(geometry.detectors)} of {short_length(geometry.detectors[0].size)} "
             f"for {geometry.classes} classes",
             "model": f"trained as {self.design.train.model} plates",

@@ -57,7 +57,7 @@ class Warp:
         nodes = np.polynomial.chebyshev.chebpts1(count)
         cardinal = np.polynomial.chebyshev.chebfit(nodes, np.eye(count), count - 1)
         weights = np.polynomial.chebyshev.chebval((z - middle) / (reach or 1), cardinal) * np.exp(1j * mean * z)
-        self._weights = torch.from_numpy(weights).cfloat()
+        self._weights = torch.from_numpy(weights).to(torch.complex64)
         planes = torch.from_numpy(np.multiply.outer(middle + reach * nodes, axial - mean)).float()
         self._transfers = torch.polar(torch.ones_like(planes), planes)
 

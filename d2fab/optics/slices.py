@@ -22,13 +22,13 @@ class TorchSlices:
         light = self._spread(fields)
         for number, pair in enumerate(self._transfers):
             material, medium = ifft2(fft2(light) * pair.to(light)[:, None])
-            light = torch.where(number <= ends, material * torch.where(number == ends, trim, 1), medium)
+            light = torch.where(ends >= number, material * torch.where(ends == number, trim, 1), medium)
         return light[:, :: self._stride, :: self._stride]
 
     def adjoint(self, fields: Tensor, ends: Tensor, trim: Tensor) -> Tensor:
         light = self._spread(fields)
         for number, pair in reversed(list(enumerate(self._transfers))):
-            material = light * (number <= ends) * torch.where(number == ends, trim.conj(), 1)
+            material = light * (ends >= number) * torch.where(ends == number, trim.conj(), 1)
             parts = torch.stack([material, light * (number > ends)])
             light = ifft2((fft2(parts) * pair.to(light).conj()[:, None]).sum(0))
         return light[:, :: self._stride, :: self._stride]

@@ -27,7 +27,7 @@ def mean_transmission(made: MadeStack, layer: int) -> Tensor:
     """The thin mask [rows, cols]: each pixel's transmission, averaged over its area."""
     plate, (rows, cols) = made.geometry.plate, made.geometry.grid.shape
     if made.is_sharp:
-        return torch.from_numpy(plate.transmission(made.thickness[layer])).cfloat()
+        return torch.from_numpy(plate.transmission(made.thickness[layer])).to(torch.complex64)
     relief = _relief(made, layer, lambda edges, blur: torch.special.ndtr((edges - _NODES[:, None]) / blur))
     amplitude, phase, weights = torch.exp(plate.exponent.real * relief), plate.exponent.imag * relief, _WEIGHTS.float()
     parts = [amplitude * torch.cos(phase), amplitude * torch.sin(phase)]

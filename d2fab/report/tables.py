@@ -18,18 +18,26 @@ def figure_rows(design: Design, report: Report) -> list[tuple[str, str]]:
         (f"{name.upper()} files, {'phase only' if name == 'slm' else 'thick model'}", accuracy(figures, "accuracy"))
         for name, figures in report["exports"].items()
     ]
-    rows += [(f"trained levels, {model} model", accuracy(report["accuracy"], model)) for model in ("thick", "thin")]
+    models = ("thin",) if list(report["exports"]) == ["slm"] else ("thick", "thin")
+    rows += [(f"trained levels, {model} model", accuracy(report["accuracy"], model)) for model in models]
     if "measured" in report:
         rows.append(("as measured, thick model", accuracy(report["measured"], "accuracy")))
     tolerance = report["tolerance"]
     both = tolerance, tolerance["transformed"]
     if tolerance["draws"]:
         rows.append((f"with errors, {tolerance['model']} model: mean", pair(*(f"{each['mean']:.2%}" for each in both))))
-        rows.append(("with errors: 5th percentile", pair(*(f"{each['p05']:.2%}" for each in both))))
+        rows.append(
+            (f"with errors, {tolerance['model']} model: 5th percentile", pair(*(f"{each['p05']:.2%}" for each in both)))
+        )
     if count := len(tolerance["shortcut_errors"]):
         worst = pair(*(f"{100 * max(each['shortcut_errors'], key=abs):+.2f} points" for each in both))
-        rows.append((f"draws' shortcut less {count} in full", worst))
-    rows.append(("efficiency", f"{100 * report['efficiency']:.3g}% of the light reaches the correct detector"))
+        rows.append((f"shortcut's worst error, in {count} of the draws", worst))
+    rows.append(
+        (
+            f"efficiency, {report['model']} model",
+            f"{100 * report['efficiency']:.3g}% of the light reaches the correct detector",
+        )
+    )
     if report["model"] == "thick":
         rows.append(("reflection", f"the plates' faces lose {report['reflection_loss']:.0%}, which is counted"))
     return rows

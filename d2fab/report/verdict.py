@@ -21,16 +21,18 @@ _NO_CLASSIFIER = (
 
 def judge(design: Design, geometry: Geometry, report: Report, altered: list[str]) -> Report:
     """The headline accuracy and the verdict. `altered` names exported files that are no longer as written."""
-    source = next(iter(design.export.formats()))
+    formats = design.export.formats()
+    source = "slm" if design.on_modulators and "slm" in formats else next(iter(formats))
     accuracy, model = (report["exports"][source][key] for key in ("accuracy", "model"))
     kept = f", with {_plates(report['kept'])} as measured" if "kept" in report else ""
     useful = _beats_guessing(accuracy, geometry.classes)
     lines = [
         f"{accuracy:.2%} of {report['test_images']:,} test images are classified correctly by the {source.upper()} "
         f"files, in the {model} model{kept}.",
+        *([] if useful else [_NO_CLASSIFIER]),
         *_measured(report),
         *_wrong_model(design, report, model),
-        *([_outlook(report["tolerance"]), *_culprits(report), *_signal(report)] if useful else [_NO_CLASSIFIER]),
+        *([_outlook(report["tolerance"]), *_culprits(report), *_signal(report)] if useful else []),
         *_altered_files(altered),
         *_unsettled(report, model),
     ]
@@ -86,8 +88,8 @@ def _culprits(report: Report) -> Iterator[str]:
     ):
         return
     worst = [
-        f"{row['key']} ({short_quantity(row['size'], row['unit'])}, of {short_quantity(row['limit'], row['unit'])} "
-        "that it could be alone)"
+        f"{row['key']} ({short_quantity(row['size'], row['unit'])}; "
+        f"its limit alone is {short_quantity(row['limit'], row['unit'])})"
         for row in tolerance["errors"][:_MOST_CULPRITS]
         if row["size"]
     ]

@@ -14,7 +14,6 @@ from d2fab.data.modes import Modes
 from d2fab.optics.assembly import Assembly
 from d2fab.optics.detectors import DetectorArray, power_ratio
 
-STARTS = 0.5  # share of the run. Before it, the plates change too fast for a correction to last
 _RENEWED_PER_STEP = 0.03  # share of the modes
 
 

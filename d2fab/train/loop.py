@@ -21,11 +21,8 @@ from d2fab.progress import Progress
 from d2fab.train.checkpoint import Checkpoint
 from d2fab.train.loss import roughness
 from d2fab.train.methods import NO_MEMORY, OnImages, OnModes, choose_method
+from d2fab.train.recipe import RETRAINS_FROM, Recipe
 
-_WARM_UP = 0.1  # share of the steps
-_HARDENS_BETWEEN = 0.5, 0.7  # shares of the steps
-_WRAPS_UNTIL = 0.75  # in thick plates, a step from the top to the bottom is a jolt that the gradient cannot foresee
-_RETRAINS_FROM = 0.6  # a retraining is like the rest of a run from this share on
 _SECONDS_BETWEEN_CHECKPOINTS = 2
 
 
@@ -65,9 +62,9 @@ def train(
     """Continues from `checkpoint` if it exists, and leaves the final state there."""
     # Each pixel starts somewhere else within its level, so that they do not all change level at once.
     dither = generator(design.seed, Stream.START).uniform(-0.49, 0.49, (geometry.layers, *geometry.grid.shape))
-    start = restart.levels if restart else 2 ** (geometry.plate.bits - 1)
+    start = restart.levels if restart else Recipe(design.train).first_level(geometry.plate)
     network = Network(geometry, start + dither, design.train.model, restart.kept if restart else None)
-    steps = range(int(_RETRAINS_FROM * design.train.steps) if restart else 0, design.train.steps)
+    steps = range(int(RETRAINS_FROM * design.train.steps) if restart else 0, design.train.steps)
     state = Checkpoint.load(checkpoint)
     if state is None:
         if checkpoint.exists():
@@ -100,7 +97,8 @@ def _descend(
     path: Path,
     progress: Progress,
 ) -> Checkpoint:
-    peak = method.learning_rate if design.train.learning_rate == "auto" else design.train.learning_rate
+    recipe = Recipe(design.train)
+    peak = recipe.peak_rate(method.learning_rate)
     # A pixel's gradient is tiny, so the usual epsilon would stall the dimly lit ones.
     optimiser = torch.optim.Adam([network.phase], peak, betas=(0.9, 0.99), eps=1e-12)
     moments = optimiser.state[network.phase] = {
@@ -114,15 +112,15 @@ def _descend(
             for step in steps[state.step :]:
                 done = (step + 1) / steps.stop
                 optimiser.zero_grad()
-                network.softness = float(np.interp(done, _HARDENS_BETWEEN, (1, 0)))
+                network.softness = recipe.softness(done)
                 seen = method.differentiate(step, done)
-                if design.train.smoothness:
+                if design.train.smoothness != "auto":
                     (design.train.smoothness * roughness(network.phase)).backward()
                 if network.phase.grad is None or not network.phase.grad.isfinite().all():
                     raise Diverged(f"the gradient is not finite at step {step + 1}")
-                optimiser.param_groups[0]["lr"] = peak * _schedule(step, steps)
+                optimiser.param_groups[0]["lr"] = peak * recipe.rate(step, steps)
                 optimiser.step()
-                network.keep_in_range(may_wrap=network.model == "thin" or done < _WRAPS_UNTIL)
+                network.keep_in_range(recipe.may_wrap(done))
                 # A copy, so that Ctrl-C in the middle of the next step still has a whole state to save.
                 tensors = network.phase.detach(), moments["exp_avg"], moments["exp_avg_sq"]
                 phase, first, second = (tensor.numpy().copy() for tensor in tensors)
@@ -135,9 +133,3 @@ def _descend(
     finally:
         state.save(path)
     return state
-
-
-def _schedule(step: int, steps: range) -> float:
-    """Up in a straight line, then down to nothing, which lets pixels settle on their levels."""
-    rising = (step + 1 - steps.start) / (_WARM_UP * len(steps))
-    return min(rising, (steps.stop - step) / ((1 - _WARM_UP) * steps.stop), 1)

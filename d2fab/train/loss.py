@@ -8,25 +8,21 @@ from torch.nn.functional import cross_entropy
 
 from d2fab.optics.detectors import DetectorArray
 
-# Blunt scores ask for wide margins, which survive fabrication. Sharp ones then go after the last few objects.
-_FIRST_SHARPNESS, _LAST_SHARPNESS = 8, 22
-
 
 @dataclass
 class BatchLoss:
-    """Takes one step's objects part by part. `done` is the share of the run that is over."""
+    """Takes one step's objects part by part."""
 
     detectors: DetectorArray
     batch: int
     efficiency_weight: float
-    done: float
+    sharpness: float
     cross_entropy: float = 0
     accuracy: float = 0
 
     def backward(self, powers: Tensor, labels: Tensor) -> None:
         scores = self.detectors.scores(powers)
-        sharpness = _FIRST_SHARPNESS * (_LAST_SHARPNESS / _FIRST_SHARPNESS) ** self.done
-        loss = cross_entropy(sharpness * scores, labels, reduction="sum") / self.batch
+        loss = cross_entropy(self.sharpness * scores, labels, reduction="sum") / self.batch
         self.cross_entropy += loss.item()
         self.accuracy += int((scores.argmax(1) == labels).sum()) / self.batch
         if self.efficiency_weight:

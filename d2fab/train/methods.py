@@ -17,8 +17,9 @@ from d2fab.design.seeds import Stream, generator
 from d2fab.optics.network import Network
 from d2fab.optics.systems import Masked
 from d2fab.progress import Progress
-from d2fab.train import correction
+from d2fab.train.correction import Correction
 from d2fab.train.loss import BatchLoss
+from d2fab.train.recipe import Recipe
 from d2fab.train.workshop import Workshop
 
 NO_MEMORY = np.zeros(0, np.complex64)
@@ -29,7 +30,6 @@ _OBJECTS_PER_MODE = 8  # in each pass of the search for modes
 _FIRST_SHARE = 0.2  # of the modes, at the first step
 _USES_PER_POSE = 6
 _OBJECTS_PER_PRODUCT = 500  # keeps the products in the processor's cache
-_SLICED_FROM = 0.85  # share of a run on images
 _SLICED_AT_ONCE = 8
 
 
@@ -48,13 +48,13 @@ class OnImages:
 
     def differentiate(self, step: int, done: float) -> BatchLoss:
         """Leaves the gradient in the network. `done` is the share of the run that is over."""
-        design, network = self._design, self._network
+        design, network, recipe = self._design, self._network, Recipe(self._design.train)
         rng = generator(design.seed, Stream.STEP, step)
         chosen = rng.choice(len(self._split), self._batch, replace=self._batch > len(self._split))
         labels = torch.from_numpy(self._split.labels[chosen])
-        loss = BatchLoss(network.stack.detectors, self._batch, design.train.efficiency, done)
+        loss = BatchLoss(network.stack.detectors, self._batch, design.train.efficiency, recipe.sharpness(done))
         assembly, relief, gains = self._workshop.make(step)
-        sliced, leaf = network.model == "thick" and done > _SLICED_FROM, relief.detach().requires_grad_()
+        sliced, leaf = recipe.slices(done), relief.detach().requires_grad_()
         for chunk in self._plane.draw(self._split.pictures[chosen], rng):
             for objects in chunk.split(_SLICED_AT_ONCE if sliced else len(chunk)):
                 system = assembly.whole(leaf) if sliced else assembly.likeness(leaf)
@@ -83,11 +83,9 @@ class OnModes:
 
     def differentiate(self, step: int, done: float) -> BatchLoss:
         """Early steps are coarse, so the weaker modes join gradually."""
-        design, network, detectors = self._design, self._network, self._network.stack.detectors
-        count, pool = (
-            min(math.ceil(len(self._modes) * (_FIRST_SHARE + done)), len(self._modes)),
-            len(self._coefficients),
-        )
+        design, recipe, detectors = self._design, Recipe(self._design.train), self._network.stack.detectors
+        count = min(math.ceil(len(self._modes) * (_FIRST_SHARE + done)), len(self._modes))
+        pool = len(self._coefficients)
         chosen = generator(design.seed, Stream.STEP, step).choice(pool, self._batch, replace=self._batch > pool)
         assembly, relief, gains = self._workshop.make(step)
         system = assembly.likeness(relief)
@@ -95,10 +93,13 @@ class OnModes:
             arrived = system.stack.from_first_plate(self._incident[:count], system.masks)
         else:
             arrived = system.on_detectors(self._modes.fields[:count])
-        corrector = self._renewed_correction(step) if network.model == "thick" and done > correction.STARTS else None
+        corrector = self._renewed_correction(step) if recipe.corrects(done) else None
         if corrector and not design.train.errors:
             arrived, corrector = arrived + corrector.difference(count), None
-        leaf, loss = arrived.detach().requires_grad_(), BatchLoss(detectors, self._batch, design.train.efficiency, done)
+        leaf, loss = (
+            arrived.detach().requires_grad_(),
+            BatchLoss(detectors, self._batch, design.train.efficiency, recipe.sharpness(done)),
+        )
         for part in torch.from_numpy(chosen).split(_OBJECTS_PER_PRODUCT):
             coefficients = self._coefficients[part, :count]
             factors = gains * corrector.ratio(coefficients) if corrector else gains
@@ -106,8 +107,8 @@ class OnModes:
         arrived.backward(leaf.grad)
         return loss
 
-    def _renewed_correction(self, step: int) -> correction.Correction:
-        corrector = correction.Correction(self._modes, self._network.stack.detectors, self.memory)
+    def _renewed_correction(self, step: int) -> Correction:
+        corrector = Correction(self._modes, self._network.stack.detectors, self.memory)
         corrector.renew(self._network.assembly, self._network.relief().detach(), step)
         self.memory = corrector.fields.numpy()
         return corrector

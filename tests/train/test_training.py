@@ -10,9 +10,10 @@ from d2fab.data.datasets import Split
 from d2fab.data.objects import ObjectPlane
 from d2fab.optics.network import Network
 from d2fab.progress import Progress
-from d2fab.train import correction, methods
+from d2fab.train import methods
 from d2fab.train.checkpoint import Checkpoint
 from d2fab.train.loop import hold_out_validation, train
+from d2fab.train.recipe import Recipe
 
 QUIET = Progress(False)
 
@@ -88,7 +89,7 @@ def test_fresh_correction_gives_the_loss_of_the_slices(plan_with, monkeypatch, e
         return chosen.differentiate(0, 1.0).cross_entropy
 
     sliced, corrected = loss("images"), loss("modes")
-    monkeypatch.setattr(correction, "STARTS", 2)
+    monkeypatch.setattr(Recipe, "corrects", lambda *_: False)
     assert abs(corrected - sliced) < (0.2 if errors else 0.001) * abs(loss("modes") - sliced)
 
 
@@ -121,14 +122,14 @@ def test_run_interrupted_inside_a_step_resumes_to_the_same_state(plan_with, tmp_
     calls, keep_in_range = iter(range(100)), Network.keep_in_range
 
     def interrupt_after_the_update(network, may_wrap):
-        if next(calls) == 17:
+        if next(calls) == 22:
             raise KeyboardInterrupt
         keep_in_range(network, may_wrap)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(Network, "keep_in_range", interrupt_after_the_update)
         run(plan, tmp_path / "broken.npz")
-    assert Checkpoint.load(tmp_path / "broken.npz").step == 17
+    assert Checkpoint.load(tmp_path / "broken.npz").step == 22
     resumed = run(plan, tmp_path / "broken.npz")
     assert np.array_equal(resumed.levels, unbroken.levels)
     assert resumed.facts == unbroken.facts

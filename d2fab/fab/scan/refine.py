@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage  # type: ignore[import-untyped]
+from scipy import ndimage
 
 from d2fab.fab.scan.model import Array, Mask, Pose, pixel_centres
 from d2fab.fab.scan.robust import correlation, fit, local_mean

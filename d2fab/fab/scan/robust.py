@@ -1,7 +1,7 @@
 """Statistics that bear holes and outliers."""
 
 import numpy as np
-from scipy import ndimage  # type: ignore[import-untyped]
+from scipy import ndimage
 
 from d2fab.fab.scan.model import Array, Mask
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import fft, ndimage  # type: ignore[import-untyped]
+from scipy import fft, ndimage
 
 from d2fab.fab.scan.model import Array, Pose, middle, pixel_centres, turn
 from d2fab.fab.scan.robust import local_mean

@@ -1,7 +1,7 @@
 """Scans of under three samples a pixel, where samples on or near a wall cannot be avoided."""
 
 import numpy as np
-from scipy import ndimage  # type: ignore[import-untyped]
+from scipy import ndimage
 
 from d2fab.fab.scan.model import Array, Pose, middle
 from d2fab.fab.scan.refine import affine_step
