@@ -1,0 +1,41 @@
+"""The accuracy that is predicted from a simulated scan, against that of the part which was scanned.
+
+Run `python benchmarks/measured.py BUILD`. Plate 2 is made badly enough to lose accuracy, so there is a loss to predict.
+"""
+
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from scans import simulate_scan
+from scipy import ndimage
+
+from d2fab.check.bench import Bench
+from d2fab.check.part import Part
+from d2fab.progress import Progress
+from d2fab.scans import Scans
+from d2fab.stored import read_build, with_plates
+
+ROUGHNESS, WAVINESS, SHRINKAGE = 40e-6, 40e-6, 0.05
+
+
+def main(folder: Path) -> None:
+    stored, rng = read_build(folder), np.random.default_rng(0)
+    geometry = stored.plan.geometry
+    design = geometry.plate.thickness(stored.levels)
+    waves = ndimage.gaussian_filter(rng.normal(size=geometry.grid.shape), 4)
+    made = design[1] * (1 - SHRINKAGE) + WAVINESS * waves / waves.std() + rng.normal(0, ROUGHNESS, waves.shape)
+    with tempfile.TemporaryDirectory() as scratch:
+        path = Path(scratch) / "scan.csv"
+        np.savetxt(path, 1e6 * simulate_scan(made, geometry.grid.pitch, rng), "%.2f", delimiter=",")
+        measured, _ = Scans([f"2={path}"]).read(stored, Progress(True))
+    trial = Bench(stored.plan.design, geometry, stored.plan.load_dataset().test).upright
+    print(f"as designed    {stored.report['accuracy']['thick']:.2%}")
+    for name, plates in (("the part", {1: made}), ("from its scan", measured)):
+        part = Part(geometry, with_plates(design, plates), "thick", stored.report["sampling"]["samples"])
+        print(f"{name:14} {trial.accuracy(part.system):.2%}")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
