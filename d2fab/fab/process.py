@@ -115,7 +115,9 @@ def _heights(
     if process.etch_depth or process.overlay:
         etches = plate.step * ((plate.top_level - levels)[:, None] & 2 ** np.arange(plate.bits)[:, None, None])
         thickness, etches = thickness - (etches * depth_errors).sum(1), etches * (1 + depth_errors)
-    return thickness * scale + noise + flicker[np.arange(layers)[:, None, None], levels], etches
+    # Only the relief scales: the base's error is the same all over, and a substrate's would dwarf the relief.
+    thickness = thickness + (scale - 1) * (thickness - plate.bottom)
+    return thickness + noise + flicker[np.arange(layers)[:, None, None], levels], etches
 
 
 def _mounting(layers: int, process: Process, uniform: Uniform) -> Mounting:

@@ -11,7 +11,7 @@ from d2fab.report.verdict import Report
 
 MEANINGS = {
     "height_noise": "each pixel too high or low, rms",
-    "height_scale": "a plate too thick or thin, as a fraction",
+    "height_scale": "a relief too deep or shallow, as a fraction",
     "layer_height": "heights rounded to print layers",
     "blur": "rounded pixel edges",
     "index": "the refractive index is off",
