@@ -14,6 +14,7 @@ from d2fab.data.pictures import read_picture
 from d2fab.design.file import read_ranges
 from d2fab.design.schema import MODELS, Design, Robustness
 from d2fab.errors import InputError
+from d2fab.fab.process import as_displayed
 from d2fab.plan import make_plan
 from d2fab.progress import Progress
 from d2fab.stored import Stored, read_build, with_plates
@@ -74,7 +75,8 @@ class Build:
     ) -> float:
         """Accuracy on the whole test set, each picture in one random pose within these half-widths.
 
-        `model` is "thin" or "thick"; without it, the one that the design was trained for.
+        `model` is "thin" or "thick"; without it, the one that the design was trained for, or the bitmaps' phase
+        alone in a design for modulators.
         """
         if model not in (None, *MODELS):
             raise InputError(f"model: there is no plate model {model!r}; use thin or thick")
@@ -104,6 +106,8 @@ class Build:
         from d2fab.check.part import Part
 
         thickness = with_plates(self.thickness, self._kept)
+        if model is None and self.design.on_modulators:
+            return Part(*as_displayed(self._plan.geometry, thickness), "thin")
         return Part(self._plan.geometry, thickness, model or self.design.train.model, self._samples)
 
 

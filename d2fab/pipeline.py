@@ -72,10 +72,13 @@ def export(folder: Path, formats: Sequence[str], overrides: Mapping[str, object]
         stages = Stages(stored.plan, space, progress, stored.report | {"exports": done}, stored.kept)
         measured = stored.measured()
         stages.export(stored.levels, chosen)
-        if not _still_hold(stored.report["tolerance"]["settings"], tolerance_settings(stored.plan.design)):
+        dropped = _files_of(stored.plan, [name for name in FORMATS if name not in wanted])
+        if _kind_changed(stored):
+            dropped += _evaluate_again(stored, space, stages)
+            stages.simulate_errors(stored.levels, measured)
+        elif not _still_hold(stored.report["tolerance"]["settings"], tolerance_settings(stored.plan.design)):
             progress.note(f"[process] or [check] was edited in {DESIGN}, so the tolerance is simulated again")
             stages.simulate_errors(stored.levels, measured)
-        dropped = _files_of(stored.plan, [name for name in FORMATS if name not in wanted])
         stages.publish(stored.levels, measured, _files_but(stored, dropped))
 
 
@@ -89,11 +92,12 @@ def check(folder: Path, overrides: Mapping[str, object], progress: Progress, sca
         measured, accounts = (scans or Scans()).read(stored, progress)
         report = {key: value for key, value in stored.report.items() if key != "measured"}
         stages = Stages(stored.plan, space, progress, report, stored.kept)
+        renewed = _evaluate_again(stored, space, stages) if _kind_changed(stored) else []
         if measured:
             space.claim([MEASURED])
             stages.predict_measured(stored.levels, measured, accounts)
         stages.simulate_errors(stored.levels, measured)
-        stages.publish(stored.levels, measured, _files_but(stored, [MEASURED]))
+        stages.publish(stored.levels, measured, _files_but(stored, [MEASURED, *renewed]))
 
 
 @contextmanager
@@ -111,6 +115,18 @@ def _allow_only(plan: Plan, overrides: Mapping[str, object], command: str) -> No
             raise design_error(
                 plan.source, [(key, f"`d2fab {command}` does not use this; set it with `d2fab {owner}`")]
             )
+
+
+def _kind_changed(stored: Stored) -> bool:
+    """Whether a design for plates has become one for modulators, or the reverse."""
+    return stored.plan.design.on_modulators != (stored.report["model"] == "thin")
+
+
+def _evaluate_again(stored: Stored, space: Workspace, stages: Stages) -> list[str]:
+    """Returns the files that it replaces."""
+    space.claim([LIGHT])
+    stages.evaluate(stored.levels)
+    return [LIGHT]
 
 
 def _outdated_formats(stored: Stored) -> list[str]:

@@ -109,6 +109,7 @@ class Stages:
         self._report["exports"] = {name: exports[name] for name in settings}
 
     def evaluate(self, levels: Levels) -> None:
+        self._require_same_test_set(levels)
         thickness, bench, accuracy = self._geometry.plate.thickness(levels), self._bench, {}
         self._progress.note("Measuring the trained levels in both models")
         with self._timed("evaluate"):
@@ -151,7 +152,9 @@ class Stages:
         self._progress.note(f"Checking the tolerance in the {part.model} model")
         with self._timed("check"):
             draws = Draws(part, self._bench, design.seed)
-            tolerance = simulate_made_stacks(design, draws, self._progress)
+            accuracy = self._report["accuracy"]
+            designed = (accuracy[part.model], accuracy[f"{part.model}_transformed"]) if part.measured else None
+            tolerance = simulate_made_stacks(design, draws, self._progress, designed)
             required = tolerance["required_accuracy"]
             errors = error_budget(design, draws, required, self._progress)
             self._report["tolerance"] = tolerance | {"errors": errors, "settings": tolerance_settings(design)}

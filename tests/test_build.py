@@ -203,6 +203,32 @@ def test_export_adds_a_format_and_the_headline_follows(design_file, tmp_path):
     assert (first.path / "slm" / "layer_1.png").exists()
 
 
+def test_figures_follow_when_a_design_changes_between_plates_and_modulators(design_file, tmp_path):
+    def figures(folder):
+        build = d2fab.load(folder)
+        report, light = build.report, (folder / "light.npz").read_bytes()
+        assert np.trace(report["confusion"]) / 150 == pytest.approx(report["headline"]["accuracy"])
+        return report["model"], report["efficiency"], report["tolerance"]["nominal"], build.evaluate(), light
+
+    folder = d2fab.build(design_file, tmp_path / "out", overrides=OTHER | {"export.slm": {}}, progress=False).path
+    displayed = figures(folder)
+    assert displayed[2] == displayed[3] == d2fab.load(folder).report["headline"]["accuracy"]
+    pipeline.export(folder, ["stl"], {}, QUIET)
+    printed = figures(folder)
+    assert (displayed[0], printed[0], printed[1] < displayed[1] / 2) == ("thin", "thick", True)
+    assert printed[2] == printed[3] == d2fab.load(folder).report["accuracy"]["thin"]
+    assert printed[4] != displayed[4]
+    pipeline.check(folder, {"process.name": "slm"}, QUIET)
+    assert figures(folder)[:4] == displayed[:4]
+
+
+def test_modulators_need_bitmaps_and_no_absorption(plan_with):
+    with pytest.raises(InputError, match=r"process\.name: .*add \[export\.slm\]"):
+        plan_with({"process.name": "slm", "export.stl": {}})
+    warned = (plan_with({"export.slm": {}, "material.kappa": kappa}).warnings for kappa in (0.031, 0))
+    assert [any("modulator has none" in warning for warning in warnings) for warnings in warned] == [True, False]
+
+
 def test_check_uses_new_errors_and_leaves_the_plates(folder, snapshot, small_build):
     before = snapshot(folder)
     pipeline.check(folder, {"process.height_noise": "400 um", "check.draws": 4}, QUIET)

@@ -40,6 +40,8 @@ def test_check_predicts_the_made_part_and_the_next_check_forgets_it(small_build,
     predicted = report["measured"]["accuracy"]
     assert predicted == pytest.approx(true_accuracy(plan_with(), made, small_build.thickness), abs=0.03)
     assert report["tolerance"]["nominal"] == predicted < report["headline"]["accuracy"] - 0.1
+    assert report["tolerance"]["required_accuracy"] == pytest.approx(report["headline"]["accuracy"] - 0.02)
+    assert report["tolerance"]["yield"] == 0
     assert f"predicted to reach {predicted:.2%}" in result.stdout
     run("export", folder)
     assert d2fab.load(folder).report["measured"] == report["measured"]

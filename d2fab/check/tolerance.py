@@ -18,10 +18,16 @@ def required_accuracy(design: Design, nominal: float) -> float:
     return max(round(nominal - _ALLOWED_LOSS, 10), 0) if required == "auto" else required
 
 
-def simulate_made_stacks(design: Design, draws: Draws, progress: Progress) -> dict[str, Any]:
-    """The figures of report.json's `tolerance`."""
+def simulate_made_stacks(
+    design: Design, draws: Draws, progress: Progress, designed: tuple[float, float] | None = None
+) -> dict[str, Any]:
+    """The figures of report.json's `tolerance`.
+
+    A part with measured plates is held to the `designed` accuracies, lest a botched plate lower its own requirement.
+    """
     bench, check = draws.bench, design.check
     nominal, nominal_moved = bench.accuracies(draws.part.system)
+    required, required_moved = (required_accuracy(design, each) for each in designed or (nominal, nominal_moved))
     trials = list(dict.fromkeys([bench.transformed, bench.upright]))  # one, if the design transforms nothing
     shortcut = check.draws > check.full_draws
     drawn, errors = np.empty((check.draws, 2)), np.empty((check.full_draws * shortcut, 2))
@@ -38,8 +44,8 @@ def simulate_made_stacks(design: Design, draws: Draws, progress: Progress) -> di
     return {
         "model": draws.part.model,
         "draws": check.draws,
-        **summarise(drawn[:, 1], nominal, required_accuracy(design, nominal), errors[:, 1]),
-        "transformed": summarise(drawn[:, 0], nominal_moved, required_accuracy(design, nominal_moved), errors[:, 0]),
+        **summarise(drawn[:, 1], nominal, required, errors[:, 1]),
+        "transformed": summarise(drawn[:, 0], nominal_moved, required_moved, errors[:, 0]),
     }
 
 

@@ -19,6 +19,7 @@ def physics_warnings(design: Design, geometry: Geometry, picture_side: int) -> l
         *_relief(geometry),
         *_window(design, geometry),
         *_process(design),
+        *_absorption(design),
     ]
 
 
@@ -105,3 +106,8 @@ def _process(design: Design) -> Iterator[str]:
             f"process: the defaults of {', '.join(unset)} are a resin printer's, shrunk with the wavelength, and "
             "describe no real process; set process.name or your workshop's figures before you trust the yield"
         )
+
+
+def _absorption(design: Design) -> Iterator[str]:
+    if design.on_modulators and design.material.kappa:
+        yield "material.kappa: training counts on this absorption, but a modulator has none; use kappa = 0"

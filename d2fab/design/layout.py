@@ -37,7 +37,7 @@ def lay_out(design: Design, classes: int) -> tuple[Design, Geometry]:
         "layers": layers,
         "detectors": design.detectors.model_copy(update=placed),
         "train": _training(design, geometry),
-        "export": _exports(design.export, plate),
+        "export": _exports(design, plate),
     }
     return design.model_copy(update=filled), geometry
 
@@ -66,7 +66,10 @@ def _training(design: Design, geometry: Geometry) -> Train:
     return train.model_copy(update={"model": model, "smoothness": smoothness, "errors": errors})
 
 
-def _exports(export: Export, plate: Plate) -> Export:
+def _exports(design: Design, plate: Plate) -> Export:
+    export = design.export
+    if design.on_modulators and "slm" not in export.formats():
+        raise KeyProblem("process.name", '"slm" is for bitmaps; add [export.slm], or name a process that makes plates')
     if plate.uneven and export.gds:
         raise KeyProblem(
             "export.gds",

@@ -51,7 +51,7 @@ def budget_rows(report: Report) -> list[tuple[str, str, str]]:
             short_quantity(row["size"], row["unit"]) if row["size"] else "-",
             "over " * (not row["limit_reached"]) + short_quantity(row["limit"], row["unit"])
             if row["limit"]
-            else "none",
+            else "none will do",
         )
         for row in report["tolerance"]["errors"]
     ]

@@ -6,7 +6,7 @@ from torch import Tensor
 from d2fab.design.process import Process
 from d2fab.design.schema import Design
 from d2fab.design.seeds import Stream, generator
-from d2fab.fab.process import draw_made_stack
+from d2fab.fab.process import as_displayed, draw_made_stack
 from d2fab.optics.assembly import Assembly
 from d2fab.optics.network import Network
 
@@ -14,6 +14,7 @@ from d2fab.optics.network import Network
 class Workshop:
     def __init__(self, design: Design, network: Network) -> None:
         self._errors, self._seed, self._network = design.train.errors, design.seed, network
+        self._displayed = design.on_modulators and network.model == "thin"
 
     def make(self, step: int) -> tuple[Assembly, Tensor, Tensor]:
         """The stack, its relief with the network's gradient, and the detectors' gains."""
@@ -21,8 +22,11 @@ class Workshop:
         relief = network.relief()
         if not isinstance(self._errors, Process):
             return network.assembly, relief, torch.ones(())
-        thickness = relief.detach().real.double().numpy() + geometry.plate.bottom
+        designed = relief.detach().real.double().numpy()
+        thickness = designed + geometry.plate.bottom
+        if self._displayed:  # crosstalk and stroke act on the phase as the bitmaps wrap it
+            geometry, thickness = as_displayed(geometry, thickness)
         rng = generator(self._seed, Stream.TRAINING_ERRORS, step)
         made = draw_made_stack(geometry, thickness, self._errors, rng, measured=network.kept)
-        height_errors = torch.from_numpy(made.thickness - thickness).float()
+        height_errors = torch.from_numpy(made.thickness - geometry.plate.bottom - designed).float()
         return Assembly(made, network.model), relief + height_errors, torch.from_numpy(made.gains).float()

@@ -114,7 +114,7 @@ def test_errors_have_their_stated_sizes(plan_with):
     heights = np.array([each.thickness for each in made])
     assert heights.std((2, 3)).mean() == pytest.approx(10e-6, rel=0.01)
     reach = [
-        np.abs(heights.mean((2, 3)) / 1e-3 - 1).max(),
+        np.abs((heights.mean((2, 3)) - 495e-6) / (1e-3 - 495e-6) - 1).max(),
         *np.abs([each.mounting.offsets for each in made]).max((0, 1)),
         np.abs([each.mounting.rotations for each in made]).max(),
         max(abs(each.geometry.plate.n - 1.7227) for each in made),
@@ -122,6 +122,13 @@ def test_errors_have_their_stated_sizes(plan_with):
     ]
     assert reach == pytest.approx([0.05, 30e-6, 30e-6, 70e-6, 0.01, 0.02, 0.01], rel=0.02)
     assert {(each.geometry.grid, each.geometry.gaps) for each in made} == {(plan.geometry.grid, plan.geometry.gaps)}
+
+
+def test_substrate_takes_no_part_in_the_height_scale(plan_with):
+    plan = plan_with({"process": PERFECT | {"height_scale": 0.1}, "layers.substrate": "2 mm"})
+    nominal = plan.geometry.plate.thickness(np.array([0, 15]) * np.ones((2, 1, 1)))
+    made = draw_made_stack(plan.geometry, nominal, plan.design.process, np.random.default_rng(0), extreme=1)
+    assert np.abs(made.thickness - nominal)[0, 0] == pytest.approx([0, 100.5e-6])
 
 
 def test_heights_round_to_whole_print_layers(plan_with):

@@ -8,12 +8,15 @@ from d2fab.check.part import Part
 from d2fab.check.tolerance import simulate_made_stacks
 from d2fab.data.datasets import Split
 from d2fab.data.objects import ObjectPlane
+from d2fab.design.seeds import Stream
+from d2fab.fab.process import as_displayed
 from d2fab.optics.network import Network
 from d2fab.progress import Progress
 from d2fab.train import methods
 from d2fab.train.checkpoint import Checkpoint
 from d2fab.train.loop import hold_out_validation, train
 from d2fab.train.recipe import Recipe
+from d2fab.train.workshop import Workshop
 
 QUIET = Progress(False)
 
@@ -150,3 +153,14 @@ def test_validation_pictures_are_kept_out_of_training(plan_with):
     training, validation = hold_out_validation(plan_with({"train.validation": 0.25}).design, numbered)
     assert len(validation) == 50
     assert sorted([*training.labels, *validation.labels]) == list(range(200))
+
+
+def test_training_sees_a_modulators_errors_as_the_check_does(plan_with, small_build):
+    plan = plan_with({"process.name": "slm", "process.crosstalk": 0.5, "train.errors": True, "material.kappa": 0})
+    assembly, relief, _ = Workshop(plan.design, Network(plan.geometry, small_build.levels)).make(3)
+    part = Part(*as_displayed(plan.geometry, small_build.thickness), "thin")
+    bench = Bench(plan.design, plan.geometry, plan.load_dataset().test)
+    made = Draws(part, bench, plan.design.seed).make(plan.design.process, Stream.TRAINING_ERRORS, 3)
+    objects = next(bench.upright.objects())[:4]
+    trained, checked = (each.on_detectors(objects) for each in (assembly.whole(relief), part.assemble(made).whole()))
+    assert (trained - checked).norm() < 1e-4 * checked.norm()
