@@ -147,9 +147,9 @@ def evaluate(
 ) -> None:
     """Measure the accuracy on the test set."""
     with _plain_errors():
-        result = d2fab.load(folder)
-        model = (model or result.design.train.model).lower()
+        result, model = d2fab.load(folder), model.lower() if model else None
         accuracy = result.evaluate(model=model, shift=shift, scale=scale, rotation=rotation)
+    model = model or ("thin" if result.design.on_modulators else result.design.train.model)
     print(json.dumps({"accuracy": accuracy, "model": model}) if as_json else f"accuracy {accuracy:.2%} ({model} model)")
 
 

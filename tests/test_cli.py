@@ -96,6 +96,13 @@ def test_failed_requirement_exits_1_and_keeps_the_files(design_file, tmp_path, s
     assert (relaxed.exit_code, "not simulated" in relaxed.stdout) == (0, True)
 
 
+def test_evaluate_gives_the_headline_of_a_design_for_modulators(design_file, tmp_path):
+    report = d2fab.build(design_file, tmp_path / "out", overrides={"export.slm": {}}, progress=False).report
+    printed = json.loads(run("evaluate", tmp_path / "out", "--json").stdout)
+    assert printed == {"accuracy": report["headline"]["accuracy"], "model": "thin"}
+    assert printed["accuracy"] != report["accuracy"]["thin"]  # which has the material's absorption
+
+
 def test_evaluate_and_predict_print_json(small_build, tmp_path):
     assert json.loads(run("evaluate", small_build.path, "--json").stdout)["accuracy"] == small_build.evaluate()
     top_bar = np.zeros((8, 8), np.uint8)
