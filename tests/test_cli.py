@@ -97,7 +97,8 @@ def test_failed_requirement_exits_1_and_keeps_the_files(design_file, tmp_path, s
 
 
 def test_evaluate_gives_the_headline_of_a_design_for_modulators(design_file, tmp_path):
-    report = d2fab.build(design_file, tmp_path / "out", overrides={"export.slm": {}}, progress=False).report
+    overrides = {"export.slm": {}, "material.kappa": 0.3, "train.steps": 5}
+    report = d2fab.build(design_file, tmp_path / "out", overrides=overrides, progress=False).report
     printed = json.loads(run("evaluate", tmp_path / "out", "--json").stdout)
     assert printed == {"accuracy": report["headline"]["accuracy"], "model": "thin"}
     assert printed["accuracy"] != report["accuracy"]["thin"]  # which has the material's absorption
