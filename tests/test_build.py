@@ -17,6 +17,7 @@ from d2fab.fab import exports
 from d2fab.fab.stl import read_stl
 from d2fab.folder import workspace
 from d2fab.progress import Progress
+from d2fab.report.verdict import judge
 
 QUIET = Progress(False)
 OTHER = {"seed": 1, "train.steps": 2, "check.draws": 1}
@@ -227,6 +228,14 @@ def test_modulators_need_bitmaps_and_no_absorption(plan_with):
         plan_with({"process.name": "slm", "export.stl": {}})
     warned = (plan_with({"export.slm": {}, "material.kappa": kappa}).warnings for kappa in (0.031, 0))
     assert [any("modulator has none" in warning for warning in warnings) for warnings in warned] == [True, False]
+
+
+@pytest.mark.parametrize(("error", "cautioned"), [(0.008, False), (-0.035, True)])
+def test_verdict_cautions_against_a_shortcut_that_is_far_off(small_build, plan_with, error, cautioned):
+    plan, report = plan_with(), small_build.report
+    report = report | {"tolerance": report["tolerance"] | {"shortcut_errors": [0.001, error]}}
+    lines = judge(plan.design, plan.geometry, report, [])["verdict"]["lines"]
+    assert any("points off the full model" in line for line in lines) == cautioned
 
 
 def test_check_uses_new_errors_and_leaves_the_plates(folder, snapshot, small_build):

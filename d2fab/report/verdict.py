@@ -33,6 +33,7 @@ def judge(design: Design, geometry: Geometry, report: Report, altered: list[str]
         *_measured(report),
         *_wrong_model(design, report, model),
         *([_outlook(report["tolerance"]), *_culprits(report), *_signal(report)] if useful else []),
+        *_rough_shortcut(report["tolerance"]),
         *_altered_files(altered),
         *_unsettled(report, model),
     ]
@@ -77,6 +78,15 @@ def _outlook(tolerance: Report) -> str:
         f"{tolerance['required_accuracy']:.2%} in the {tolerance['model']} model "
         f"(95% interval: {low:.0%} to {high:.0%})."
     )
+
+
+def _rough_shortcut(tolerance: Report) -> Iterator[str]:
+    worst = max(map(abs, tolerance["shortcut_errors"]), default=0)
+    if worst > _NOTABLE_LOSS:
+        yield (
+            f"Caution: the shortcut for these stacks was up to {100 * worst:.1f} points off the full model. "
+            f"For a yield without it, run `d2fab check` with check.full_draws = {tolerance['draws']}."
+        )
 
 
 def _culprits(report: Report) -> Iterator[str]:
