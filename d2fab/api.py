@@ -105,9 +105,9 @@ class Build:
     def _part(self, model: str | None) -> "Part":
         from d2fab.check.part import Part
 
-        thickness = with_plates(self.thickness, self._kept)
         if model is None and self.design.on_modulators:
-            return Part(*as_displayed(self._plan.geometry, thickness), "thin")
+            return Part(*as_displayed(self._plan.geometry, self.thickness), "thin")
+        thickness = with_plates(self.thickness, self._kept)
         return Part(self._plan.geometry, thickness, model or self.design.train.model, self._samples)
 
 

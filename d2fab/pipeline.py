@@ -35,7 +35,10 @@ def retrain(source: Path, folder: Path, scans: Scans, overrides: Mapping[str, ob
     if len(kept) == len(stored.levels):
         raise InputError("--measured: with every plate kept, none is left to retrain; leave out those to make again")
     earlier = [account for account in stored.report.get("kept", ()) if account["plate"] - 1 not in measured]
-    report = {"kept": sorted(earlier + accounts, key=lambda account: account["plate"])}
+    report = {
+        "kept": sorted(earlier + accounts, key=lambda account: account["plate"]),
+        "designed": stored.report.get("designed", stored.report["accuracy"]),
+    }
     _train_and_check(stored.plan, folder, progress, report, stored.levels, kept)
 
 

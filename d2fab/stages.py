@@ -152,7 +152,7 @@ class Stages:
         self._progress.note(f"Checking the tolerance in the {part.model} model")
         with self._timed("check"):
             draws = Draws(part, self._bench, design.seed)
-            accuracy = self._report["accuracy"]
+            accuracy = self._report.get("designed", self._report["accuracy"])
             designed = (accuracy[part.model], accuracy[f"{part.model}_transformed"]) if part.measured else None
             tolerance = simulate_made_stacks(design, draws, self._progress, designed)
             required = tolerance["required_accuracy"]
@@ -182,7 +182,8 @@ class Stages:
 
     def _checkpoint_from(self, start: Levels | None) -> Path:
         """Named for all that decides the levels, so that no run resumes from another's state."""
-        identity = hashlib.sha256(json.dumps([__version__, trained_keys(self._design), list(self._kept)]).encode())
+        settings = [__version__, trained_keys(self._design), self._design.on_modulators, list(self._kept)]
+        identity = hashlib.sha256(json.dumps(settings).encode())
         earlier = () if start is None else (start, *self._kept.values())
         for array in (self._dataset.train.pictures, self._dataset.train.labels, *earlier):
             identity.update(np.ascontiguousarray(array).data)

@@ -233,7 +233,8 @@ def test_modulators_need_bitmaps_and_no_absorption(plan_with):
 @pytest.mark.parametrize(("error", "cautioned"), [(0.008, False), (-0.035, True)])
 def test_verdict_cautions_against_a_shortcut_that_is_far_off(small_build, plan_with, error, cautioned):
     plan, report = plan_with(), small_build.report
-    report = report | {"tolerance": report["tolerance"] | {"shortcut_errors": [0.001, error]}}
+    errors = {"shortcut_errors": [0.001], "transformed": {"shortcut_errors": [error]}}
+    report = report | {"tolerance": report["tolerance"] | errors}
     lines = judge(plan.design, plan.geometry, report, [])["verdict"]["lines"]
     assert any("points off the full model" in line for line in lines) == cautioned
 

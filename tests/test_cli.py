@@ -96,6 +96,11 @@ def test_failed_requirement_exits_1_and_keeps_the_files(design_file, tmp_path, s
     assert (relaxed.exit_code, "not simulated" in relaxed.stdout) == (0, True)
 
 
+def test_initial_design_takes_a_printers_name(tmp_path):
+    run("init", "--out", tmp_path / "mine.toml")
+    assert run("validate", tmp_path / "mine.toml", "--set", "process.name=resin").exit_code == 0
+
+
 def test_evaluate_gives_the_headline_of_a_design_for_modulators(design_file, tmp_path):
     overrides = {"export.slm": {}, "material.kappa": 0.3, "train.steps": 5}
     report = d2fab.build(design_file, tmp_path / "out", overrides=overrides, progress=False).report

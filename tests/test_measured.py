@@ -67,6 +67,7 @@ def test_retraining_keeps_the_made_plate_and_makes_up_for_it(small_build, botche
     before, after = (true_accuracy(plan_with(), made, build.thickness) for build in (small_build, new))
     assert after > max(before + 0.1, 0.95)
     assert new.evaluate() == new.report["headline"]["accuracy"] == pytest.approx(after, abs=0.02)
+    assert new.report["tolerance"]["required_accuracy"] == small_build.report["tolerance"]["required_accuracy"]
     assert "with plate 1 as measured" in new.report["verdict"]["lines"][0]
     new.network(new.objects(np.full((1, 8, 8), 200, np.uint8))).sum().backward()
     assert [bool(torch.any(gradient)) for gradient in new.network.phase.grad] == [False, True]

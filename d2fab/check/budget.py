@@ -47,7 +47,11 @@ def error_budget(design: Design, draws: Draws, required: float, progress: Progre
                 | {"limit": limit, "limit_reached": reached, "sizes": list(curve), "accuracies": list(curve.values())}
             )
             advance(key)
-    return sorted(rows, key=lambda row: (-row["size"] / row["limit"] if row["limit"] else 0, row["accuracy"]))
+    rows.sort(key=lambda row: (-row["size"] / row["limit"] if row["limit"] else 0, row["accuracy"]))
+    if (worst := rows[0])["limit"]:
+        progress.note(f"Checking the shortcut at the limit of {worst['key']}")
+        worst["shortcut_error"] = _shortcut_error(design, draws, worst["key"], worst["limit"])
+    return rows
 
 
 def largest_bearable(curve: dict[float, float], required: float) -> tuple[float, bool]:
@@ -69,6 +73,11 @@ def _worst_accuracy(design: Design, draws: Draws, key: str, size: float) -> floa
         draws.quickly(draws.make(process, Stream.CURVES, number // 2, (-1) ** number), trials, number)[0]
         for number in range(1 if key in ("layer_height", "blur", "crosstalk") else design.check.curve_draws)
     )
+
+
+def _shortcut_error(design: Design, draws: Draws, key: str, size: float) -> float:
+    made, trials = draws.make(design.process.alone(key, size), Stream.CURVES, 0, 1), [draws.bench.upright]
+    return round(draws.quickly(made, trials, 0)[0] - draws.in_full(made, trials, 0)[0], 10)
 
 
 def _climb(accuracy: Callable[[float], float], ladder: _Ladder, stated: float, floor: float) -> dict[float, float]:

@@ -1,4 +1,4 @@
-"""The [process] table: how the workshop and the bench err. docs/tolerance.md gives each error and its source."""
+"""The [process] table: how the workshop and the bench err. docs/tolerance.md describes each error."""
 
 import math
 from typing import Annotated, Any, Literal

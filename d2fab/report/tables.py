@@ -32,6 +32,11 @@ def figure_rows(design: Design, report: Report) -> list[tuple[str, str]]:
     if count := len(tolerance["shortcut_errors"]):
         worst = pair(*(f"{100 * max(each['shortcut_errors'], key=abs):+.2f} points" for each in both))
         rows.append((f"shortcut's worst error, in {count} of the draws", worst))
+    rows += [
+        (f"shortcut's error at the limit of {row['key']}", f"{100 * row['shortcut_error']:+.2f} points")
+        for row in tolerance["errors"]
+        if "shortcut_error" in row
+    ]
     rows.append(
         (
             f"efficiency, {report['model']} model",

@@ -24,7 +24,7 @@ def judge(design: Design, geometry: Geometry, report: Report, altered: list[str]
     formats = design.export.formats()
     source = "slm" if design.on_modulators and "slm" in formats else next(iter(formats))
     accuracy, model = (report["exports"][source][key] for key in ("accuracy", "model"))
-    kept = f", with {_plates(report['kept'])} as measured" if "kept" in report else ""
+    kept = f", with {_plates(report['kept'])} as measured" if "kept" in report and source != "slm" else ""
     useful = _beats_guessing(accuracy, geometry.classes)
     lines = [
         f"{accuracy:.2%} of {report['test_images']:,} test images are classified correctly by the {source.upper()} "
@@ -81,7 +81,7 @@ def _outlook(tolerance: Report) -> str:
 
 
 def _rough_shortcut(tolerance: Report) -> Iterator[str]:
-    worst = max(map(abs, tolerance["shortcut_errors"]), default=0)
+    worst = max(map(abs, tolerance["shortcut_errors"] + tolerance["transformed"]["shortcut_errors"]), default=0)
     if worst > _NOTABLE_LOSS:
         yield (
             f"Caution: the shortcut for these stacks was up to {100 * worst:.1f} points off the full model. "

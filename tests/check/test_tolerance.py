@@ -172,6 +172,9 @@ def test_budget_ranks_the_worst_error_first_and_its_limit_holds(draws_with):
         return min(draws.in_full(each, [draws.bench.upright], 0)[0] for each in made)
 
     assert accuracy(0.7 * worst["limit"]) >= 0.95 > accuracy(2 * worst["limit"])
+    made = draws.make(design.process.alone("detector_shift", worst["limit"]), Stream.CURVES, 0, 1)
+    quick, full = (way(made, [draws.bench.upright], 0)[0] for way in (draws.quickly, draws.in_full))
+    assert worst["shortcut_error"] == pytest.approx(quick - full)
 
 
 def test_signal_is_a_share_of_the_source_and_drowns_below_the_least_power(draws_with, small_build):

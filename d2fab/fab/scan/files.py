@@ -62,7 +62,7 @@ def _read_instrument(path: Path) -> Scan:
     except ImportError as error:
         raise InputError(
             f"is not text ({', '.join(_TEXT)}), NumPy or TIFF. Export it as one of those, or read instruments' own "
-            'formats after `pip install "d2fab[instruments]"`.'
+            'formats with the extra d2fab[instruments]: `pip install ".[instruments]"` in the checkout.'
         ) from error
     with path.open("rb") as file:
         try:
