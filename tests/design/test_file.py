@@ -182,11 +182,11 @@ def test_filled_design_reads_back_the_same_from_another_folder(plan_with, tmp_pa
 @pytest.mark.parametrize("name", PRESETS)
 def test_presets_are_the_shipped_designs(tmp_path, repository, name):
     (tmp_path / "preset.toml").write_text(preset_text(name))
-    assert read_design(tmp_path / "preset.toml") == read_design(repository / "designs" / f"{name}.toml")
+    assert make_plan(tmp_path / "preset.toml").design == make_plan(repository / "designs" / f"{name}.toml").design
 
 
 def test_commented_process_figures_in_the_preset_are_the_defaults(tmp_path):
-    before, process = preset_text("quickstart").split("[process]")
+    before, process = preset_text("quickstart").split("\n[process]")
     (tmp_path / "default.toml").write_text(before)
-    (tmp_path / "written.toml").write_text(before + "[process]" + re.sub(r"\n# (?!name|source_power)", "\n", process))
+    (tmp_path / "written.toml").write_text(before + "\n[process]" + re.sub(r"\n# (?!name|source_power)", "\n", process))
     assert read_design(tmp_path / "written.toml").process == read_design(tmp_path / "default.toml").process
