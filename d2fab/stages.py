@@ -152,7 +152,7 @@ class Stages:
         self._progress.note(f"Checking the tolerance in the {part.model} model")
         with self._timed("check"):
             draws = Draws(part, self._bench, design.seed)
-            accuracy = self._report.get("designed", self._report["accuracy"])
+            accuracy = self._report.get("designed") or self._report["accuracy"]
             designed = (accuracy[part.model], accuracy[f"{part.model}_transformed"]) if part.measured else None
             tolerance = simulate_made_stacks(design, draws, self._progress, designed)
             required = tolerance["required_accuracy"]
