@@ -100,8 +100,8 @@ def test_sweeps_are_what_evaluate_gives(small_build):
 
 
 def test_headline_of_thin_training_is_that_of_the_real_plates(design_file, tmp_path):
-    deep = {"train.model": "thin", "layers.thickness": ["0.66 lambda", "auto"], "material.n": 1.15, "material.kappa": 0}
-    report = d2fab.build(design_file, tmp_path / "out", overrides=deep, progress=False).report
+    digits = {"train.model": "thin", "train.modes": 64, "input.dataset": "mnist-5k", "check.draws": 0}
+    report = d2fab.build(design_file, tmp_path / "out", overrides=digits, progress=False).report
     assert report["headline"]["accuracy"] == report["accuracy"]["thick"] < report["accuracy"]["thin"] - 0.05
     assert (report["headline"]["model"], report["tolerance"]["model"]) == ("thick", "thin")
     assert any('build with train.model = "thick"' in line for line in report["verdict"]["lines"])

@@ -85,7 +85,7 @@ def test_bad_arguments_exit_2(small_build, arguments, words):
 
 
 @pytest.mark.parametrize(
-    "settings", [["check.required_accuracy=1", "train.steps=1"], ["check.required_yield=0.5", "process.shift=3 mm"]]
+    "settings", [["check.required_accuracy=1", "train.steps=4"], ["check.required_yield=0.5", "process.shift=3 mm"]]
 )
 def test_failed_requirement_exits_1_and_keeps_the_files(design_file, tmp_path, settings):
     result = run("build", design_file, "--out", tmp_path / "out", *(f"--set={each}" for each in settings))

@@ -14,7 +14,8 @@ def signal_figures(process: Process, draws: Draws, required: float) -> dict[str,
     """The figures of report.json's `signal`, for the part without other errors."""
     part, trial = draws.part, draws.bench.upright
     perfect = as_designed(part.geometry, part.thickness)
-    share = float(trial.signals(part.system).median()) / draws.bench.source_power
+    source = draws.bench.source_power  # 0, if the beam is so narrow that it misses every sample
+    share = float(trial.signals(part.system).median()) / source if source else 0.0
 
     def accuracy(noise: float) -> float:
         return draws.read(trial, part.system, trial.powers(part.system), replace(perfect, noise=noise), 0)

@@ -99,7 +99,7 @@ def test_wide_pixels_send_light_into_the_orders_of_a_square_grating(plan_with):
 
 
 def test_sampling_within_wide_pixels_goes_on_until_the_scores_settle(plan_with):
-    geometry = plan_with(WIDE | {"layers.pitch": "5 lambda", "layers.spacing": "1500 lambda"}).geometry
+    geometry = plan_with(WIDE | {"layers.spacing": "100 lambda"}).geometry
     part, objects = Part(geometry, rough(geometry), "thick"), torch.rand(4, 20, 23, generator=torch.manual_seed(0))
     samples, change = settle_samples(part, objects)
 
