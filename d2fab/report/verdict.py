@@ -21,8 +21,7 @@ _NO_CLASSIFIER = (
 
 def judge(design: Design, geometry: Geometry, report: Report, altered: list[str]) -> Report:
     """The headline accuracy and the verdict. `altered` names exported files that are no longer as written."""
-    formats = design.export.formats()
-    source = "slm" if design.on_modulators and "slm" in formats else next(iter(formats))
+    source = "slm" if design.on_modulators else next(iter(design.export.formats()))
     accuracy, model = (report["exports"][source][key] for key in ("accuracy", "model"))
     kept = f", with {_plates(report['kept'])} as measured" if "kept" in report and source != "slm" else ""
     useful = _beats_guessing(accuracy, geometry.classes)
