@@ -70,6 +70,7 @@ def validate(design: DesignFile, settings: Settings = None) -> None:
 
     with _plain_errors():
         plan = make_plan(design, _overrides(settings))
+        plan.check_inputs()
     print(f"{design} is valid.")
     _print_table(plan.sizes().items())
     for warning in plan.warnings:

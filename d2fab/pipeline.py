@@ -4,16 +4,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from d2fab.design.export import FORMATS
 from d2fab.design.file import design_error
-from d2fab.design.schema import FORMATS
+from d2fab.design.plate import Levels
 from d2fab.errors import InputError
-from d2fab.fab.exports import layer_files
+from d2fab.fab.exports import TRADES
 from d2fab.folder import Workspace, workspace
 from d2fab.plan import Plan
 from d2fab.progress import Progress
 from d2fab.report.verdict import Report
 from d2fab.scans import Scans
-from d2fab.stages import Levels, Stages, tolerance_settings
+from d2fab.stages import Stages, tolerance_settings
 from d2fab.stored import DESIGN, KEPT, LIGHT, MEASURED, NETWORK, PAGE, REPORT, Plates, Stored, read_build
 
 
@@ -46,6 +47,7 @@ def _train_and_check(
     plan: Plan, folder: Path, progress: Progress, report: Report, start: Levels | None, kept: Plates
 ) -> None:
     formats = list(plan.design.export.formats())
+    plan.check_inputs()
     with workspace(folder) as space:
         space.claim([DESIGN, NETWORK, REPORT, PAGE, LIGHT, *[KEPT] * bool(kept), *_files_of(plan, formats)])
         stages = Stages(plan, space, progress, {"name": plan.design.name, "exports": {}, "seconds": {}} | report, kept)
@@ -71,11 +73,13 @@ def export(folder: Path, formats: Sequence[str], overrides: Mapping[str, object]
         wanted = stored.plan.design.export.formats()
         done = {name: figures for name, figures in stored.report["exports"].items() if name in wanted}
         chosen = [name for name in wanted if name in formats or name in _outdated_formats(stored) or not formats]
+        stored.plan.check_inputs()
         space.claim(_files_of(stored.plan, chosen))
         stages = Stages(stored.plan, space, progress, stored.report | {"exports": done}, stored.kept)
         measured = stored.measured()
         stages.export(stored.levels, chosen)
-        dropped = _files_of(stored.plan, [name for name in FORMATS if name not in wanted])
+        stale = tuple(f"{name}/" for name in FORMATS if name in chosen or name not in wanted)
+        dropped = [file for file in stored.manifest.files if file.startswith(stale)]
         if _kind_changed(stored):
             dropped += _evaluate_again(stored, space, stages)
             stages.simulate_errors(stored.levels, measured)
@@ -137,7 +141,7 @@ def _outdated_formats(stored: Stored) -> list[str]:
     return [
         name
         for name, settings in stored.plan.design.export.formats().items()
-        if name not in written or not _still_hold(written[name]["settings"], settings.model_dump())
+        if name not in written or not _still_hold(written[name]["settings"], settings.model_dump(mode="json"))
     ]
 
 
@@ -150,4 +154,4 @@ def _still_hold(recorded: Mapping[str, object], settings: Mapping[str, object]) 
 
 
 def _files_of(plan: Plan, formats: Sequence[str]) -> list[str]:
-    return [file for name in formats for layer in range(plan.geometry.layers) for file in layer_files(name, layer)]
+    return [file for name in formats for file in TRADES[name].files(plan.design, plan.geometry)]

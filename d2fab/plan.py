@@ -14,7 +14,7 @@ from d2fab.design.schema import Design
 from d2fab.design.units import short_length
 from d2fab.design.values import KeyProblem
 from d2fab.errors import InputError
-from d2fab.fab.rules import check_writable, process_warnings
+from d2fab.fab.exports import check_inputs, check_writable, export_warnings
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,14 @@ class Plan:
     @property
     def warnings(self) -> list[str]:
         physics = physics_warnings(self.design, self.geometry, max(self.data.picture_shape))
-        return physics + process_warnings(self.design, self.geometry)
+        return physics + export_warnings(self.design, self.geometry)
+
+    def check_inputs(self) -> None:
+        """The files that the exports read. A build opens without them, so this is not part of making a plan."""
+        try:
+            check_inputs(self.design, self.geometry)
+        except KeyProblem as problem:
+            raise design_error(self.source, [(problem.key, str(problem))]) from None
 
     def load_dataset(self) -> Dataset:
         try:

@@ -16,9 +16,11 @@ from d2fab import __version__
 from d2fab.data.datasets import Dataset
 from d2fab.design.file import design_error, design_text, dotted_keys, trained_keys
 from d2fab.design.geometry import Geometry
+from d2fab.design.plate import Levels
 from d2fab.design.schema import Design
-from d2fab.fab.exports import read_format, write_format
+from d2fab.fab.exports import TRADES
 from d2fab.fab.process import as_displayed
+from d2fab.fab.trade import Job
 from d2fab.folder import Workspace
 from d2fab.manifest import describe
 from d2fab.plan import Plan
@@ -41,8 +43,6 @@ from d2fab.stored import (
 if TYPE_CHECKING:  # torch loads only in the stages that simulate light
     from d2fab.check.bench import Bench
     from d2fab.check.part import Part
-
-Levels = NDArray[np.uint8]
 
 _DECODING_DRIFT = 0.005  # in accuracy, from another version of the picture library or another processor
 _OBJECTS_TO_SETTLE_ON = 8
@@ -91,11 +91,12 @@ class Stages:
     def export(self, levels: Levels, names: Sequence[str]) -> None:
         """Write the files, rebuild the plates from them, and simulate any that have not been simulated yet."""
         staged, settings, exports = self._space.staged, self._design.export.formats(), self._report["exports"]
-        read = {}
+        read, facts, job = {}, {}, Job(self._design, self._geometry, levels, self._test_pictures)
         with self._timed("export"), self._progress.task("Exporting", len(names)) as advance:
             for name in names:
-                write_format(staged, name, settings[name], self._geometry, levels)
-                read[name] = read_format(staged, name, settings[name], self._geometry)
+                (staged / name).mkdir(exist_ok=True)
+                facts[name] = TRADES[name].write(staged, job)
+                read[name] = TRADES[name].read(staged, self._design, self._geometry)
                 advance(name)
         for name, thickness in read.items():
             digest = hashlib.sha256(thickness.tobytes()).hexdigest()
@@ -105,7 +106,7 @@ class Stages:
                 part = self._displayed(thickness) if name == "slm" else self._part(thickness, "thick")
                 with self._timed("evaluate"):
                     exports[name] = self._figures(part) | {"plates_sha256": digest}
-            exports[name]["settings"] = settings[name].model_dump()
+            exports[name] |= {"settings": settings[name].model_dump(mode="json"), "facts": facts[name]}
         self._report["exports"] = {name: exports[name] for name in settings}
 
     def evaluate(self, levels: Levels) -> None:
@@ -192,6 +193,9 @@ class Stages:
     @cached_property
     def _dataset(self) -> Dataset:
         return self._plan.load_dataset()
+
+    def _test_pictures(self) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
+        return self._dataset.test.pictures, self._dataset.test.labels
 
     @cached_property
     def _bench(self) -> "Bench":

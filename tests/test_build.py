@@ -14,7 +14,7 @@ import d2fab
 from d2fab import InputError, pipeline
 from d2fab.design.grid import Grid
 from d2fab.fab import exports
-from d2fab.fab.stl import read_stl
+from d2fab.fab.printing.stl import read_stl
 from d2fab.folder import workspace
 from d2fab.progress import Progress
 from d2fab.report.verdict import judge

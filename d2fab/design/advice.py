@@ -16,7 +16,7 @@ def physics_warnings(design: Design, geometry: Geometry, picture_side: int) -> l
         *_sampling(design, geometry, picture_side),
         *_beam(design, geometry),
         *_connection(geometry),
-        *_relief(geometry),
+        *(() if design.device else _relief(geometry)),
         *_window(design, geometry),
         *_process(design),
         *_absorption(design),
@@ -109,5 +109,5 @@ def _process(design: Design) -> Iterator[str]:
 
 
 def _absorption(design: Design) -> Iterator[str]:
-    if design.on_modulators and design.material.kappa:
+    if design.on_modulators and design.material and design.material.kappa:
         yield "material.kappa: training counts on this absorption, but a modulator has none; use kappa = 0"

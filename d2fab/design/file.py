@@ -10,8 +10,9 @@ import tomli_w
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails, to_jsonable_python
 
+from d2fab.design.export import FORMATS
 from d2fab.design.process import ERROR_KEYS
-from d2fab.design.schema import FORMATS, Design, Light, Robustness
+from d2fab.design.schema import Design, Light, Robustness
 from d2fab.design.values import Context, KeyProblem, Table
 from d2fab.errors import InputError
 
@@ -23,6 +24,7 @@ _REPLACES = {
     "light.frequency": ("wavelength",),
     "material.name": ("file", "n", "kappa"),
     "material.file": ("name", "n", "kappa"),
+    "device.name": ("pixels", "pitch", "bits"),
     "detectors.field": ("positions",),
     "process.name": tuple(key for key in ERROR_KEYS if key != "detector_noise"),
 }
@@ -102,7 +104,7 @@ def _read_toml(path: Path) -> dict[str, Any]:
 
 def _override(path: Path, tables: dict[str, Any], key: str, value: object, overrides: Mapping[str, object]) -> None:
     *parents, leaf = key.split(".")
-    if parents[1:] and parents[0] == "export" and not tables.get("export"):
+    if parents[1:] and parents[0] == "export" and not tables.get("export") and "device" not in tables:
         tables["export"] = {name: {} for name in FORMATS}  # one format's setting must not drop the others
     for parent in parents:
         tables = tables.setdefault(parent, {})

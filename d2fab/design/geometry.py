@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import accumulate
 
 from d2fab.design.detectors import Detector
+from d2fab.design.device import Device
 from d2fab.design.grid import Grid
 from d2fab.design.plate import Plate
 from d2fab.design.schema import Light
@@ -23,6 +24,8 @@ class Geometry:
     methods: tuple[str, ...]  # how each gap is crossed
     detectors: tuple[Detector, ...]
     object_size: float
+    device: Device | None = None  # the modulator that shows the layers; `plate` then holds optical paths
+    slants: tuple[tuple[float, float], ...] = ()  # sines, along x and y, of the beam's axis in each gap; none if square
 
     @property
     def layers(self) -> int:
@@ -35,6 +38,11 @@ class Geometry:
     @property
     def differential(self) -> bool:
         return len(self.detectors) > self.classes
+
+    @property
+    def binning(self) -> int:
+        """The device's pixels across one of the design's."""
+        return round(self.grid.pitch / self.device.pitch) if self.device else 1
 
     @property
     def medium_wavelength(self) -> float:

@@ -4,12 +4,14 @@ import math
 from dataclasses import replace
 
 from d2fab.design.detectors import place_detectors
+from d2fab.design.device import Device
+from d2fab.design.export import Export, Slm
 from d2fab.design.geometry import Geometry
 from d2fab.design.grid import Grid
 from d2fab.design.plate import Plate
 from d2fab.design.process import PRINTERS, Process
-from d2fab.design.schema import Design, Export, Layers, Train
-from d2fab.design.units import short_length
+from d2fab.design.schema import Design, Layers, Train
+from d2fab.design.units import format_length, short_length
 from d2fab.design.values import KeyProblem
 
 _MOST_DECIBELS = 120  # no detector sees less, and single precision would soon underflow
@@ -18,7 +20,7 @@ _THICK_SMOOTHNESS = 0.1
 
 def lay_out(design: Design, classes: int) -> tuple[Design, Geometry]:
     """The design with every physical default filled in, and its geometry. Raises KeyProblem if it cannot exist."""
-    layers, plate = _levels(design)
+    layers, plate = _device_levels(design, design.device) if design.device else _levels(design)
     grid = Grid(*layers.pixels, layers.pitch)
     gaps = layers.spacing * (layers.count + 1) if len(layers.spacing) == 1 else layers.spacing
     field = design.detectors.field or min(design.input.size, grid.width, grid.height)
@@ -27,6 +29,9 @@ def lay_out(design: Design, classes: int) -> tuple[Design, Geometry]:
     geometry = Geometry(
         grid, plate, design.light, gaps, (layers.propagation,) * len(gaps), detectors, design.input.size
     )
+    if device := design.device:
+        slants = ((math.sin(device.incidence), 0.0),) * len(gaps) if device.incidence else ()
+        geometry = replace(geometry, device=device, slants=slants)
     _check_clearance(geometry, design)
     _check_transparency(plate, layers.count)
     _check_tilt(geometry)
@@ -44,6 +49,7 @@ def lay_out(design: Design, classes: int) -> tuple[Design, Geometry]:
 
 def _levels(design: Design) -> tuple[Layers, Plate]:
     layers, material, wavelength = design.layers, design.material, design.light.wavelength
+    assert material and layers.thickness, "the schema requires both without a device"
     (bottom, top), print_layer = layers.thickness, layers.print_layer
     if top == "auto":
         top = bottom + (1 - 2**-layers.bits) * wavelength / (material.n - material.n_medium)
@@ -55,10 +61,34 @@ def _levels(design: Design) -> tuple[Layers, Plate]:
     return filled, plate.in_print_layers(print_layer) if print_layer else plate
 
 
+def _device_levels(design: Design, device: Device) -> tuple[Layers, Plate]:
+    """A panel is a clear plate whose index exceeds the air's by 1, so that thickness is optical path."""
+    layers, wavelength = design.layers, design.light.wavelength
+    _check_fit(layers, device)
+    top = min((1 - 2**-layers.bits), (1 - 2**-device.bits) * device.stroke) * wavelength
+    return layers.model_copy(update={"print_layer": 0.0}), Plate(0, top, layers.bits, 2, 0, 1, wavelength)
+
+
+def _check_fit(layers: Layers, device: Device) -> None:
+    binning = layers.pitch / device.pitch
+    if abs(binning - round(binning)) > 1e-6 * binning:
+        nearest = sorted({max(math.floor(binning), 1), math.ceil(binning)})
+        pitches = " or ".join(f'"{format_length(float(f"{each * device.pitch:.12g}"))}"' for each in nearest)
+        problem = f"{short_length(layers.pitch)} is not a whole number of the device's {short_length(device.pitch)}"
+        raise KeyProblem("layers.pitch", f"{problem} pixels; use {pitches}")
+    most = [side // round(binning) for side in device.pixels]
+    if any(side > limit for side, limit in zip(layers.pixels, most, strict=True)):
+        raise KeyProblem("layers.pixels", f"at this pitch the device holds at most {most}; use fewer, or a finer pitch")
+    if layers.bits > device.bits:
+        raise KeyProblem("layers.bits", f"the device has {device.bits} bits; use that many or fewer")
+
+
 def _training(design: Design, geometry: Geometry) -> Train:
     """Filled in, so that later changes to [export] and [process] leave what was trained as it was."""
     train = design.train
     model = train.model
+    if model == "thick" and design.device:
+        raise KeyProblem("train.model", "a [device] has no relief to be thick; remove this key")
     if model == "auto":
         model = "thick" if geometry.relief_is_deep and not design.on_modulators else "thin"
     smoothness = _THICK_SMOOTHNESS * (model == "thick") if train.smoothness == "auto" else train.smoothness
@@ -68,6 +98,12 @@ def _training(design: Design, geometry: Geometry) -> Train:
 
 def _exports(design: Design, plate: Plate) -> Export:
     export = design.export
+    if design.device:
+        for name in set(export.named()) - {"slm"}:
+            raise KeyProblem(f"export.{name}", "a design for a [device] has no plates to make; remove this table")
+        if design.process.name != "slm":
+            raise KeyProblem("process.name", 'a design for a [device] has no plates to make; use "slm"')
+        return export.model_copy(update={"slm": export.slm or Slm()})
     if design.on_modulators and "slm" not in export.formats():
         raise KeyProblem("process.name", '"slm" is for bitmaps; add [export.slm], or name a process that makes plates')
     if plate.uneven and export.gds:

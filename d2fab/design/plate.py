@@ -9,6 +9,8 @@ from numpy.typing import ArrayLike, NDArray
 from d2fab.design.units import short_length
 from d2fab.design.values import KeyProblem
 
+Levels = NDArray[np.unsignedinteger]  # [layer, row, col]
+
 
 @dataclass(frozen=True)
 class Plate:

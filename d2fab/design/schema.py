@@ -6,6 +6,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PlainSerializer, ValidationInfo, field_validator, model_validator
 
+from d2fab.design.device import Device
+from d2fab.design.export import Export
 from d2fab.design.materials import file_index, named_index
 from d2fab.design.process import Process
 from d2fab.design.units import format_length, parse_frequency
@@ -13,7 +15,6 @@ from d2fab.design.values import (
     AnyCase,
     Auto,
     Distance,
-    Flag,
     Fraction,
     KeyProblem,
     Number,
@@ -30,10 +31,10 @@ from d2fab.design.values import (
 )
 
 FORMAT = 1
-FORMATS = ("stl", "gds", "slm")  # in the order in which they supply the headline accuracy
 MODELS = ("thin", "thick")
 DATASETS = ("mnist", "mnist-5k", "fashion-mnist", "cifar10")
 SPEED_OF_LIGHT = 299_792_458
+_MOST_PLATE_BITS = 8
 
 
 class Light(Table):
@@ -114,8 +115,8 @@ class Layers(Table):
         listed(lambda gap: [gap]),
         PlainSerializer(lambda gaps: format_length(gaps[0]) if len(gaps) == 1 else [*map(format_length, gaps)]),
     ]
-    thickness: tuple[Size, Annotated[Size | Auto, OrAuto]]
-    bits: Annotated[Whole, Field(ge=1, le=8)] = 4
+    thickness: tuple[Size, Annotated[Size | Auto, OrAuto]] | None = None  # a device has none
+    bits: Annotated[Whole, Field(ge=1, le=10)] = 4
     substrate: Distance = 0.0
     print_layer: Annotated[Distance | Auto, OrAuto] = "auto"
     propagation: Annotated[Literal["auto", "rayleigh-sommerfeld", "angular-spectrum"], AnyCase] = "auto"
@@ -126,7 +127,7 @@ class Layers(Table):
             raise KeyProblem(
                 "spacing", f"has {len(self.spacing)} gaps; give one, or {self.count + 1} from object to detectors"
             )
-        bottom, top = self.thickness
+        bottom, top = self.thickness or (0, "auto")
         if top != "auto" and top <= bottom:
             raise KeyProblem("thickness", 'the top must exceed the bottom; write [bottom, top] or [bottom, "auto"]')
         return self
@@ -183,23 +184,6 @@ class Train(Table):
         return value if isinstance(value, bool) else Process.model_validate(value, context=info.context)
 
 
-class Format(Table):
-    mirror: Flag = False
-
-
-class Export(Table):
-    stl: Format | None = None
-    gds: Format | None = None
-    slm: Format | None = None
-
-    def named(self) -> dict[str, Format]:
-        return {name: settings for name in FORMATS if (settings := getattr(self, name)) is not None}
-
-    def formats(self) -> dict[str, Format]:
-        """Those that are named, or else all."""
-        return self.named() or dict.fromkeys(FORMATS, Format())
-
-
 class Check(Table):
     draws: Annotated[Whole, Field(ge=0, le=100_000)] = 100
     full_draws: Annotated[Whole, Field(ge=1, le=100_000)] = 1
@@ -218,12 +202,18 @@ def _empty_table() -> Any:
     return Field({}, validate_default=True)
 
 
+def _names_device(info: ValidationInfo) -> bool:
+    """A table that could not be read is left out of the data, where one that is not given is None."""
+    return info.data.get("device", True) is not None
+
+
 class Design(Table):
     format: Whole = FORMAT
     name: str
     seed: Annotated[Whole, Field(ge=0, lt=2**63)] = 0
     light: Light
-    material: Material
+    device: Device | None = None
+    material: Material | None = Field(None, validate_default=True)
     layers: Layers
     input: Input
     detectors: Detectors = _empty_table()
@@ -236,7 +226,42 @@ class Design(Table):
     @property
     def on_modulators(self) -> bool:
         """Whether the layers will be shown on modulators, and not made as plates."""
-        return self.process.name == "slm" or list(self.export.formats()) == ["slm"]
+        return bool(self.device) or self.process.name == "slm" or list(self.export.formats()) == ["slm"]
+
+    @field_validator("material", mode="before")
+    @classmethod
+    def _for_plates_only(cls, table: object, info: ValidationInfo) -> object:
+        if table is None and not _names_device(info):
+            raise ValueError("is missing; add it (`d2fab init` prints an example), or name a [device]")
+        if table is not None and _names_device(info):
+            raise ValueError("a design for a [device] has no material; remove one of the two tables")
+        return table
+
+    @field_validator("layers", mode="before")
+    @classmethod
+    def _device_gives_defaults(cls, table: object, info: ValidationInfo) -> object:
+        if not (isinstance(table, dict) and _names_device(info)):
+            return table
+        device = info.data.get("device")  # one that could not be read has its own error, so any pitch will do
+        return {"pitch": format_length(device.pitch if device else 1), "bits": device.bits if device else 8} | table
+
+    @field_validator("layers")
+    @classmethod
+    def _plates_or_device(cls, layers: Layers, info: ValidationInfo) -> Layers:
+        if _names_device(info):
+            for key in ("thickness", "substrate", "print_layer"):
+                if getattr(layers, key) not in (None, 0, "auto"):
+                    raise KeyProblem(key, "a design for a [device] has no plates; remove this key")
+        elif layers.thickness is None:
+            raise KeyProblem("thickness", 'is missing; add it, such as ["0.66 lambda", "auto"]')
+        elif layers.bits > _MOST_PLATE_BITS:
+            raise KeyProblem("bits", f"must be less than or equal to {_MOST_PLATE_BITS} for plates, not {layers.bits}")
+        return layers
+
+    @field_validator("process", mode="before")
+    @classmethod
+    def _device_is_the_process(cls, table: object, info: ValidationInfo) -> object:
+        return {"name": "slm"} | table if isinstance(table, dict) and _names_device(info) else table
 
     @field_validator("format")
     @classmethod

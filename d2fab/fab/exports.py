@@ -1,58 +1,54 @@
-"""A stack of plates to each format's files, and those files back to thicknesses."""
+"""The trades, by the name of their format, and what is asked of all of a design's at once."""
 
-from pathlib import Path
-
-import numpy as np
-from numpy.typing import NDArray
+from dataclasses import dataclass
 
 from d2fab.design.geometry import Geometry
-from d2fab.design.schema import Format
-from d2fab.errors import InputError
-from d2fab.fab.gds import read_gds, write_gds
-from d2fab.fab.slm import read_bitmap, write_bitmap
-from d2fab.fab.stl import read_stl, write_stl
+from d2fab.design.plate import Levels
+from d2fab.design.process import PRINTERS
+from d2fab.design.schema import Design
+from d2fab.fab.lithography import export as lithography
+from d2fab.fab.modulator import export as modulator
+from d2fab.fab.printing import export as printing
+from d2fab.fab.trade import Trade
 
-_SUFFIXES = {"stl": ("stl",), "gds": ("gds",), "slm": ("png", "bmp")}
-
-
-def layer_files(name: str, layer: int) -> list[str]:
-    """Paths inside a build folder. Layers count from 0 here and from 1 in file names."""
-    return [f"{name}/layer_{layer + 1}.{suffix}" for suffix in _SUFFIXES[name]]
+TRADES: dict[str, Trade] = {"stl": printing, "gds": lithography, "slm": modulator}
+_PROCESSES = {"stl": PRINTERS, "gds": ("lithography",), "slm": ("slm",)}
 
 
-def write_format(folder: Path, name: str, settings: Format, geometry: Geometry, levels: NDArray[np.uint8]) -> None:
-    plate, pitch = geometry.plate, geometry.grid.pitch
-    (folder / name).mkdir(exist_ok=True)
-    for layer, pattern in enumerate(_oriented(levels, settings)):
-        for path in (folder / file for file in layer_files(name, layer)):
-            if name == "stl":
-                write_stl(path, plate.thickness(pattern), pitch)
-            elif name == "gds":
-                write_gds(path, pattern, plate.bits, pitch)
-            else:
-                write_bitmap(path, plate.exponent.imag * plate.thickness(pattern))
+@dataclass(frozen=True)
+class Violation:
+    """A rule is `binding` once the design names the process that it belongs to."""
+
+    format: str
+    text: str
+    binding: bool
+
+    def __str__(self) -> str:
+        return f"export.{self.format}: {self.text}"
 
 
-def read_format(folder: Path, name: str, settings: Format, geometry: Geometry) -> NDArray[np.float64]:
-    """The thickness [layers, rows, cols] that the files make; for bitmaps, the least that has their phase."""
-    plate, grid = geometry.plate, geometry.grid
-
-    def read(path: Path) -> NDArray[np.float64]:
-        if name == "stl":
-            return read_stl(path, grid)
-        if name == "gds":
-            return plate.thickness(read_gds(path, grid, plate.bits))
-        return read_bitmap(path, grid) / plate.exponent.imag
-
-    plates = []
-    for layer in range(geometry.layers):
-        paths = [folder / file for file in layer_files(name, layer)]
-        first, *copies = map(read, paths)
-        if any(not np.array_equal(first, copy) for copy in copies):
-            raise InputError(f"{paths[0]} and {paths[1].name} differ; run `d2fab export` again")
-        plates.append(first)
-    return _oriented(np.stack(plates), settings)
+def check_writable(design: Design, geometry: Geometry) -> None:
+    for name in design.export.formats():
+        TRADES[name].check_writable(design, geometry)
 
 
-def _oriented(plates: np.ndarray, settings: Format) -> np.ndarray:
-    return np.ascontiguousarray(plates[..., ::-1]) if settings.mirror else plates
+def check_inputs(design: Design, geometry: Geometry) -> None:
+    for name in design.export.formats():
+        TRADES[name].check_inputs(design, geometry)
+
+
+def violations(design: Design, geometry: Geometry, levels: Levels | None = None) -> list[Violation]:
+    return [
+        Violation(name, text, design.process.name in _PROCESSES[name])
+        for name in design.export.formats()
+        for text in TRADES[name].violations(design, geometry, levels)
+    ]
+
+
+def export_warnings(design: Design, geometry: Geometry) -> list[str]:
+    advice = [text for name in design.export.formats() for text in TRADES[name].advice(design, geometry)]
+    return advice + [str(violation) for violation in violations(design, geometry)]
+
+
+def file_purposes(design: Design, geometry: Geometry) -> dict[str, str]:
+    return {file: use for name in design.export.formats() for file, use in TRADES[name].files(design, geometry).items()}

@@ -60,7 +60,7 @@ def render_page(
         confusion=confusion(classes, report),
         sweeps=sweep_charts(design.robustness, report),
         learning=learning_curve(report),
-        files=file_rows(design, files),
+        files=file_rows(design, geometry, files),
     )
     return page.encode(errors="replace").decode()  # a file's name need not be valid Unicode
 

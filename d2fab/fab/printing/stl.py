@@ -9,7 +9,7 @@ from trimesh.exchange.stl import HeaderError, export_stl, load_stl_binary
 
 from d2fab.design.grid import Grid
 from d2fab.errors import InputError
-from d2fab.fab.mesh import MM, area_vectors, plate_mesh, top_surface
+from d2fab.fab.printing.mesh import MM, area_vectors, plate_mesh, top_surface
 
 _VOLUME_TOLERANCE = 0.01  # above what the largest bridges add
 

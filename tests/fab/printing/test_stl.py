@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 from d2fab.design.grid import Grid
 from d2fab.errors import InputError
-from d2fab.fab.mesh import bridge_size
-from d2fab.fab.stl import read_stl, write_stl
+from d2fab.fab.printing.mesh import bridge_size
+from d2fab.fab.printing.stl import read_stl, write_stl
 
 PITCHES = [300e-9, 335.49e-9, 8e-6, 397.5e-6, 5e-3]
 STAIRS = np.array([[1, 2, 3], [4, 5, 7]]) * 1e-3

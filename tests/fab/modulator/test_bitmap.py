@@ -10,7 +10,7 @@ from PIL import Image
 
 from d2fab.design.grid import Grid
 from d2fab.errors import InputError
-from d2fab.fab.slm import read_bitmap, write_bitmap
+from d2fab.fab.modulator.bitmap import read_bitmap, write_bitmap
 
 STEP = 2 * np.pi / 256
 PHASE = np.array([[0, 1, 64], [128, 200, 255]]) * STEP

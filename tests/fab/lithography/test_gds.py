@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from d2fab.design.grid import Grid
 from d2fab.errors import InputError
-from d2fab.fab.gds import database_unit, read_gds, write_gds
+from d2fab.fab.lithography.gds import database_unit, read_gds, write_gds
 
 BGNLIB, BGNSTR, LAYER, DATATYPE, XY = 0x01, 0x05, 0x0D, 0x0E, 0x10
 LEVELS = np.array([[0, 3, 2], [1, 1, 3]], dtype=np.uint8)

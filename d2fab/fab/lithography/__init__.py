@@ -1,0 +1,1 @@
+"""Masks and dose maps for a cleanroom."""

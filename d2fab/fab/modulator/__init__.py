@@ -1,0 +1,1 @@
+"""Bitmaps and frames for light modulators."""

@@ -1,0 +1,1 @@
+"""Solids and outlines for a print shop."""
