@@ -1,0 +1,1 @@
+"""The parts beside the plates: surrounds, the aperture plate, stencils and the test coupon."""
