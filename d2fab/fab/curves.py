@@ -1,0 +1,65 @@
+"""Calibration tables, such as a depth curve or a modulator's lookup table: columns of numbers under any header."""
+
+import re
+import unicodedata
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from d2fab.errors import InputError
+
+_NUMBER = r'"?[-+−]?(?:\d+[.,]?\d*|\.\d+)(?:[eE][-+]?\d+)?"?'
+_STARTS_AS_A_ROW = re.compile(rf"[\s,;]*{_NUMBER}(?:[\s,;]*$|[\s,;|]+{_NUMBER}(?![\d:/.-]))")
+_COMMENT_AFTER_A_ROW = re.compile(r"(?m)^([^#\n]*\d[\"\s]*?)[ \t]+#.*$")
+_FIX = "Save one row a point, as plain numbers with decimal points, in UTF-8"
+
+
+@dataclass(frozen=True)
+class Curve:
+    """`header` holds the cells of each line above the numbers, in lower case, with "u" for the micro sign."""
+
+    columns: NDArray[np.float64]  # [column, row], finite, in the file's order
+    header: tuple[tuple[str, ...], ...]
+
+    @property
+    def words(self) -> list[str]:
+        """The header's runs of letters, in order."""
+        return re.findall(r"[^\W\d_]+", " ".join(cell for line in self.header for cell in line))
+
+
+def read_curve(path: Path, most_columns: int = 2) -> Curve:
+    """Raises InputError, with the file's name and the fix. Empty rows and columns are left out."""
+    from d2fab.fab.scan.table import parse_table  # its package loads SciPy
+
+    try:
+        text = _COMMENT_AFTER_A_ROW.sub(r"\1", path.read_text(encoding="utf-8-sig", errors="replace"))
+    except OSError as error:
+        raise InputError(f"{path} cannot be read ({error.strerror}). Check the path") from None
+    try:
+        header, table = parse_table(text)
+    except InputError as error:  # its advice is for height maps
+        raise InputError(f"{path} {str(error).split('. ')[0].replace('heights', 'numbers')}. {_FIX}") from None
+    _refuse_rows_left_out(path, text, table)
+    given = ~np.isnan(table)
+    table = table[given.any(axis=1)][:, given.any(axis=0)]
+    if table.shape[1] > most_columns:
+        raise InputError(f"{path} has {table.shape[1]} columns of numbers. Keep at most {most_columns}")
+    if not np.isfinite(table).all():
+        row = np.flatnonzero(~np.isfinite(table).all(axis=1))[0] + 1
+        raise InputError(f"{path} lacks a value in row {row} of its numbers. Fill it in, or remove the row")
+    return Curve(table.T.copy(), tuple(tuple(filter(None, map(_folded, line))) for line in header))
+
+
+def _refuse_rows_left_out(path: Path, text: str, table: NDArray[np.float64]) -> None:
+    """A first or last row with a slip in it must not pass for a title or a footnote."""
+    rows = [(number, line) for number, line in enumerate(text.split("\n"), 1) if _STARTS_AS_A_ROW.match(line)]
+    if len(rows) > len(table):
+        worded = [row for row in (rows[0], rows[-1]) if re.search(r"[^\d\s.,;|\"eE+−-]", row[1])]
+        number, line = (worded or rows)[0]
+        raise InputError(f"{path} has {line.strip()[:40]!r} on line {number}, unlike its other rows. {_FIX}")
+
+
+def _folded(cell: str) -> str:
+    return unicodedata.normalize("NFKC", cell).lower().replace("μ", "u").strip()
