@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from d2fab.data.pictures import read_picture
 from d2fab.design.file import read_ranges
+from d2fab.design.plate import Levels
 from d2fab.design.schema import MODELS, Design, Robustness
 from d2fab.errors import InputError
 from d2fab.fab.process import as_displayed
@@ -46,7 +47,7 @@ class Build:
         self.path: Path = stored.folder
         self.design: Design = stored.plan.design
         self.classes: tuple[str, ...] = stored.manifest.classes
-        self.levels: NDArray[np.uint8] = stored.levels
+        self.levels: Levels = stored.levels
         self.thickness: NDArray[np.float64] = stored.plan.geometry.plate.thickness(stored.levels)
         self.report: dict[str, Any] = stored.report
         self.manifest: dict[str, Any] = stored.manifest.model_dump(mode="json")

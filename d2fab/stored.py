@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from d2fab.data.datasets import Summary
 from d2fab.design.file import design_error, dotted_keys
+from d2fab.design.plate import Levels
 from d2fab.design.schema import DATASETS
 from d2fab.errors import InputError
 from d2fab.folder import recover, sha256
@@ -29,7 +30,7 @@ class Stored:
     folder: Path
     manifest: Manifest
     plan: Plan
-    levels: NDArray[np.uint8]
+    levels: Levels
     report: Report
     kept: Plates
 

@@ -47,6 +47,39 @@ draws = 3
 curve_draws = 0
 """
 
+DEVICE_DESIGN = """
+name = "panel"
+
+[light]
+wavelength = "633 nm"
+
+[device]
+pixels = [120, 260]
+pitch = "8 um"
+incidence = "8 deg"
+
+[layers]
+count = 2
+pixels = [24, 28]
+pitch = "16 um"
+spacing = "6 mm"
+
+[input]
+dataset = "bars.npz"
+size = "192 um"
+
+[detectors]
+size = "64 um"
+field = "256 um"
+
+[train]
+steps = 25
+
+[check]
+draws = 3
+curve_draws = 0
+"""
+
 
 def bars(count, seed):
     """Noisy 8 x 8 pictures of three classes: a bar along the top, the left side or the diagonal."""
@@ -59,10 +92,10 @@ def bars(count, seed):
     return pictures.astype(np.uint8), labels
 
 
-def write_small_design(folder):
+def write_small_design(folder, text=SMALL_DESIGN):
     (x_train, y_train), (x_test, y_test) = bars(300, 0), bars(150, 1)
     np.savez(folder / "bars.npz", x_train=x_train, y_train=y_train, x_test=x_test, y_test=y_test)
-    (folder / "small.toml").write_text(SMALL_DESIGN)
+    (folder / "small.toml").write_text(text)
     return folder / "small.toml"
 
 
@@ -87,6 +120,17 @@ def design_file(tmp_path):
 def plan_with(tmp_path_factory):
     """The small design's plan, with dotted keys overridden."""
     path = write_small_design(tmp_path_factory.mktemp("plan"))
+    return lambda overrides=None: make_plan(path, overrides)
+
+
+@pytest.fixture
+def device_design_file(tmp_path):
+    return write_small_design(tmp_path, DEVICE_DESIGN)
+
+
+@pytest.fixture(scope="session")
+def device_plan_with(tmp_path_factory):
+    path = write_small_design(tmp_path_factory.mktemp("plan"), DEVICE_DESIGN)
     return lambda overrides=None: make_plan(path, overrides)
 
 

@@ -48,11 +48,14 @@ def as_designed(geometry: Geometry, thickness: Array) -> MadeStack:
     layers = geometry.layers
     mounting = Mounting(np.zeros((layers + 2, 3)), np.zeros(layers), np.zeros((layers, 2)), np.zeros(layers))
     no_masks = np.zeros((layers, 0, *geometry.grid.shape)), np.zeros((layers, 0, 2))
-    return MadeStack(geometry, thickness, np.zeros(layers), *no_masks, mounting, np.ones(len(geometry.detectors)), 0)
+    blurs = np.full(layers, geometry.device.crosstalk * geometry.device.pitch if geometry.device else 0.0)
+    return MadeStack(geometry, thickness, blurs, *no_masks, mounting, np.ones(len(geometry.detectors)), 0)
 
 
 def as_displayed(geometry: Geometry, thickness: Array) -> tuple[Geometry, Array]:
     """Modulators show the plates' phase, wrapped to one wave, and absorb nothing. As thin plates, they are these."""
+    if geometry.device:
+        return geometry, thickness
     plate = geometry.plate
     clear = replace(plate, kappa=0, bottom=0, top=(1 - 2**-8) * plate.wave_thickness, bits=8, uneven=())
     return replace(geometry, plate=clear), clear.thickness(np.rint(thickness / clear.step) % 2**8)
@@ -85,11 +88,12 @@ def draw_made_stack(
     gains = 1 + process.detector_gain * uniform(len(geometry.detectors))
     overlays = process.overlay * uniform(layers, plate.bits, 2)
     heights, etches = _heights(geometry, thickness, process, uniform, rng)
+    crosstalk = math.hypot(process.crosstalk, geometry.device.crosstalk if geometry.device else 0)
     unmade = np.array([layer not in measured for layer in range(layers)])
     return MadeStack(
         geometry=replace(geometry, plate=as_made, light=light),
         thickness=np.where(unmade[:, None, None], heights, thickness),
-        blurs=unmade * math.hypot(process.blur, process.crosstalk * geometry.grid.pitch),
+        blurs=unmade * math.hypot(process.blur, crosstalk * geometry.grid.pitch / geometry.binning),
         etches=etches if process.overlay else etches[:, :0],
         overlays=overlays * unmade[:, None, None],
         mounting=mounting,

@@ -62,10 +62,17 @@ class Assembly:
         if self._model == "thick":
             slab = _slab(self._geometry.grid, plate, self._samples, self._slices)
             return slab.equivalent_masks(slab.cut(self._fine_relief(relief)))
+        masks, device = self._thin_masks(relief), self._geometry.device
+        return device.modulated * masks + (1 - device.modulated) if device else masks
+
+    def _thin_masks(self, relief: Tensor | None) -> Tensor:
+        plate = self._geometry.plate
         if relief is not None and self._made.is_sharp:
             return transmission(plate, relief)
         masks = torch.stack([mean_transmission(self._with(relief), layer) for layer in self._layers])
-        return masks if relief is None else masks * torch.exp(plate.exponent * (relief - relief.detach()))
+        if relief is None:
+            return masks
+        return masks.to(relief.device) * torch.exp(plate.exponent * (relief - relief.detach()))
 
     def _fine_relief(self, relief: Tensor | None) -> Tensor:
         if relief is not None and self._made.is_sharp:
@@ -76,7 +83,8 @@ class Assembly:
     def _with(self, relief: Tensor | None) -> MadeStack:
         if relief is None:
             return self._made
-        return replace(self._made, thickness=relief.detach().real.double().numpy() + self._geometry.plate.bottom)
+        heights = relief.detach().real.double().numpy(force=True)
+        return replace(self._made, thickness=heights + self._geometry.plate.bottom)
 
     def _mount(self, layer: int, geometry: Geometry, forward: Passage, adjoint: Passage) -> Mounted:
         mounting = self._made.mounting

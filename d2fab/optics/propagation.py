@@ -2,6 +2,9 @@
 
 A hop is a linear convolution, so it is fully described by its response: the field that one lit pixel makes at every
 offset that the window allows, an array of [2 rows - 1, 2 cols - 1] with zero offset at its centre.
+
+A beam may cross the two parallel windows at a `slant`, the sines of its axis along x and y. Then z is the path along
+that axis, the second window rides on it, and fields are envelopes, without the slant's own ramp of phase.
 """
 
 import math
@@ -11,38 +14,52 @@ from torch import Tensor
 
 from d2fab.design.grid import Grid
 
+Pair = tuple[float, float]
+
 # The angular spectrum is sampled for a window this many times wider, which leaves room for a gentle band limit.
 _SPECTRUM_OVERSAMPLING = 4
 
 
-def rayleigh_sommerfeld(grid: Grid, wavelength: float, z: float, shift: tuple[float, float] = (0, 0)) -> Tensor:
+def rayleigh_sommerfeld(grid: Grid, wavelength: float, z: float, shift: Pair = (0, 0), slant: Pair = (0, 0)) -> Tensor:
     """w = z/r² (1/(2πr) + 1/(jλ)) exp(j2πr/λ) dx dy, for a target window centred on (x, y) = `shift`."""
     x, y = map(torch.from_numpy, _offsets(grid).centres())
-    r = torch.sqrt((x + shift[0]) ** 2 + (y[:, None] + shift[1]) ** 2 + z**2)
-    spherical = torch.polar(z * grid.pitch**2 / r**2, math.tau / wavelength * r)
+    x, y, normal = x + shift[0], y[:, None] + shift[1], z * _cosine(slant)
+    r = torch.sqrt((x + z * slant[0]) ** 2 + (y + z * slant[1]) ** 2 + normal**2)
+    spherical = torch.polar(normal * grid.pitch**2 / r**2, math.tau / wavelength * (r - x * slant[0] - y * slant[1]))
     return spherical * (1 / (math.tau * r) - 1j / wavelength)
 
 
 def angular_spectrum(
-    grid: Grid, wavelength: float, z: float, shift: tuple[float, float] = (0, 0), then: tuple[complex, float] = (1, 0)
+    grid: Grid,
+    wavelength: float,
+    z: float,
+    shift: Pair = (0, 0),
+    slant: Pair = (0, 0),
+    then: tuple[complex, float] = (1, 0),
 ) -> Tensor:
     """The response of H = exp(j2πz √(1/λ² - f²)), without the plane waves that would wrap round.
 
     `then` is a flat layer after the gap: its index relative to the medium's, and its thickness.
     """
     rows, cols = (_SPECTRUM_OVERSAMPLING * size for size in grid.shape)
-    fx = torch.fft.fftfreq(cols, grid.pitch, dtype=torch.float64)
-    fy = -torch.fft.fftfreq(rows, grid.pitch, dtype=torch.float64)[:, None]  # rows run along -y
-    cycles, walk = fx * shift[0] + fy * shift[1], torch.zeros(())
-    for index, depth in [(1, z), then] if then[1] else [(1, z)]:
+    fx = torch.fft.fftfreq(cols, grid.pitch, dtype=torch.float64) + slant[0] / wavelength
+    fy = slant[1] / wavelength - torch.fft.fftfreq(rows, grid.pitch, dtype=torch.float64)[:, None]  # rows run along -y
+    cycles = (fx - slant[0] / wavelength) * shift[0] + (fy - slant[1] / wavelength) * shift[1]
+    cycles, walk, normal = cycles + z * (fx * slant[0] + fy * slant[1]), torch.zeros(()), z * _cosine(slant)
+    for index, depth in [(1, normal), then] if then[1] else [(1, normal)]:
         fz = torch.sqrt(complex(index / wavelength) ** 2 - (fx**2 + fy**2))
         cycles = cycles + fz * depth
         # A plane wave walks sideways by z f / fz. Evanescent ones stay where they are.
         walk = walk + torch.where(fz.imag > fz.real, 0, depth / fz.real.clamp_min(1e-9 / wavelength))
     transfer = torch.exp(1j * math.tau * cycles)
-    keep = _band_limit(fx.abs() * walk / grid.width) * _band_limit(fy.abs() * walk / grid.height)
+    across, up = (fx * walk - z * slant[0]).abs(), (fy * walk - z * slant[1]).abs()
+    keep = _band_limit(across / grid.width) * _band_limit(up / grid.height)
     response = torch.fft.ifft2(transfer * keep).roll((grid.rows - 1, grid.cols - 1), (0, 1))
     return response[: 2 * grid.rows - 1, : 2 * grid.cols - 1].clone()
+
+
+def _cosine(slant: Pair) -> float:
+    return math.sqrt(1 - slant[0] ** 2 - slant[1] ** 2)
 
 
 def _band_limit(windows: Tensor) -> Tensor:

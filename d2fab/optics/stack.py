@@ -1,6 +1,6 @@
 """The path from the object to the detectors, for any set of thin plates."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 
 import numpy as np
@@ -14,9 +14,12 @@ from d2fab.optics.beam import illumination
 from d2fab.optics.cascade import TorchCascade
 from d2fab.optics.detectors import DetectorArray
 from d2fab.optics.kernel.fused import FusedCascade
-from d2fab.optics.propagation import angular_spectrum, rayleigh_sommerfeld
+from d2fab.optics.propagation import Pair, angular_spectrum, rayleigh_sommerfeld
 
-_RESPONSES = {"rayleigh-sommerfeld": rayleigh_sommerfeld, "angular-spectrum": angular_spectrum}
+_RESPONSES: dict[str, Callable[..., Tensor]] = {
+    "rayleigh-sommerfeld": rayleigh_sommerfeld,
+    "angular-spectrum": angular_spectrum,
+}
 
 
 class Stack:
@@ -97,11 +100,15 @@ class Stack:
         geometry, plate = self.geometry, self.geometry.plate
 
         @cache
-        def response(method: str, lead: float, z: float, x: float, y: float) -> Tensor:
+        def response(method: str, lead: float, z: float, shift: Pair, slant: Pair) -> Tensor:
             if lead:
                 layer = complex(plate.n, plate.kappa) / plate.n_medium, lead
-                return angular_spectrum(geometry.grid, geometry.medium_wavelength, z, (x, y), layer)
-            return _RESPONSES[method](geometry.grid, geometry.medium_wavelength, z, (x, y))
+                return angular_spectrum(geometry.grid, geometry.medium_wavelength, z, shift, then=layer)
+            return _RESPONSES[method](geometry.grid, geometry.medium_wavelength, z, shift, slant)
 
         moves, leads = self._moves, [self._lead] * geometry.layers + [0]
-        return [response(geometry.methods[k], leads[k], geometry.gaps[k] + moves[k][2], *moves[k][:2]) for k in gaps]
+        slants = geometry.slants or ((0, 0),) * len(moves)
+        return [
+            response(geometry.methods[k], leads[k], geometry.gaps[k] + moves[k][2], tuple(moves[k][:2]), slants[k])
+            for k in gaps
+        ]

@@ -10,7 +10,9 @@ from torch.nn.functional import pad
 
 from d2fab.design.grid import Grid
 from d2fab.design.memory import MATRIX_BYTES
+from d2fab.optics.enlarged import Enlarged
 from d2fab.optics.frames import Warp, rotate
+from d2fab.optics.pixels import coarsen, lit_pixels, refine
 from d2fab.optics.stack import Stack
 
 Passage = Callable[[Tensor], Tensor]
@@ -88,17 +90,16 @@ class Chain:
         matrix = torch.empty(sides, dtype=torch.complex64)
         if sides[0] < sides[1]:
             for rows in torch.arange(sides[0]).split(self._part):
-                matrix[rows] = self.on_detectors(_lit(rows, grid))
+                matrix[rows] = self.on_detectors(lit_pixels(rows, grid))
         else:
             for columns, part in zip(matrix.split(self._part, 1), pixels.split(self._part), strict=True):
-                columns.copy_(self._adjoint(_lit(part, self.stack.geometry.grid)).flatten(1).mH)
+                columns.copy_(self._adjoint(lit_pixels(part, self.stack.geometry.grid)).flatten(1).mH)
         self._matrix = matrix.unflatten(0, grid.shape)
 
     def _forward(self, objects: Tensor) -> Tensor:
         if self._carrier > 1:
             top, left = self._grid.margins(objects.shape)
-            down, across = self._interpolation(objects)
-            objects = down @ pad(objects, (left, left, top, top)) @ across.T
+            objects = refine(pad(objects, (left, left, top, top)), self._carrier)
         light = self.stack.on_first_plate(objects)
         for gap, plate in enumerate(self._plates, start=1):
             light = self.stack.across(gap, plate(light))
@@ -108,24 +109,7 @@ class Chain:
         for gap, plate in reversed(list(enumerate(self._plates, start=1))):
             light = plate(self.stack.across(gap, light, backwards=True), backwards=True)
         light = self.stack.across(0, light, backwards=True) * self.stack.beam.conj().to(light)
-        if self._carrier == 1:
-            return light
-        down, across = self._interpolation(light)
-        return down.T @ light @ across
-
-    def _interpolation(self, like: Tensor) -> list[Tensor]:
-        """Band-limited, and scaled so that powers keep the unit of the coarse pixel."""
-        carrier, matrices = self._carrier, []
-        for side in self._grid.shape:
-            fine = (torch.arange(side * carrier) + 0.5) / carrier - 0.5
-            matrices.append((torch.sinc(fine[:, None] - torch.arange(side)) / carrier**0.5).to(like))
-        return matrices
+        return coarsen(light, self._carrier)
 
 
-def _lit(pixels: Tensor, grid: Grid) -> Tensor:
-    """A field for each of these flat indices, dark but for that pixel."""
-    dark = torch.zeros(len(pixels), grid.rows * grid.cols, dtype=torch.complex64)
-    return dark.scatter_(1, pixels[:, None], 1).unflatten(1, grid.shape)
-
-
-System = Masked | Chain
+System = Masked | Chain | Enlarged

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from d2fab.design.geometry import Geometry
+from d2fab.design.plate import Levels
 from d2fab.report.plots import round_up, unit_for
 
 _WIDTH, _HEIGHT = 520, 260  # the most that the drawing takes, without its labels
@@ -59,7 +60,7 @@ class Mounting:
             for each in geometry.detectors
         ]
 
-    def side_view(self, levels: NDArray[np.uint8]) -> SideView:
+    def side_view(self, levels: Levels) -> SideView:
         geometry, (*layers, length) = self._geometry, self._positions
         tall = max(geometry.grid.height, geometry.object_size)
         stretch = _stretch(tall / length)

@@ -9,6 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from numpy.typing import NDArray
 
 from d2fab.design.geometry import Geometry
+from d2fab.design.plate import Levels
 from d2fab.design.schema import Design, Robustness
 from d2fab.design.units import short_length
 from d2fab.report.accuracy import confusion, learning_curve, sweep_charts
@@ -25,7 +26,7 @@ def render_page(
     design: Design,
     geometry: Geometry,
     classes: Sequence[str],
-    levels: NDArray[np.uint8],
+    levels: Levels,
     report: Report,
     sizes: dict[str, str],
     light: Mapping[str, NDArray[Any]],

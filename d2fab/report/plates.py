@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from d2fab.design.geometry import Geometry
-from d2fab.design.plate import Plate
+from d2fab.design.plate import Levels, Plate
 from d2fab.design.units import format_length, short_length, short_quantity
 from d2fab.report.pictures import HEIGHT, SIGNED, ColourBar, picture, side_for
 from d2fab.report.verdict import Report
@@ -34,7 +34,7 @@ class MeasuredPlate:
     notes: list[str]
 
 
-def layer_maps(geometry: Geometry, levels: NDArray[np.uint8], on_modulators: bool) -> Maps:
+def layer_maps(geometry: Geometry, levels: Levels, on_modulators: bool) -> Maps:
     """Thickness, or the phase that modulators show."""
     plate, side = geometry.plate, side_for(len(levels), _MAP_PIXELS)
     if on_modulators:
@@ -53,7 +53,7 @@ def uneven_heights(plate: Plate) -> list[str]:
 
 
 def measured_plates(
-    plate: Plate, levels: NDArray[np.uint8], scanned: Mapping[int, NDArray[np.float64]], report: Report
+    plate: Plate, levels: Levels, scanned: Mapping[int, NDArray[np.float64]], report: Report
 ) -> list[MeasuredPlate]:
     """A new scan of a kept plate replaces the old one, as it does in `scanned`."""
     kept = {account["plate"]: account for account in report.get("kept", ())}

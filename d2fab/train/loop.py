@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from d2fab.data.datasets import Split
 from d2fab.data.objects import ObjectPlane
 from d2fab.design.geometry import Geometry
+from d2fab.design.plate import Levels
 from d2fab.design.schema import Design
 from d2fab.design.seeds import Stream, generator
 from d2fab.optics.kernel.fused import release_memory
@@ -32,7 +33,7 @@ class Diverged(ArithmeticError):
 
 @dataclass(frozen=True)
 class Trained:
-    levels: NDArray[np.uint8]
+    levels: Levels
     facts: dict[str, object]
 
 
@@ -47,7 +48,7 @@ def hold_out_validation(design: Design, whole: Split) -> tuple[Split, Split]:
 class Restart:
     """Levels that were trained before, and the measured thickness of those plates that must stay as they are."""
 
-    levels: NDArray[np.uint8]
+    levels: Levels
     kept: Mapping[int, NDArray[np.float64]]
 
 
@@ -82,7 +83,7 @@ def train(
         state = _descend(design, network, method, steps, state, checkpoint, progress)
         release_memory()
     curve = {"loss": state.curve[:, 0].round(5).tolist(), "batch_accuracy": state.curve[:, 1].round(5).tolist()}
-    levels = network.levels().numpy().astype(np.uint8)
+    levels = network.levels().numpy().astype(np.min_scalar_type(geometry.plate.top_level))
     if restart:
         levels[list(restart.kept)] = restart.levels[list(restart.kept)]
     return Trained(levels, state.facts | {"steps": state.step} | curve)

@@ -118,3 +118,20 @@ def test_light_that_leaves_the_window_is_lost(method):
     start = np.exp(-(x**2 + y**2) / 25 + 2j * np.pi * 0.5 * x)
     for z in (110, 220):  # a periodic model of two or four windows would bring the beam back to the centre
         assert (np.abs(hop(start, method(grid, 1, z))) ** 2).sum() < 1e-3 * (np.abs(start) ** 2).sum()
+
+
+@both_methods
+@pytest.mark.parametrize("slant", [(0.4, 0), (-0.2, 0.3)])
+def test_slanted_beam_is_the_direct_sum_between_its_real_places(method, slant):
+    grid, z, shift = Grid(40, 47, 3.0), 900.0, (4.0, -7.0)
+    x, y = coordinates(grid)
+    envelope = np.exp(-((x - 9) ** 2 + 2 * (y + 5) ** 2) / 14**2)
+    ramp = np.exp(2j * np.pi * (slant[0] * x + slant[1] * y))
+    normal = z * np.sqrt(1 - slant[0] ** 2 - slant[1] ** 2)
+    dx = (x + shift[0] + z * slant[0])[..., None] - x.ravel()
+    dy = (y + shift[1] + z * slant[1])[..., None] - y.ravel()
+    r = np.sqrt(dx**2 + dy**2 + normal**2)
+    kernel = normal / r**2 * (1 / (2 * np.pi * r) - 1j) * np.exp(2j * np.pi * r) * grid.pitch**2
+    expected = kernel @ (envelope * ramp).ravel() / ramp * np.exp(-2j * np.pi * np.dot(slant, shift))
+    assert relative_error(hop(envelope, method(grid, 1, z, shift, slant)), expected) < 1e-3
+    assert relative_error(hop(envelope, method(grid, 1, z, shift)), expected) > 0.1
