@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from d2fab.design.detectors import place_detectors
 from d2fab.design.device import Device
-from d2fab.design.export import Export, Slm
+from d2fab.design.export import Export, Slm, Stl
 from d2fab.design.geometry import Geometry
 from d2fab.design.grid import Grid
 from d2fab.design.plate import Plate
@@ -113,6 +113,8 @@ def _exports(design: Design, plate: Plate) -> Export:
             '[export.gds], or build with layers.print_layer = "0 m" or a thickness range that gives even steps',
         )
     possible = {name: table for name, table in export.formats().items() if not (name == "gds" and plate.uneven)}
+    if isinstance(stl := possible.get("stl"), Stl):
+        possible["stl"] = stl.filled(design.process.name, design.light.wavelength)
     return export.model_copy(update=possible)
 
 

@@ -1,0 +1,60 @@
+"""Binary STL, a part at a time: a large plate's file is gigabytes long."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from d2fab.errors import InputError
+
+UNITS = {"mm": 1e-3, "um": 1e-6}
+PART = 1 << 15  # triangles
+
+_HEADER = 80
+_FACET = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("attributes", "<u2")])
+
+
+def stored(lengths: NDArray, unit: str) -> NDArray[np.float32]:
+    """Metres as a file holds them."""
+    return (lengths / UNITS[unit]).astype(np.float32)
+
+
+def area_vectors(triangles: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The outward normal times the area of each of `triangles` [triangle, corner, (x, y, z)]."""
+    a, b, c = triangles.transpose(1, 0, 2)
+    return np.cross(b - a, c - a) / 2
+
+
+def write_facets(path: Path, vertices: NDArray, faces: NDArray, unit: str) -> None:
+    with path.open("wb") as file:
+        file.write(f"d2fab, in {unit}".encode().ljust(_HEADER, b"\0") + len(faces).to_bytes(4, "little"))
+        for first in range(0, len(faces), PART):
+            corners = stored(vertices[faces[first : first + PART]], unit)
+            areas = area_vectors(corners.astype(np.float64))
+            sizes = np.linalg.norm(areas, axis=1, keepdims=True)
+            facets = np.zeros(len(corners), _FACET)
+            facets["corners"], facets["normal"] = corners, areas / np.where(sizes > 0, sizes, 1)
+            file.write(facets.tobytes())
+
+
+def read_facets(path: Path, unit: str) -> Iterator[NDArray[np.float64]]:
+    """Triangles [triangle, corner, (x, y, z)] in metres, `PART` at a time."""
+    try:
+        with path.open("rb") as file:
+            count = int.from_bytes(file.read(_HEADER + 4)[_HEADER:], "little")
+            if path.stat().st_size != _HEADER + 4 + count * _FACET.itemsize:
+                raise unusable(path, "is cut short or is not a binary STL")
+            if not count:
+                raise unusable(path, "has no triangles")
+            while part := file.read(PART * _FACET.itemsize):
+                corners = np.frombuffer(part, _FACET)["corners"]
+                if not np.isfinite(corners).all():
+                    raise unusable(path, "has coordinates that are not finite")
+                yield corners.astype(np.float64) * UNITS[unit]
+    except OSError as error:
+        raise unusable(path, f"cannot be read ({error.strerror})") from error
+
+
+def unusable(path: Path, problem: str) -> InputError:
+    return InputError(f"{path} {problem}. Run `d2fab export` again.")
