@@ -4,18 +4,64 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from d2fab.design.export import Stl
 from d2fab.design.geometry import Geometry
 from d2fab.design.plate import Levels
 from d2fab.design.schema import Design
+from d2fab.design.units import short_length
+from d2fab.design.values import KeyProblem
+from d2fab.fab.printing.accessories.coupon import lay_out_coupon, write_sheet
+from d2fab.fab.printing.accessories.drawing import drawing_names
+from d2fab.fab.printing.accessories.screens import APERTURE, SURROUND, opening_size, write_screens
+from d2fab.fab.printing.accessories.stencils import stencil_recipe, write_stencils
+from d2fab.fab.printing.solids import solid_names
+from d2fab.fab.printing.stl import write_stl
 from d2fab.fab.trade import Job
+
+_STENCILS = "export.stl.stencils"
+_COUPON, _SHEET = "stl/coupon", "stl/coupon.csv"
+_WIDEST_BRIDGE = 0.25  # of the object
+_OPAQUE = 0.001  # in power
 
 
 def check_writable(design: Design, geometry: Geometry) -> None:
-    return
+    recipe, table = stencil_recipe(design, geometry), _settings(design).stencils
+    if not (recipe and table):
+        return
+    if design.input.encoding == "phase":
+        problem = "a stencil blocks light, but this design's objects delay it"
+        raise KeyProblem(_STENCILS, f'{problem}; remove this table, or train with input.encoding = "amplitude"')
+    widest = max(_WIDEST_BRIDGE * min(recipe.size, recipe.window.width, recipe.window.height), recipe.window.pitch)
+    if (table.bridge_width or 0) > widest:
+        raise KeyProblem(f"{_STENCILS}.bridge_width", f"would hide the object; give at most {short_length(widest)}")
+    if recipe.backing > 0.9 * recipe.thickness:
+        problem = f"leaves no walls on a card {short_length(recipe.thickness)} thick"
+        raise KeyProblem(
+            f"{_STENCILS}.backing_thickness", f"{problem}; give under {short_length(0.9 * recipe.thickness)}"
+        )
 
 
 def advice(design: Design, geometry: Geometry) -> Iterator[str]:
-    yield from ()
+    if recipe := stencil_recipe(design, geometry):
+        if design.input.threshold is None:
+            yield (
+                f"{_STENCILS}: the design is trained on grey objects, but a stencil is open or shut; "
+                "train with input.threshold = 0.5"
+            )
+        leak = abs(geometry.plate.transmission(np.array(recipe.thickness - recipe.backing))) ** 2
+        if leak > _OPAQUE:
+            yield (
+                f"{_STENCILS}: printed walls of the plates' material pass up to {leak:.1%} of the light; "
+                "cover their upper face with foil or metal paint"
+            )
+    size = geometry.detectors[0].size
+    if _settings(design).surrounds and opening_size(geometry) < size * (1 - 1e-6):
+        yield (
+            f"export.stl.surrounds: to leave walls between detectors of {short_length(size)}, the aperture plate's "
+            f"openings are {short_length(opening_size(geometry))}, which is not simulated; lower detectors.size"
+        )
 
 
 def violations(design: Design, geometry: Geometry, levels: Levels | None) -> Iterator[str]:
@@ -23,8 +69,51 @@ def violations(design: Design, geometry: Geometry, levels: Levels | None) -> Ite
 
 
 def files(design: Design, geometry: Geometry) -> dict[str, str]:
-    return {}
+    settings, recipe = _settings(design), stencil_recipe(design, geometry)
+    groups: dict[str, list[str]] = {}
+    if settings.surrounds:
+        groups |= {
+            "To cut from foil, one a plate and one for the object: stops the light that would pass round them.": (
+                drawing_names(SURROUND)
+            ),
+            "To cut from foil: the aperture plate, with an opening for each detector. The numbers are the classes.": (
+                drawing_names(APERTURE)
+            ),
+            "For a 3D printer: the card that carries the aperture plate's foil.": solid_names(APERTURE, settings),
+        }
+    if recipe:
+        stems, hold = recipe.stems(), "a backing" if recipe.backing else "bridges"
+        groups |= {
+            f"For a 3D printer: test objects as stencils with {hold}. Coat the upper face, but not the openings.": [
+                name for stem in stems for name in solid_names(stem, settings)
+            ],
+            f"To cut from foil: test objects as stencils with bridges {short_length(recipe.bridge_width)} wide.": [
+                name for stem in stems for name in drawing_names(stem)
+            ],
+        }
+    if settings.coupon:
+        groups |= {
+            "For a 3D printer: a test coupon of steps and gratings. Print it first.": solid_names(_COUPON, settings),
+            "The places to measure on the coupon, from which to set [process].": [_SHEET],
+        }
+    mirrored = " Mirrored left to right." * settings.mirror
+    return {name: purpose + mirrored for purpose, names in groups.items() for name in names}
 
 
 def write(folder: Path, job: Job) -> dict[str, Any]:
-    return {}
+    design, geometry, settings = job.design, job.geometry, _settings(job.design)
+    facts = {}
+    if settings.surrounds:
+        facts["aperture"] = write_screens(folder, design, geometry)
+    if recipe := stencil_recipe(design, geometry):
+        facts["stencils"] = write_stencils(folder, job, recipe)
+    if settings.coupon:
+        coupon = lay_out_coupon(geometry).mirrored() if settings.mirror else lay_out_coupon(geometry)
+        write_stl(folder / f"{_COUPON}.stl", coupon.thickness, coupon.grid.pitch, settings=settings)
+        write_sheet(folder / _SHEET, coupon)
+        facts["coupon"] = {"width": coupon.grid.width, "height": coupon.grid.height}
+    return facts
+
+
+def _settings(design: Design) -> Stl:
+    return design.export.stl or Stl()

@@ -1,0 +1,56 @@
+"""What keeps stray light out: the surround of each plate, and the aperture plate before the detectors."""
+
+from itertools import combinations
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from d2fab.design.export import Stl
+from d2fab.design.geometry import Geometry
+from d2fab.design.schema import Design
+from d2fab.fab.printing.accessories.drawing import Note, write_drawings
+from d2fab.fab.printing.card import card_outline, card_side, card_thickness
+from d2fab.fab.printing.solids import extrude, write_solid
+
+if TYPE_CHECKING:
+    from shapely import Polygon
+
+SURROUND, APERTURE = "stl/surround", "stl/aperture"
+
+_SURROUND_PER_CARD = 2
+_WALL_PER_DETECTOR = 0.1
+
+
+def surround_outline(design: Design, geometry: Geometry) -> "Polygon":
+    from shapely import box
+
+    half, grid = _SURROUND_PER_CARD * card_side(geometry) / 2, geometry.grid
+    window = box(-grid.width / 2, -grid.height / 2, grid.width / 2, grid.height / 2)
+    return box(-half, -half, half, half).difference(window)
+
+
+def detector_spacing(geometry: Geometry) -> float:
+    """Between the nearest two centres, along x or y."""
+    return min(max(abs(a.x - b.x), abs(a.y - b.y)) for a, b in combinations(geometry.detectors, 2))
+
+
+def opening_size(geometry: Geometry) -> float:
+    """Detectors that nearly touch would leave no wall. All openings then shrink alike, to favour no class."""
+    size = geometry.detectors[0].size
+    return min(size, detector_spacing(geometry) - _WALL_PER_DETECTOR * size)
+
+
+def write_screens(folder: Path, design: Design, geometry: Geometry) -> dict[str, Any]:
+    from shapely import Polygon, box
+
+    settings, half = design.export.stl or Stl(), opening_size(geometry) / 2
+    holes, notes = [], []
+    for detector in geometry.detectors:
+        x, y = -detector.x if settings.mirror else detector.x, detector.y
+        name = f"{detector.label}" + ("+" if detector.sign > 0 else "-") * geometry.differential
+        holes.append(box(x - half, y - half, x + half, y + half).exterior)
+        notes.append(Note(name, x, y, 2 * half / (len(name) + 1)))
+    aperture = Polygon(card_outline(design, geometry).exterior, holes)
+    write_drawings(folder, APERTURE, aperture, notes)
+    write_solid(folder / APERTURE, *extrude(aperture, 0, card_thickness(design, geometry)), settings)
+    write_drawings(folder, SURROUND, surround_outline(design, geometry))
+    return {"opening": 2 * half}

@@ -1,0 +1,143 @@
+"""Test objects as cards with openings: solids to print, outlines to cut, and the solids read back."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from d2fab.design.export import Stl
+from d2fab.design.geometry import Geometry
+from d2fab.design.grid import Grid
+from d2fab.design.schema import Design
+from d2fab.fab.printing.accessories.cutting import Mask, bright_pixels, object_window, with_bridges, without_pinches
+from d2fab.fab.printing.accessories.drawing import write_drawings
+from d2fab.fab.printing.card import card_outline, card_thickness
+from d2fab.fab.printing.facets import area_vectors, read_facets, unusable
+from d2fab.fab.printing.solids import Mesh, check_copies, extrude, write_solid
+from d2fab.fab.trade import Job
+
+if TYPE_CHECKING:
+    from shapely import MultiPolygon, Polygon
+
+_THRESHOLD = 0.5
+_BRIDGE_PER_OBJECT = 0.02
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How pictures become stencils, with every default filled in."""
+
+    count: int
+    window: Grid
+    size: float
+    threshold: float
+    bridge_pixels: int
+    thickness: float
+    backing: float  # 0 if the solids have bridges
+
+    @property
+    def bridge_width(self) -> float:
+        return self.bridge_pixels * self.window.pitch
+
+    def stems(self) -> list[str]:
+        return [f"stl/stencil_{number}" for number in range(1, self.count + 1)]
+
+    def openings(self, pictures: NDArray[np.uint8], bridged: bool) -> Mask:
+        """[count, window rows, window cols], as the design has them."""
+        bright = bright_pixels(pictures, self.window, self.size, self.threshold)
+        return np.stack(
+            [with_bridges(each, self.bridge_pixels) if bridged else without_pinches(each) for each in bright]
+        )
+
+
+def stencil_recipe(design: Design, geometry: Geometry) -> Recipe | None:
+    """None if the design asks for no stencils."""
+    table = design.export.stl and design.export.stl.stencils
+    if not (table and table.count):
+        return None
+    size, thickness = geometry.object_size, card_thickness(design, geometry)
+    width = table.bridge_width or _BRIDGE_PER_OBJECT * size
+    return Recipe(
+        count=table.count,
+        window=object_window(geometry.grid, size),
+        size=size,
+        threshold=design.input.threshold or _THRESHOLD,
+        bridge_pixels=max(int(np.ceil(width / geometry.grid.pitch - 1e-6)), 1),
+        thickness=thickness,
+        backing=(table.backing_thickness or min(geometry.plate.bottom, thickness / 2)) * (table.hold == "backing"),
+    )
+
+
+def choose_pictures(labels: NDArray[np.int64], count: int) -> NDArray[np.intp]:
+    """Each class's first picture, then each one's second, and so on; again from the start if there are too few."""
+    by_class = np.argsort(labels, kind="stable")
+    rank = np.arange(len(labels)) - np.searchsorted(labels[by_class], labels[by_class])
+    return np.resize(by_class[np.argsort(rank, kind="stable")], count)
+
+
+def write_stencils(folder: Path, job: Job, recipe: Recipe) -> dict[str, Any]:
+    settings, card = job.design.export.stl or Stl(), card_outline(job.design, job.geometry)
+    pictures, labels = job.test_set()
+    chosen = choose_pictures(labels, recipe.count)
+    for stem, index in zip(recipe.stems(), chosen, strict=True):
+        bridged, plain = (
+            _outline(settings.oriented(recipe.openings(pictures[[index]], bridged)[0]), recipe.window)
+            for bridged in (True, False)
+        )
+        foil = card.difference(bridged)
+        write_drawings(folder, stem, foil)
+        solid = _on_backing(card, plain, recipe) if recipe.backing else extrude(foil, 0, recipe.thickness)
+        write_solid(folder / stem, *solid, settings)
+    return {
+        "pictures": chosen.tolist(),
+        "classes": labels[chosen].tolist(),
+        "threshold": recipe.threshold,
+        "thickness": recipe.thickness,
+        "bridge_width": recipe.bridge_width,
+        "backing_thickness": recipe.backing,
+    }
+
+
+def read_stencil(stem: Path, design: Design, geometry: Geometry) -> Mask:
+    """The pixels [rows, cols] of the whole grid that the solid's downstream face leaves open, as the design has it."""
+    import shapely
+
+    settings, path = design.export.stl or Stl(), stem.with_suffix(".stl")
+    triangles = np.concatenate(list(read_facets(path, "mm")))
+    check_copies(stem, settings)
+    on_face = np.isclose(triangles[:, :, 2], card_thickness(design, geometry), rtol=1e-6, atol=0).all(axis=1)
+    face = shapely.union_all(shapely.polygons(triangles[on_face & (area_vectors(triangles)[:, 2] > 0), :, :2]))
+    if face.is_empty:
+        raise unusable(path, "is not a stencil of this design")
+    x, y = geometry.grid.centres()  # every edge lies between pixels, so a pixel is open all over or not at all
+    return settings.oriented(~shapely.intersects_xy(face, x, y[:, None]))
+
+
+def _outline(opening: Mask, window: Grid) -> "Polygon | MultiPolygon":
+    """Merged in whole numbers, where shared edges are exact."""
+    import shapely
+
+    rows, ends = np.nonzero(np.diff(opening, axis=1, prepend=False, append=False))
+    runs = shapely.box(ends[::2], rows[::2], ends[1::2], rows[::2] + 1)
+    merged = shapely.union_all(runs).simplify(0) if len(runs) else shapely.Polygon()
+    return shapely.transform(merged, lambda at: np.column_stack(window.position(at[:, 1] - 0.5, at[:, 0] - 0.5)))
+
+
+def _on_backing(card: "Polygon", openings: "Polygon | MultiPolygon", recipe: Recipe) -> Mesh:
+    """Walls standing on a slab: the two prisms without the faces where they meet, and the openings' floors."""
+
+    def triangles(outline: "Polygon | MultiPolygon", bottom: float, top: float, in_joint: bool) -> NDArray:
+        vertices, faces = extrude(outline, bottom, top)
+        return vertices[faces[(vertices[faces, 2] == recipe.backing).all(axis=1) == in_joint]]
+
+    if openings.is_empty:
+        return extrude(card, 0, recipe.thickness)
+    parts = [
+        triangles(card, 0, recipe.backing, in_joint=False),
+        triangles(card.difference(openings), recipe.backing, recipe.thickness, in_joint=False),
+        triangles(openings, 0, recipe.backing, in_joint=True),
+    ]
+    vertices, index = np.unique(np.concatenate(parts).reshape(-1, 3), axis=0, return_inverse=True)
+    return vertices, index.reshape(-1, 3)
