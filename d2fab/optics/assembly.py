@@ -16,6 +16,8 @@ from d2fab.optics.stack import Stack
 from d2fab.optics.surfaces import mean_relief, mean_transmission, split_pixels, transmission
 from d2fab.optics.systems import Chain, Masked, Mounted, Passage, System
 
+_NEGLIGIBLE_DEFOCUS = 0.02  # radians, for the steepest wave that the grid holds
+
 _slab = lru_cache(2)(Slab)  # most draws share their material and wavelength
 
 
@@ -50,12 +52,19 @@ class Assembly:
     def likeness(self, relief: Tensor | None = None) -> System:
         """Thin masks: the thin model itself, or the thick one's equivalent masks."""
         masks, mounting = self._masks(relief), self._made.mounting
-        if mounting.tilts.any() or mounting.bows.any():
+        if self._sag_matters():
             pairs = enumerate(zip(masks, masks.conj(), strict=True))
             plates = [self._mount(layer, self._geometry, mask.mul, conjugate.mul) for layer, (mask, conjugate) in pairs]
             return Chain(self._between_masks, plates, self._geometry.grid)
         turned = [rotate(mask, float(angle)) for mask, angle in zip(masks, mounting.rotations, strict=True)]
         return Masked(self._between_masks, torch.stack(turned))
+
+    def _sag_matters(self) -> bool:
+        """A thin mask that stays well within its pixels' depth of focus acts as if it were flat."""
+        geometry, mounting = self._geometry, self._made.mounting
+        deepest = max(abs(sag(geometry.grid, *each)).max() for each in zip(mounting.tilts, mounting.bows, strict=True))
+        defocus = math.pi * geometry.medium_wavelength * deepest / (2 * geometry.grid.pitch**2)
+        return defocus > _NEGLIGIBLE_DEFOCUS
 
     def _masks(self, relief: Tensor | None) -> Tensor:
         plate = self._geometry.plate

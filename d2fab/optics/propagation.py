@@ -45,17 +45,29 @@ def angular_spectrum(
     fx = torch.fft.fftfreq(cols, grid.pitch, dtype=torch.float64) + slant[0] / wavelength
     fy = slant[1] / wavelength - torch.fft.fftfreq(rows, grid.pitch, dtype=torch.float64)[:, None]  # rows run along -y
     cycles = (fx - slant[0] / wavelength) * shift[0] + (fy - slant[1] / wavelength) * shift[1]
-    cycles, walk, normal = cycles + z * (fx * slant[0] + fy * slant[1]), torch.zeros(()), z * _cosine(slant)
+    cycles, normal = cycles + z * (fx * slant[0] + fy * slant[1]), z * _cosine(slant)
+    walk, decay = torch.zeros(()), torch.zeros(())
     for index, depth in [(1, normal), then] if then[1] else [(1, normal)]:
-        fz = torch.sqrt(complex(index / wavelength) ** 2 - (fx**2 + fy**2))
-        cycles = cycles + fz * depth
+        fz, fading = _axial_frequency(complex(index / wavelength), fx**2 + fy**2)
+        cycles, decay = cycles + fz * depth, decay + fading * depth
         # A plane wave walks sideways by z f / fz. Evanescent ones stay where they are.
-        walk = walk + torch.where(fz.imag > fz.real, 0, depth / fz.real.clamp_min(1e-9 / wavelength))
-    transfer = torch.exp(1j * math.tau * cycles)
+        walk = walk + torch.where(fading > fz, 0, depth / fz.clamp_min(1e-9 / wavelength))
     across, up = (fx * walk - z * slant[0]).abs(), (fy * walk - z * slant[1]).abs()
     keep = _band_limit(across / grid.width) * _band_limit(up / grid.height)
-    response = torch.fft.ifft2(transfer * keep).roll((grid.rows - 1, grid.cols - 1), (0, 1))
+    amplitude, phase = keep * torch.exp(-math.tau * decay), math.tau * cycles.frac()
+    transfer = torch.complex(amplitude * phase.cos(), amplitude * phase.sin())
+    response = torch.fft.ifft2(transfer).roll((grid.rows - 1, grid.cols - 1), (0, 1))
     return response[: 2 * grid.rows - 1, : 2 * grid.cols - 1].clone()
+
+
+def _axial_frequency(whole: complex, across_squared: Tensor) -> tuple[Tensor, Tensor]:
+    """The real and imaginary parts. Training makes new responses at every step, and real roots are much quicker."""
+    if whole.imag:
+        root = torch.sqrt(whole**2 - across_squared)
+        return root.real, root.imag
+    squared = whole.real**2 - across_squared
+    root = squared.abs().sqrt()
+    return root * (squared > 0), root * (squared < 0)
 
 
 def _cosine(slant: Pair) -> float:

@@ -117,3 +117,18 @@ def test_moving_every_part_alike_changes_nothing(plan_with):
     plates, beam = torch.from_numpy(geometry.plate.transmission(rough(geometry))), blob(geometry, 2 * WAVE)
     moved = Stack(geometry, np.tile([1e-3, -2e-3, 3e-3], (4, 1)))
     torch.testing.assert_close(moved.on_detectors(beam, plates), Stack(geometry).on_detectors(beam, plates))
+
+
+def test_masks_tilted_within_their_depth_of_focus_skip_the_warp_and_give_the_same_field(plan_with, monkeypatch):
+    geometry = plan_with(WIDE).geometry
+    flat = as_designed(geometry, rough(geometry))
+
+    def system(slope):
+        tilted = replace(flat, mounting=replace(flat.mounting, tilts=np.array([[slope, slope], [-slope, 0]])))
+        return Assembly(tilted, "thin").whole()
+
+    skipped, objects = system(1.1e-3), blob(geometry, 12 * WAVE)
+    assert skipped.is_quick
+    assert not system(1.4e-3).is_quick
+    monkeypatch.setattr("d2fab.optics.assembly._NEGLIGIBLE_DEFOCUS", 0)
+    assert 0 < distance(skipped.on_detectors(objects), system(1.1e-3).on_detectors(objects)) < 0.005
