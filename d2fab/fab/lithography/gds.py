@@ -1,172 +1,181 @@
-"""Etch masks as GDSII: unit 1 µm, centred on the axis, one top cell, datatype 0, no bias.
+"""Layouts as GDSII or OASIS files, by their suffix: unit 1 µm, one top cell, datatype 0.
 
-Layer k, from 1 to `bits`, is the k-th mask. Its polygons are etched, and it removes 2^(k-1) steps from the top level.
+The readers' messages continue a sentence that starts with the file's name.
 """
 
 import re
 import struct
+import zlib
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
 import gdstk
 import numpy as np
-from numpy.typing import NDArray
 
-from d2fab.design.grid import Grid
 from d2fab.errors import InputError
+from d2fab.fab.lithography.pattern import NOTHING, Box, Integers, Pattern
 
 _USER_UNIT = 1e-6
-_DATABASE_UNITS = (1e-9, 1e-10, 1e-11, 1e-8, 1e-7, 1e-6)  # in order of preference
-_EDGE_TOLERANCE = 1e-3  # how far rounding may move a pixel edge, in pitches
 _TIMESTAMP = datetime(2000, 1, 1)
-_LIBRARY_PREFIX = "D2FAB_"
-_HEADER_RECORD = b"\x00\x06\x00\x02"
+_HEADER_RECORD, _OASIS_MAGIC, _CRC32_SCHEME = b"\x00\x06\x00\x02", b"%SEMI-OASIS\r\n", b"\x01"
 _LIBNAME, _ENDLIB, _XY, _ENDEL = 0x02, 0x04, 0x10, 0x11
+# gdstk holds a polygon in several times its size on disk, so a large file is read a few layers at a time.
+_BYTES_A_PASS, _POLYGONS_A_BATCH = 100_000_000, 100_000
 
 
-def database_unit(grid: Grid) -> float:
-    """The database unit in metres: the first of 1 nm, 0.1 nm, 0.01 nm, 10 nm, 100 nm and 1 µm that fits.
+class Drawing:
+    """Coordinates are given in whole database units of `unit` metres."""
 
-    A unit fits if every pixel edge is a 32-bit multiple of it, to within a thousandth of the pitch.
-    """
-    edges = np.concatenate(grid.edges())
-    for unit in _DATABASE_UNITS:
-        steps = np.rint(edges / unit)
-        in_range = np.abs(steps).max() <= np.iinfo(np.int32).max
-        if in_range and np.abs(steps * unit - edges).max() <= _EDGE_TOLERANCE * grid.pitch:
-            return unit
-    raise InputError(
-        f"No GDS database unit from 0.01 nm to 1 µm holds {grid.rows} × {grid.cols} pixels of {grid.pitch:.6g} m "
-        "in 32-bit coordinates. Check the pitch and its unit, or use fewer pixels."
-    )
+    def __init__(self, name: str, unit: float) -> None:
+        self._library, self._scale = gdstk.Library(name, unit=_USER_UNIT, precision=unit), unit / _USER_UNIT
 
+    def cell(self, name: str, layers: Iterable[tuple[int, Pattern]]) -> gdstk.Cell:
+        cell = self._library.new_cell(_cell_name(name))
+        for layer, pattern in layers:
+            cell.add(*self._rectangles(pattern.boxes(), layer))
+        return cell
 
-def write_gds(path: Path, levels: NDArray, bits: int, pitch: float) -> None:
-    """Write `levels` [row, col] as `bits` masks of merged rectangles. Level 2^bits - 1 is left unetched."""
-    if not ((levels >= 0) & (levels < 2**bits) & (levels == np.floor(levels))).all():
-        raise InputError(f"{path}: {bits} masks make whole levels from 0 to {2**bits - 1}. Check the levels and bits.")
-    rows, cols = levels.shape
-    grid = Grid(rows, cols, pitch)
-    unit = database_unit(grid)
-    # Each edge is rounded once, from its true position: neighbours share it exactly and no error builds up.
-    x, y = ((np.rint(edges / unit) * (unit / _USER_UNIT)).tolist() for edges in grid.edges())
+    def outline(self, cell: gdstk.Cell, layer: int, points: Integers) -> None:
+        cell.add(gdstk.Polygon((points * self._scale).tolist(), layer))
 
-    library = gdstk.Library(_library_name(grid, bits), unit=_USER_UNIT, precision=unit)
-    cell = library.new_cell(_cell_name(path))
-    depth = 2**bits - 1 - levels.astype(np.int64)
-    for bit in range(bits):
-        for top, bottom, left, right in _rectangles(depth >> bit & 1).tolist():
-            cell.add(gdstk.rectangle((x[left], y[bottom]), (x[right], y[top]), layer=bit + 1))
-    library.write_gds(path, timestamp=_TIMESTAMP)
+    def place(self, cell: gdstk.Cell, part: gdstk.Cell, x: int, y: int) -> None:
+        cell.add(gdstk.Reference(part, (x * self._scale, y * self._scale)))
 
+    def save(self, path: Path) -> None:
+        if path.suffix == ".oas":
+            self._library.write_oas(path, detect_trapezoids=False, validation="crc32")
+        else:
+            self._library.write_gds(path, timestamp=_TIMESTAMP)
 
-def read_gds(path: Path, grid: Grid, bits: int) -> NDArray[np.int64]:
-    """The levels [row, col] that etching the file's masks leaves. Polygons may be any that follow pixel edges."""
-    library = _load_library(path)
-    polygons = _mask_polygons(path, library, grid, bits)
-    levels = np.full(grid.shape, 2**bits - 1, dtype=np.int64)
-    for bit in range(bits):
-        outlines = [np.asarray(polygon.points) for polygon in polygons if polygon.layer == bit + 1]
-        if outlines:
-            levels -= 2**bit * _covered_pixels(path, outlines, library.unit, grid)
-    return levels
+    def _rectangles(self, boxes: Integers, layer: int) -> Iterator[gdstk.Polygon]:
+        """One object for all of a size, which saves memory. GDSII gets each in full, and OASIS a repetition."""
+        boxes = boxes[np.lexsort((boxes[:, 2:] - boxes[:, :2]).T)]
+        starts = np.flatnonzero(np.diff(boxes[:, 2:] - boxes[:, :2], axis=0).any(axis=1)) + 1
+        for same in np.split(boxes, starts) if len(boxes) else ():
+            left, bottom, right, top = (same[0] * self._scale).tolist()
+            rectangle = gdstk.rectangle((left, bottom), (right, top), layer)
+            if len(same) > 1:
+                offsets = (same[1:, :2] - same[0, :2]) @ [self._scale, 1j * self._scale]
+                rectangle.repetition = gdstk.Repetition(offsets=offsets.tolist())
+            yield rectangle
 
 
-def _library_name(grid: Grid, bits: int) -> str:
-    """Unetched pixels and empty masks leave no geometry, so only this name tells a small plate from a large one."""
-    return f"{_LIBRARY_PREFIX}{grid.rows}X{grid.cols}_{bits}BIT"
+@dataclass(frozen=True)
+class Layout:
+    """A file's polygons, flattened: for each layer, what `sides_of` gives."""
+
+    name: str
+    sides: dict[int, Integers]
+
+    def pattern(self, layer: int, window: Box | None = None, origin: tuple[int, int] = (0, 0)) -> Pattern:
+        """The layer's area as seen from `origin`, cut to a window about that."""
+        if layer not in self.sides:
+            return NOTHING
+        sides = self.sides[layer] - (origin * 2)
+        if (sides[:, 0] != sides[:, 2]).any():
+            raise InputError(f"has slanted edges on layer {layer}")
+        at, start, _, end = (np.clip(sides, window[:2] * 2, window[2:] * 2) if window else sides).T
+        return Pattern.of_sides(at, start, end)
+
+    def same_polygons(self, other: "Layout") -> bool:
+        def ordered(sides: Integers) -> Integers:
+            return sides[np.lexsort(sides.T)]
+
+        return self.sides.keys() == other.sides.keys() and all(
+            np.array_equal(ordered(sides), ordered(other.sides[layer])) for layer, sides in self.sides.items()
+        )
 
 
-def _cell_name(path: Path) -> str:
-    """At most 32 letters, digits and underscores, and no "main", which Heidelberg mask writers reserve."""
-    name = re.sub(r"[^A-Za-z0-9_]", "_", path.stem)
-    return re.sub(r"(m)ai(n)", r"\1\2", name, flags=re.IGNORECASE)[:32]
-
-
-def _rectangles(mask: NDArray) -> NDArray:
-    """[rectangle, (top, bottom, left, right)] as edge indices: each row's runs, joined to equal runs below them."""
-    row, edge = np.nonzero(np.diff(mask, axis=1, prepend=0, append=0))
-    runs = np.stack([row[::2], edge[::2], edge[1::2]])
-    row, left, right = runs[:, np.lexsort(runs)]
-    continues = (np.diff(row) == 1) & (np.diff(left) == 0) & (np.diff(right) == 0)
-    first, last = np.ones((2, len(row)), dtype=bool)
-    first[1:] = last[:-1] = ~continues
-    return np.column_stack([row[first], row[last] + 1, left[first], right[first]])
-
-
-def _load_library(path: Path) -> gdstk.Library:
+def read_layout(path: Path, unit: float) -> Layout:
+    """In database units of `unit` metres, whatever the file's own."""
+    name, found = "", dict[int, Integers]()
     try:
-        data = path.read_bytes()
-    except OSError as error:
-        raise _unusable(path, f"cannot be read ({error.strerror})") from error
-    _check_records(path, data)
-    try:
-        return gdstk.read_gds(path)
+        for library in _oasis(path) if path.suffix == ".oas" else _gdsii(path):
+            name, found = library.name, found | _flattened(library, unit)
+            del library  # before the next is read
     except (OSError, RuntimeError) as error:
-        raise _unusable(path, "is damaged") from error
+        reason = getattr(error, "strerror", None)
+        raise InputError(f"cannot be read ({reason})" if reason else "is damaged") from error
+    return Layout(name, found)
 
 
-def _check_records(path: Path, data: bytes) -> None:
+def sides_of(polygons: Sequence[gdstk.Polygon], scale: float) -> Integers:
+    """[side, (x0, y0, x1, y1)], anticlockwise, leaving out the horizontal ones."""
+    if not polygons:
+        return np.zeros((0, 4), dtype=np.int64)
+    outlines = [np.asarray(polygon.points) for polygon in polygons]
+    points, sizes = np.rint(np.concatenate(outlines) * scale), np.array([len(outline) for outline in outlines])
+    starts, following = np.cumsum(sizes) - sizes, np.arange(len(points)) + 1
+    following[starts + sizes - 1] = starts
+    sides = np.hstack([points, points[following]])
+    x0, y0, x1, y1 = sides.T
+    areas = np.add.reduceat((x0 + x1 - 2 * np.repeat(x0[starts], sizes)) * (y1 - y0), starts)
+    return np.where(np.repeat(areas < 0, sizes)[:, None], sides[:, [2, 3, 0, 1]], sides)[y0 != y1].astype(np.int64)
+
+
+def _flattened(library: gdstk.Library, unit: float) -> dict[int, Integers]:
+    cells = [cell for cell in library.top_level() if isinstance(cell, gdstk.Cell)]
+    if len(cells) != 1:
+        raise InputError(f"has {len(cells)} top cells, not one")
+    top, scale = cells[0], library.unit / unit
+    single, found = defaultdict(list), defaultdict(list)
+    for polygon in top.get_polygons(apply_repetitions=False) if top.references or top.paths else top.polygons:
+        if polygon.datatype:
+            raise InputError(f"has polygons of datatype {polygon.datatype}, not 0")
+        if polygon.repetition.size:
+            offsets = np.tile(np.rint(np.asarray(polygon.repetition.get_offsets()) * scale).astype(np.int64), 2)
+            found[polygon.layer].append((offsets[:, None] + sides_of([polygon], scale)).reshape(-1, 4))
+        else:
+            single[polygon.layer].append(polygon)
+    for layer, polygons in single.items():
+        batches = range(0, len(polygons), _POLYGONS_A_BATCH)
+        found[layer] += [sides_of(polygons[start : start + _POLYGONS_A_BATCH], scale) for start in batches]
+    return {layer: np.concatenate(parts) for layer, parts in found.items()}
+
+
+def _oasis(path: Path) -> Iterator[gdstk.Library]:
+    """gdstk can crash the interpreter on a damaged file, so it gets only one whose checksum is right."""
+    data = path.read_bytes()
+    if not data.startswith(_OASIS_MAGIC):
+        raise InputError("is not an OASIS file")
+    if data[-5:] != _CRC32_SCHEME + struct.pack("<I", zlib.crc32(data[:-4])):
+        raise InputError("is damaged or cut short")
+    yield gdstk.read_oas(path)
+
+
+def _gdsii(path: Path) -> Iterator[gdstk.Library]:
+    _check_records(path.read_bytes())
+    passes = 1 + path.stat().st_size // _BYTES_A_PASS
+    if passes == 1:
+        yield gdstk.read_gds(path)
+        return
+    layers = sorted(gdstk.gds_info(path)["layers_and_datatypes"])
+    for first in range(min(passes, len(layers))):
+        yield gdstk.read_gds(path, filter=set(layers[first::passes]))
+
+
+def _check_records(data: bytes) -> None:
     """gdstk crashes the interpreter on a library with no name or an element with no coordinates."""
     if not data.startswith(_HEADER_RECORD):
-        raise _unusable(path, "is not a GDSII file")
+        raise InputError("is not a GDSII file")
     counts, offset, named = [0] * 256, 0, False
     while not counts[_ENDLIB]:
         if offset + 4 > len(data):
-            raise _unusable(path, "is cut short")
+            raise InputError("is cut short")
         length, kind = struct.unpack_from(">HB", data, offset)
         if length < 4:
-            raise _unusable(path, "is damaged")
+            raise InputError("is damaged")
         if kind == _LIBNAME:
             named = data[offset + 4 : offset + length].isascii()
         counts[kind] += 1
         offset += length
     if not named or counts[_XY] < counts[_ENDEL]:
-        raise _unusable(path, "is damaged")
+        raise InputError("is damaged")
 
 
-def _mask_polygons(path: Path, library: gdstk.Library, grid: Grid, bits: int) -> list[gdstk.Polygon]:
-    expected_name = _library_name(grid, bits)
-    if library.name.startswith(_LIBRARY_PREFIX) and library.name != expected_name:
-        raise _unusable(path, f"holds {library.name}, but the design has {grid.rows} × {grid.cols} pixels, {bits} bits")
-    cells = [cell for cell in library.top_level() if isinstance(cell, gdstk.Cell)]
-    if len(cells) != 1:
-        raise _unusable(path, f"has {len(cells)} top cells, not one")
-    polygons = cells[0].get_polygons()
-    if not polygons and library.name != expected_name:
-        raise _unusable(path, "has no masks")
-    if any(not 1 <= polygon.layer <= bits or polygon.datatype != 0 for polygon in polygons):
-        raise _unusable(path, f"has polygons outside layers 1 to {bits}, datatype 0")
-    return polygons
-
-
-def _covered_pixels(path: Path, outlines: list[NDArray], unit: float, grid: Grid) -> NDArray[np.bool_]:
-    """The pixels inside any of the polygons, whose coordinates are multiples of `unit` metres."""
-    points = np.concatenate(outlines) * unit
-    x, y = grid.edges()
-    col, row = _nearest(x, points[:, 0]), grid.rows - _nearest(y[::-1], points[:, 1])
-    sizes = np.array([len(outline) for outline in outlines])
-    starts = np.cumsum(sizes) - sizes
-    following = np.arange(len(points)) + 1
-    following[starts + sizes - 1] = starts
-
-    off_grid = np.abs(points - np.column_stack([x[col], y[row]])).max() > 2 * _EDGE_TOLERANCE * grid.pitch
-    if off_grid or ((row != row[following]) & (col != col[following])).any():
-        raise _unusable(
-            path, f"has polygons off the edges of {grid.rows} × {grid.cols} pixels of {grid.pitch / _USER_UNIT:g} µm"
-        )
-
-    # Each side steps the winding number of the pixels to its right. The sign of a polygon's area undoes its direction.
-    sense = np.repeat(np.sign(np.add.reduceat(col * (row - row[following]), starts)), sizes)
-    steps = np.zeros((grid.rows + 1, grid.cols + 1), dtype=np.int64)
-    np.add.at(steps, (row, col), sense)
-    np.add.at(steps, (row[following], col), -sense)
-    return steps.cumsum(axis=0).cumsum(axis=1)[:-1, :-1] > 0
-
-
-def _nearest(rising: NDArray, values: NDArray) -> NDArray:
-    return np.searchsorted((rising[:-1] + rising[1:]) / 2, values)
-
-
-def _unusable(path: Path, problem: str) -> InputError:
-    return InputError(f"{path} {problem}. Run `d2fab export` again.")
+def _cell_name(name: str) -> str:
+    """At most 32 letters, digits and underscores, and no "main", which Heidelberg mask writers reserve."""
+    return re.sub(r"(m)ai(n)", r"\1\2", re.sub(r"[^A-Za-z0-9_]", "_", name), flags=re.IGNORECASE)[:32]

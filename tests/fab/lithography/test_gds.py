@@ -7,9 +7,12 @@ import shapely
 from hypothesis import given
 from hypothesis import strategies as st
 
+from d2fab.design.export import Gds
 from d2fab.design.grid import Grid
 from d2fab.errors import InputError
-from d2fab.fab.lithography.gds import database_unit, read_gds, write_gds
+from d2fab.fab.lithography.database import database_unit
+from d2fab.fab.lithography.die import Die
+from d2fab.fab.lithography.masks import read_masks, write_masks
 
 BGNLIB, BGNSTR, LAYER, DATATYPE, XY = 0x01, 0x05, 0x0D, 0x0E, 0x10
 LEVELS = np.array([[0, 3, 2], [1, 1, 3]], dtype=np.uint8)
@@ -19,6 +22,14 @@ GRID = Grid(2, 3, 2e-6)
 @pytest.fixture(scope="module")
 def path(tmp_path_factory):
     return tmp_path_factory.mktemp("gds") / "layer_1.gds"
+
+
+def write_gds(path, levels, bits, pitch):
+    write_masks(path, Die("plain", Grid(*levels.shape, pitch), bits, Gds()), levels, 1)
+
+
+def read_gds(path, grid, bits):
+    return read_masks(path, Die("plain", grid, bits, Gds()))
 
 
 def records(path, kind, dtype=">i2"):
