@@ -1,34 +1,175 @@
-"""Design rules. The limits are typical ones."""
+"""Design rules of printed plates, frames and holders. Rows and columns count from 0, as in network.npz."""
 
+import math
 from collections.abc import Iterator
 
+import numpy as np
+from numpy.typing import NDArray
+
+from d2fab.design.export import Stl
 from d2fab.design.geometry import Geometry
 from d2fab.design.plate import Levels
 from d2fab.design.schema import Design
 from d2fab.design.units import short_length
+from d2fab.fab.printing.card import card_side
+from d2fab.fab.printing.frame import label_stroke
+from d2fab.fab.printing.holder import Holder, plan_holder
+from d2fab.fab.printing.printers import PRESETS, Printer, printer_of
 from d2fab.fab.trade import outer_size
 
-_POLYJET_FEATURE = 0.6e-3
-_RESIN_FEATURE = 0.1e-3  # two of its 50 µm pixels
 _RESIN_LAYER = 25e-6
-_TWO_PHOTON_FEATURE = 0.2e-6
-_PRINT_BED = 0.3
+_SLACK = 1 + 1e-9  # a length that equals its limit passes, however it was rounded
 
 
 def violations(design: Design, geometry: Geometry, levels: Levels | None) -> Iterator[str]:
+    printer, settings = printer_of(design), design.export.stl or Stl()
+    if design.process.name in PRESETS:
+        yield from _print_layers(design.process.layer_height, geometry, levels)
+    elif not settings.smallest_feature:
+        yield from _which_printer(geometry)
+    yield from _features(printer, geometry, levels)
+    yield from _base(printer, geometry, levels)
+    yield from _plate_size(printer, geometry, settings.framed)
+    if settings.framed and label_stroke(geometry) * _SLACK < printer.smallest_feature:
+        yield (
+            f"the number at the top of each frame has strokes of {short_length(label_stroke(geometry))}, "
+            f"{_too_fine(printer)}; use larger plates or no frames, {_or_set('smallest_feature')}"
+        )
+    if holder := plan_holder(design, geometry):
+        yield from _holder(printer, holder)
+
+
+def narrow_pixels(pattern: NDArray, width: int) -> NDArray[np.bool_]:
+    """The pixels of ridges and pits that a square of `width` pixels does not fit in. Round the plate is air."""
+    from scipy.ndimage import grey_closing, grey_opening
+
+    width = min(width, max(pattern.shape) + 1)
+    padded = np.pad(pattern.astype(np.int32), width)
+    return (grey_opening(padded, width) != grey_closing(padded, width))[width:-width, width:-width]
+
+
+def _which_printer(geometry: Geometry) -> Iterator[str]:
     grid, plate = geometry.grid, geometry.plate
     pitch = short_length(grid.pitch)
-    if grid.pitch < _TWO_PHOTON_FEATURE:
+    if grid.pitch < PRESETS["two-photon"].smallest_feature:
         yield f"no printer can make a pitch of {pitch}; two-photon printers stop at about 200 nm"
-    elif grid.pitch < _RESIN_FEATURE or plate.step < _RESIN_LAYER:
+    elif grid.pitch < PRESETS["resin"].smallest_feature or plate.step < _RESIN_LAYER:
         yield (
             f"resin, PolyJet and filament printers cannot make a pitch of {pitch} with steps of "
             f"{short_length(plate.step)}; this needs a two-photon printer"
         )
-    elif min(grid.pitch, plate.bottom) < _POLYJET_FEATURE:
+    elif min(grid.pitch, plate.bottom) < PRESETS["polyjet"].smallest_feature:
         yield (
             f"PolyJet cannot hold features under 0.6 mm, and these plates have a pitch of {pitch} and a base of "
             f"{short_length(plate.bottom)}; use a resin (MSLA) printer"
         )
-    if max(grid.width, grid.height) > _PRINT_BED:
-        yield f"plates of {outer_size(geometry)} are larger than the usual print bed (300 mm)"
+
+
+def _features(printer: Printer, geometry: Geometry, levels: Levels | None) -> Iterator[str]:
+    pitch = geometry.grid.pitch
+    width = math.ceil(printer.smallest_feature / pitch / _SLACK)
+    if width <= 1:
+        return
+    fix = f"raise layers.pitch to {short_length(printer.smallest_feature)}, {_or_set('smallest_feature')}"
+    if levels is None:
+        yield f"every plate has pixels of {short_length(pitch)}, {_too_fine(printer)}; {fix}"
+        return
+    rank = np.unique(geometry.plate.heights, return_inverse=True)[1] + 1  # print layers can make levels equal
+    if places := _places([narrow_pixels(rank[pattern], width) for pattern in levels]):
+        yield f"ridges and pits can be as narrow as {short_length(pitch)}, {_too_fine(printer)}: {places}; {fix}"
+
+
+def _base(printer: Printer, geometry: Geometry, levels: Levels | None) -> Iterator[str]:
+    plate = geometry.plate
+    thin = plate.heights * _SLACK < printer.thinnest_wall
+    if thin.any() and (places := _levels_used(thin, levels)):
+        yield (
+            f"the plates are as thin as {short_length(plate.bottom)}, {_too_thin(printer)}: {places}; add "
+            f"{short_length(printer.thinnest_wall - plate.bottom)} to layers.substrate, {_or_set('thinnest_wall')}"
+        )
+
+
+def _print_layers(layer: float, geometry: Geometry, levels: Levels | None) -> Iterator[str]:
+    if not layer:
+        return
+    heights = geometry.plate.heights
+    counts = np.round(heights / layer)
+    # Levels that the design has already rounded to one height were trained as one.
+    merged = heights[np.searchsorted(counts, counts)] != heights[np.searchsorted(counts, counts, "right") - 1]
+    if merged.any() and (places := _levels_used(merged, levels)):
+        yield (
+            f"levels {short_length(geometry.plate.step)} apart would print at the same height in layers of "
+            f"{short_length(layer)}: {places}; lower process.layer_height, or build with layers.print_layer = "
+            f'"{short_length(layer)}"'
+        )
+
+
+def _plate_size(printer: Printer, geometry: Geometry, framed: bool) -> Iterator[str]:
+    grid, side, top = geometry.grid, card_side(geometry), geometry.plate.top
+    if not printer.holds((side, side, top) if framed else (grid.width, grid.height, top)):
+        parts = f"framed plates of {_sides((side, side))}" if framed else f"plates of {outer_size(geometry)}"
+        yield (
+            f"{parts}, {short_length(top)} thick, are larger than {_bed(printer)}; use fewer layers.pixels, "
+            f"{_or_set('bed')}"
+        )
+
+
+def _holder(printer: Printer, holder: Holder) -> Iterator[str]:
+    if not printer.holds(holder.size):
+        yield (
+            f"the holder, {_sides(holder.size)}, is larger than {_bed(printer)}; shorten layers.spacing, use fewer "
+            f"layers.pixels or no holder, {_or_set('bed')}"
+        )
+    for room, before, after in holder.partitions():
+        if room * _SLACK < printer.thinnest_wall:
+            yield (
+                f"the holder's wall between {before.part} and {after.part}, at z = {short_length(before.end)}, is "
+                f"{short_length(room)} thick, {_too_thin(printer)}; widen layers.spacing there by "
+                f"{short_length(printer.thinnest_wall - room)}, {_or_set('thinnest_wall')}"
+            )
+    if holder.rib_width * _SLACK < printer.thinnest_wall:
+        yield (
+            f"the rib in each of the holder's slots is {short_length(holder.rib_width)} wide, {_too_thin(printer)}; "
+            f"lower export.stl.clearance or use larger plates, {_or_set('thinnest_wall')}"
+        )
+    slot = holder.slots[0].end - holder.slots[0].start
+    if slot * _SLACK < printer.smallest_feature:
+        yield (
+            f"the holder's first and last slots are {short_length(slot)} wide, {_too_fine(printer)}; add to "
+            f"layers.substrate, {_or_set('smallest_feature')}"
+        )
+
+
+def _levels_used(is_bad: NDArray[np.bool_], levels: Levels | None) -> str:
+    if levels is not None:
+        return _places(list(is_bad[levels]))
+    bad = np.flatnonzero(is_bad)
+    return f"level {bad[0]} of any plate" if len(bad) == 1 else f"{len(bad)} levels from level {bad[0]} of any plate"
+
+
+def _places(masks: list[NDArray[np.bool_]]) -> str:
+    return ", ".join(
+        f"{mask.sum():,} of plate {number}'s pixels (first at row {row}, column {col})"
+        for number, mask in enumerate(masks, 1)
+        for row, col in np.argwhere(mask)[:1]
+    )
+
+
+def _too_fine(printer: Printer) -> str:
+    return f"but the smallest feature of {printer.name} is {short_length(printer.smallest_feature)}"
+
+
+def _too_thin(printer: Printer) -> str:
+    return f"but the thinnest wall of {printer.name} is {short_length(printer.thinnest_wall)}"
+
+
+def _bed(printer: Printer) -> str:
+    return f"the print bed ({_sides(printer.bed)})"
+
+
+def _sides(size: tuple[float, ...]) -> str:
+    return " by ".join(map(short_length, size))
+
+
+def _or_set(key: str) -> str:
+    return f"or give your printer's own export.stl.{key}"

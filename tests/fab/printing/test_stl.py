@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from d2fab.design.grid import Grid
 from d2fab.errors import InputError
-from d2fab.fab.printing.mesh import bridge_size
+from d2fab.fab.printing.terrain import bridge_size
 from d2fab.fab.printing.stl import read_stl, write_stl
 
 PITCHES = [300e-9, 335.49e-9, 8e-6, 397.5e-6, 5e-3]
