@@ -42,14 +42,14 @@ def stencil_figures(
         }
         for stem, index in zip(recipe.stems(), choose_pictures(test.labels, recipe.count).tolist(), strict=True)
     ]
-    backing = plate.face_transmittance * plate.transmission(np.array(recipe.backing)) if recipe.backing else 1
+    slab = plate.face_transmittance * complex(plate.transmission(np.array(recipe.backing)))
     return {
         "hold": "backing" if recipe.backing else "bridges",
         "images": len(test),
         "accuracy": float(np.mean(coated == test.labels)),
         "accuracy_uncoated": float(np.mean(uncoated == test.labels)),
         "accuracy_foil": float(np.mean(foil == test.labels)),
-        "backing_transmittance": float(abs(backing) ** 2),
+        "backing_transmittance": abs(slab) ** 2 if recipe.backing else 1.0,
         "files": files,
     }
 

@@ -54,7 +54,7 @@ def with_bridges(opening: Mask, width: int) -> Mask:
     inner &= ~opening
     pieces, count = label(wall)
     if count > 1:
-        roomy = pieces[: len(wall) - width + 1, : wall.shape[1] - width + 1][_squares_within(wall, width)]
+        roomy = pieces[: len(pieces) - width + 1, : pieces.shape[1] - width + 1][_squares_within(wall, width)]
         for speck in np.flatnonzero(np.bincount(roomy, minlength=count + 1)[1:] == 0):
             rows, cols = find_objects(pieces)[speck]
             row, col = np.argwhere(pieces[rows, cols] == speck + 1)[0] + [rows.start, cols.start] - (width - 1) // 2

@@ -9,7 +9,9 @@ from d2fab.design.geometry import Geometry
 from d2fab.design.schema import Design
 from d2fab.fab.printing.accessories.drawing import Note, write_drawings
 from d2fab.fab.printing.card import card_outline, card_side, card_thickness
-from d2fab.fab.printing.solids import extrude, write_solid
+from d2fab.fab.printing.mesh import terrain_mesh
+from d2fab.fab.printing.solids import write_solid
+from d2fab.fab.printing.terrain import bare_ground
 
 if TYPE_CHECKING:
     from shapely import Polygon
@@ -51,6 +53,7 @@ def write_screens(folder: Path, design: Design, geometry: Geometry) -> dict[str,
         notes.append(Note(name, x, y, 2 * half / (len(name) + 1)))
     aperture = Polygon(card_outline(design, geometry).exterior, holes)
     write_drawings(folder, APERTURE, aperture, notes)
-    write_solid(folder / APERTURE, *extrude(aperture, 0, card_thickness(design, geometry)), settings)
+    card = bare_ground().with_heights([(aperture, card_thickness(design, geometry))])
+    write_solid(folder / APERTURE, *terrain_mesh(card), settings)
     write_drawings(folder, SURROUND, surround_outline(design, geometry))
     return {"opening": 2 * half}

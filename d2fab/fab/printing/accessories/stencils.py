@@ -15,7 +15,9 @@ from d2fab.fab.printing.accessories.cutting import Mask, bright_pixels, object_w
 from d2fab.fab.printing.accessories.drawing import write_drawings
 from d2fab.fab.printing.card import card_outline, card_thickness
 from d2fab.fab.printing.facets import area_vectors, read_facets, unusable
-from d2fab.fab.printing.solids import Mesh, check_copies, extrude, write_solid
+from d2fab.fab.printing.mesh import terrain_mesh
+from d2fab.fab.printing.solids import check_copies, write_solid
+from d2fab.fab.printing.terrain import bare_ground
 from d2fab.fab.trade import Job
 
 if TYPE_CHECKING:
@@ -81,15 +83,15 @@ def write_stencils(folder: Path, job: Job, recipe: Recipe) -> dict[str, Any]:
     settings, card = job.design.export.stl or Stl(), card_outline(job.design, job.geometry)
     pictures, labels = job.test_set()
     chosen = choose_pictures(labels, recipe.count)
+
+    def openings(index: int, bridged: bool) -> "Polygon | MultiPolygon":
+        return _outline(settings.oriented(recipe.openings(pictures[[index]], bridged)[0]), recipe.window)
+
     for stem, index in zip(recipe.stems(), chosen, strict=True):
-        bridged, plain = (
-            _outline(settings.oriented(recipe.openings(pictures[[index]], bridged)[0]), recipe.window)
-            for bridged in (True, False)
-        )
-        foil = card.difference(bridged)
-        write_drawings(folder, stem, foil)
-        solid = _on_backing(card, plain, recipe) if recipe.backing else extrude(foil, 0, recipe.thickness)
-        write_solid(folder / stem, *solid, settings)
+        write_drawings(folder, stem, card.difference(openings(index, bridged=True)))
+        areas = [(card, recipe.thickness), (openings(index, bridged=not recipe.backing), recipe.backing)]
+        solid = bare_ground().with_heights([(area, height) for area, height in areas if not area.is_empty])
+        write_solid(folder / stem, *terrain_mesh(solid), settings)
     return {
         "pictures": chosen.tolist(),
         "classes": labels[chosen].tolist(),
@@ -123,21 +125,3 @@ def _outline(opening: Mask, window: Grid) -> "Polygon | MultiPolygon":
     runs = shapely.box(ends[::2], rows[::2], ends[1::2], rows[::2] + 1)
     merged = shapely.union_all(runs).simplify(0) if len(runs) else shapely.Polygon()
     return shapely.transform(merged, lambda at: np.column_stack(window.position(at[:, 1] - 0.5, at[:, 0] - 0.5)))
-
-
-def _on_backing(card: "Polygon", openings: "Polygon | MultiPolygon", recipe: Recipe) -> Mesh:
-    """Walls standing on a slab: the two prisms without the faces where they meet, and the openings' floors."""
-
-    def triangles(outline: "Polygon | MultiPolygon", bottom: float, top: float, in_joint: bool) -> NDArray:
-        vertices, faces = extrude(outline, bottom, top)
-        return vertices[faces[(vertices[faces, 2] == recipe.backing).all(axis=1) == in_joint]]
-
-    if openings.is_empty:
-        return extrude(card, 0, recipe.thickness)
-    parts = [
-        triangles(card, 0, recipe.backing, in_joint=False),
-        triangles(card.difference(openings), recipe.backing, recipe.thickness, in_joint=False),
-        triangles(openings, 0, recipe.backing, in_joint=True),
-    ]
-    vertices, index = np.unique(np.concatenate(parts).reshape(-1, 3), axis=0, return_inverse=True)
-    return vertices, index.reshape(-1, 3)
