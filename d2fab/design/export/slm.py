@@ -1,7 +1,61 @@
 """The [export.slm] table: bitmaps and frames for light modulators."""
 
+from typing import Annotated, Self
+
+import numpy as np
+from pydantic import Field, ValidationInfo, field_validator, model_validator
+
 from d2fab.design.export.format import Format
+from d2fab.design.values import Flag, KeyProblem, Number, SignedLength, Size, Whole, context_of, listed
+
+_Paths = Annotated[tuple[Annotated[str, Field(min_length=1)], ...], listed(lambda path: [path])]
 
 
 class Slm(Format):
-    pass
+    flip_vertical: Flag = False
+    sign: Whole = 1
+    grey_2pi: Annotated[Number, Field(ge=2, le=100_000)] | None = None
+    lut: _Paths | None = None  # one for all panels, or one each
+    # The rest need a [device].
+    flatness: _Paths | None = None
+    offset: tuple[Whole, Whole] = (0, 0)  # rows down and columns to the right, in the file
+    carrier: Annotated[tuple[SignedLength, SignedLength], listed(lambda period: ["0 m", period])] | None = None
+    tiled: Flag = False
+    fold_mirror: Size | None = None
+
+    def oriented(self, layers: np.ndarray) -> np.ndarray:
+        return super().oriented(layers[..., ::-1, :] if self.flip_vertical else layers)
+
+    @field_validator("sign")
+    @classmethod
+    def _plus_or_minus(cls, sign: int) -> int:
+        if abs(sign) != 1:
+            raise ValueError(f"must be 1 if a lighter grey delays the light more, or -1 if less, not {sign}")
+        return sign
+
+    @field_validator("offset", mode="before")
+    @classmethod
+    def _rows_and_cols(cls, offset: object) -> object:
+        if not isinstance(offset, list) or len(offset) != 2:
+            raise ValueError(f"{offset!r} has the wrong shape; write [rows down, columns right] in the device's pixels")
+        return offset
+
+    @field_validator("carrier", mode="before")
+    @classmethod
+    def _one_period_or_two(cls, periods: object) -> object:
+        if isinstance(periods, list) and len(periods) != 2:
+            raise ValueError(f'{periods!r} has the wrong shape; write one period, such as "64 um", or [along x, y]')
+        return periods
+
+    @field_validator("lut", "flatness")
+    @classmethod
+    def _located(cls, paths: tuple[str, ...], info: ValidationInfo) -> tuple[str, ...] | None:
+        return tuple(str(context_of(info).locate(path)) for path in paths) or None
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.lut and self.grey_2pi:
+            raise KeyProblem("grey_2pi", "the lookup table says this too; remove grey_2pi, or lut")
+        if self.fold_mirror and not self.tiled:
+            raise KeyProblem("fold_mirror", "only tiled layers have a mirror; remove this, or set tiled = true")
+        return self

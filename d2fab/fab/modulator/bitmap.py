@@ -1,53 +1,94 @@
-"""Phase masks as bitmaps for a spatial light modulator: 8-bit grey, one pixel a design pixel."""
+"""Greys [row, col] as files. A file's first row is the top of the picture, and its first column the left.
 
+8 bits: grey PNG and BMP. 10 bits: 16-bit PNG of the values 0 to 1023, and Santec's packed RGB BMP and CSV.
+"""
+
+import warnings
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from d2fab.design.grid import Grid
 from d2fab.errors import InputError
 
-_FORMATS = {".png": "PNG", ".bmp": "BMP"}
-_GREYS = 256  # to a full wave, so grey 255 is one step short of 2π
+Greys = NDArray[np.uint16]
+
+SUFFIXES = {8: (".png", ".bmp"), 10: (".png", ".bmp", ".csv")}
+_CORNER = "Y/X"
 
 
-def write_bitmap(path: Path, phase: NDArray) -> None:
-    """Write `phase` [row, col], in radians, as PNG or BMP by suffix: grey = round(256 φ / 2π) mod 256."""
-    if path.suffix.lower() not in _FORMATS:
-        raise InputError(f"{path}: a bitmap is PNG or BMP. End its name in .png or .bmp.")
-    if not np.isfinite(phase).all():
-        raise InputError(f"{path}: the phase is not finite at every pixel. Check the layers that it came from.")
-    grey = np.rint(_GREYS * phase.astype(np.float64) / (2 * np.pi)) % _GREYS
-    # An image's first row is its top and its first column its left, which is the grid's own view.
-    Image.fromarray(grey.astype(np.uint8)).save(path, _FORMATS[path.suffix.lower()])
+def write_copies(stem: Path, greys: Greys, bits: int) -> None:
+    if bits == 8:
+        png = bmp = greys.astype(np.uint8)
+    else:
+        png, bmp = greys.astype(np.uint16), _pack(greys)
+        header = ",".join([_CORNER, *map(str, range(greys.shape[1]))])
+        with stem.with_suffix(".csv").open("wb") as file:
+            numbered = np.column_stack([np.arange(len(greys)), greys])
+            np.savetxt(file, numbered, "%d", ",", "\r\n", header, comments="")
+    Image.fromarray(png).save(stem.with_suffix(".png"))
+    Image.fromarray(bmp).save(stem.with_suffix(".bmp"))
 
 
-def read_bitmap(path: Path, grid: Grid) -> NDArray[np.float64]:
-    """The phase [row, col] that the bitmap displays, in [0, 2π)."""
+def read_copies(stem: Path, shape: tuple[int, int], bits: int) -> Greys:
+    """The greys that all the copies hold."""
+    paths = [stem.with_suffix(suffix) for suffix in SUFFIXES[bits]]
     try:
-        grey = _load_grey(path, grid)
-    except FileNotFoundError as error:
-        raise _unusable(path, f"cannot be read ({error.strerror})") from error
+        copies = [_read_copy(path, shape, bits) for path in paths]
+    except InputError as error:
+        raise InputError(f"{error}. Run `d2fab export` again.") from None
+    for path, copy in zip(paths, copies, strict=True):
+        if not np.array_equal(copy, copies[0]):
+            raise InputError(f"{paths[0]} and {path.name} differ; run `d2fab export` again")
+    return copies[0].astype(np.uint16)
+
+
+def load(path: Path, shape: tuple[int, int]) -> NDArray[np.integer]:
+    """[rows, cols], or [rows, cols, 3] for colour. The type is uint8 only for 8-bit pictures."""
+    is_table = path.suffix.lower() == ".csv"
+    try:
+        values = _load_table(path) if is_table else _load_picture(path)
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
-        raise _unusable(path, f"cannot be read as a whole PNG or BMP ({error})") from error
-    return grey * (2 * np.pi / _GREYS)
+        if isinstance(error, OSError) and error.strerror:
+            raise InputError(f"{path} cannot be read ({error.strerror})") from None
+        kind = f"whole numbers between commas, under a line {_CORNER},0,1,..." if is_table else "a whole PNG or BMP"
+        raise InputError(f"{path} cannot be read as {kind} ({error})") from None
+    if values.shape[:2] != shape:
+        raise InputError(f"{path} has {values.shape[0]} × {values.shape[1]} pixels, not {shape[0]} × {shape[1]}")
+    return values
 
 
-def _load_grey(path: Path, grid: Grid) -> NDArray[np.float64]:
+def unpack(colours: NDArray[np.integer]) -> Greys | None:
+    """None for colours that are not packed greys."""
+    red, green, blue = np.moveaxis(colours.astype(np.uint16), -1, 0)
+    greys = (red >> 5 << 7 | green >> 5 << 4 | blue >> 4).astype(np.uint16)
+    return greys if np.array_equal(_pack(greys), colours) else None
+
+
+def _pack(greys: Greys) -> NDArray[np.uint8]:
+    """Bits 9-7, 6-4 and 3-0, at the top of red, green and blue."""
+    return np.stack([greys >> 7 << 5, (greys >> 4 & 7) << 5, (greys & 15) << 4], axis=-1).astype(np.uint8)
+
+
+def _read_copy(path: Path, shape: tuple[int, int], bits: int) -> NDArray[np.integer]:
+    values = load(path, shape)
+    greys = unpack(values) if values.ndim == 3 and bits == 10 else values
+    if greys is None or greys.ndim != 2 or (greys.dtype == np.uint8) != (bits == 8):
+        raise InputError(f"{path} is not {bits}-bit grey")
+    if greys.min() < 0 or greys.max() >= 2**bits:
+        raise InputError(f"{path} has values outside 0 to {2**bits - 1}")
+    return greys
+
+
+def _load_picture(path: Path) -> NDArray[np.integer]:
     # Decoding skips a PNG's data checksums and its end. Verifying reads them, but uses the image up.
-    with Image.open(path, formats=list(_FORMATS.values())) as image:
+    with Image.open(path, formats=["PNG", "BMP"]) as image:
         image.verify()
     with Image.open(path) as image:
-        if (image.height, image.width) != grid.shape:
-            raise _unusable(
-                path, f"has {image.height} × {image.width} pixels, but the design has {grid.rows} × {grid.cols}"
-            )
-        if image.mode != "L":
-            raise _unusable(path, f"is not 8-bit grey (its mode is {image.mode})")
-        return np.asarray(image, dtype=np.float64)
+        return np.asarray(image if image.mode in ("L", "I", "I;16") else image.convert("RGB"))
 
 
-def _unusable(path: Path, problem: str) -> InputError:
-    return InputError(f"{path} {problem}. Run `d2fab export` again.")
+def _load_table(path: Path) -> NDArray[np.integer]:
+    with path.open(encoding="utf-8-sig") as file, warnings.catch_warnings(action="ignore"):  # of a table without rows
+        return np.loadtxt(file, np.int64, delimiter=",", skiprows=1, ndmin=2, quotechar='"')[:, 1:]

@@ -8,37 +8,27 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 from PIL import Image
 
-from d2fab.design.grid import Grid
 from d2fab.errors import InputError
-from d2fab.fab.modulator.bitmap import read_bitmap, write_bitmap
+from d2fab.fab.modulator.bitmap import SUFFIXES, read_copies, write_copies
 
-STEP = 2 * np.pi / 256
-PHASE = np.array([[0, 1, 64], [128, 200, 255]]) * STEP
-GRID = Grid(2, 3, 8e-6)
-
-
-@pytest.fixture(scope="module", params=[".png", ".bmp"])
-def path(request, tmp_path_factory):
-    return tmp_path_factory.mktemp("slm") / f"layer_1{request.param}"
+GREYS = np.array([[0, 1, 64], [128, 200, 255]], np.uint16)
+COPIES = [(bits, suffix) for bits, suffixes in SUFFIXES.items() for suffix in suffixes]
 
 
-@given(phase=arrays(np.float64, array_shapes(min_dims=2, max_dims=2, max_side=9), elements=st.floats(-1e4, 1e4)))
-def test_any_phase_reads_back_wrapped_and_within_half_a_grey(path, phase):
-    write_bitmap(path, phase)
-    read = read_bitmap(path, Grid(*phase.shape, 8e-6))
-    assert ((read >= 0) & (read < 2 * np.pi)).all()
-    assert np.abs(np.angle(np.exp(1j * (read - phase)))).max() <= STEP / 2 + 1e-9
+@pytest.fixture(scope="module")
+def stem(tmp_path_factory):
+    return tmp_path_factory.mktemp("slm") / "layer_1"
 
 
-def test_a_full_wave_is_256_greys(path):
-    write_bitmap(path, np.array([[0.4, 0.6, 255.4, 255.6, 256, -1, -0.4, -64, 640]]) * STEP)
-    with Image.open(path) as image:
-        assert np.asarray(image).tolist() == [[0, 1, 255, 0, 0, 255, 0, 192, 128]]
+@given(bits=st.sampled_from([8, 10]), values=arrays(np.uint16, array_shapes(min_dims=2, max_dims=2, max_side=9)))
+def test_any_greys_read_back(stem, bits, values):
+    write_copies(stem, values % 2**bits, bits)
+    assert np.array_equal(read_copies(stem, values.shape, bits), values % 2**bits)
 
 
-def test_bmp_bytes_put_row_0_on_top_with_a_plain_grey_palette(tmp_path):
-    write_bitmap(tmp_path / "a.BMP", PHASE)
-    data = (tmp_path / "a.BMP").read_bytes()
+def test_bmp_bytes_put_row_0_on_top_with_a_plain_grey_palette(stem):
+    write_copies(stem, GREYS, 8)
+    data = stem.with_suffix(".bmp").read_bytes()
     magic, offset, header_size, *layout = struct.unpack_from("<2s8xIIiiHHI", data)
     assert magic == b"BM"
     assert layout == [3, 2, 1, 8, 0]  # width, height (positive: bottom row first), planes, bits, no compression
@@ -46,47 +36,52 @@ def test_bmp_bytes_put_row_0_on_top_with_a_plain_grey_palette(tmp_path):
     assert list(data[offset:]) == [128, 200, 255, 0, 0, 1, 64, 0]
 
 
-def test_png_bytes_are_8_bit_grey_and_start_with_row_0(tmp_path):
-    write_bitmap(tmp_path / "a.png", PHASE[::-1])
-    data = (tmp_path / "a.png").read_bytes()
-    assert struct.unpack_from(">4sIIBB", data, 12) == (b"IHDR", 3, 2, 8, 0)
+@pytest.mark.parametrize(("bits", "depth", "first"), [(8, 8, b"\x80"), (10, 16, b"\x02\x00")])
+def test_png_bytes_are_grey_and_start_with_row_0(stem, bits, depth, first):
+    write_copies(stem, GREYS[::-1] << (bits - 8), bits)
+    data = stem.with_suffix(".png").read_bytes()
+    assert struct.unpack_from(">4sIIBB", data, 12) == (b"IHDR", 3, 2, depth, 0)
     rows = zlib.decompressobj().decompress(data[data.index(b"IDAT") + 4 :])
-    assert rows[1] == 128  # every row filter leaves the first pixel of the first row as it is
+    assert rows[1:].startswith(first)  # every row filter leaves the first pixel of the first row as it is
 
 
-def test_the_same_phase_gives_the_same_bytes(path):
-    write_bitmap(path, PHASE)
-    first = path.read_bytes()
-    write_bitmap(path, np.asfortranarray(PHASE - 2 * np.pi))
-    assert path.read_bytes() == first
+def test_ten_bits_are_written_as_santec_takes_them(stem):
+    write_copies(stem, np.array([[1023, 512], [0b0010100011, 0]], np.uint16), 10)
+    assert stem.with_suffix(".csv").read_bytes() == b"Y/X,0,1\r\n0,1023,512\r\n1,163,0\r\n"
+    with Image.open(stem.with_suffix(".bmp")) as image:
+        assert np.asarray(image).tolist() == [[[224, 224, 240], [128, 0, 0]], [[32, 64, 48], [0, 0, 0]]]
 
 
-def test_another_suffix_is_refused(tmp_path):
-    with pytest.raises(InputError, match=r"a\.jpg.*\.png or \.bmp"):
-        write_bitmap(tmp_path / "a.jpg", PHASE)
+@pytest.mark.parametrize(("bits", "suffix"), COPIES)
+def test_the_same_greys_give_the_same_bytes(stem, bits, suffix):
+    write_copies(stem, GREYS, bits)
+    first = stem.with_suffix(suffix).read_bytes()
+    write_copies(stem, np.asfortranarray(GREYS), bits)
+    assert stem.with_suffix(suffix).read_bytes() == first
 
 
-@pytest.mark.parametrize("value", [np.nan, np.inf])
-def test_a_phase_that_is_not_finite_is_refused(path, value):
-    with pytest.raises(InputError, match=r"layer_1.*not finite"):
-        write_bitmap(path, np.array([[value]]))
+def replace_by(path, greys, bits):
+    write_copies(path.with_name("other"), greys, bits)
+    path.with_stem("other").replace(path)
 
 
 DAMAGE = {
-    "missing": lambda path: path.unlink(),
-    "empty": lambda path: path.write_bytes(b""),
-    "cut in the header": lambda path: path.write_bytes(path.read_bytes()[:20]),
-    "cut near the end": lambda path: path.write_bytes(path.read_bytes()[:-6]),
-    "text": lambda path: path.write_text("not a picture\n" * 20),
-    "transposed": lambda path: write_bitmap(path, PHASE.T),
-    "colour": lambda path: Image.new("RGB", (3, 2)).save(path),
-    "jpeg": lambda path: Image.new("L", (3, 2)).save(path, "JPEG"),
+    "missing": lambda path, bits: path.unlink(),
+    "empty": lambda path, bits: path.write_bytes(b""),
+    "cut in the header": lambda path, bits: path.write_bytes(path.read_bytes()[:20]),
+    "cut near the end": lambda path, bits: path.write_bytes(path.read_bytes()[:-6]),
+    "text": lambda path, bits: path.write_text("not a picture\n" * 20),
+    "transposed": lambda path, bits: replace_by(path, GREYS.T, bits),
+    "other greys": lambda path, bits: replace_by(path, GREYS[::-1], bits),
+    "colour": lambda path, bits: Image.new("RGB", (3, 2), (1, 2, 3)).save(path, "PNG"),
+    "jpeg": lambda path, bits: Image.new("L", (3, 2)).save(path, "JPEG"),
 }
 
 
 @pytest.mark.parametrize("damage", DAMAGE)
-def test_an_unusable_file_is_refused_with_its_name_and_the_fix(path, damage):
-    write_bitmap(path, PHASE)
-    DAMAGE[damage](path)
-    with pytest.raises(InputError, match=rf"layer_1\{path.suffix}.*d2fab export"):
-        read_bitmap(path, GRID)
+@pytest.mark.parametrize(("bits", "suffix"), COPIES)
+def test_an_unusable_file_is_refused_with_its_name_and_the_fix(stem, bits, suffix, damage):
+    write_copies(stem, GREYS, bits)
+    DAMAGE[damage](stem.with_suffix(suffix), bits)
+    with pytest.raises(InputError, match=rf"layer_1\{suffix}.*d2fab export"):
+        read_copies(stem, GREYS.shape, bits)
