@@ -22,6 +22,7 @@ from d2fab.fab.printing.accessories.coupon import lay_out_coupon
 from d2fab.fab.printing.accessories.drawing import Note, write_drawings
 from d2fab.fab.printing.accessories.stencils import choose_pictures, read_stencil, stencil_recipe
 from d2fab.fab.printing.card import card_outline, card_thickness
+from d2fab.fab.printing.holder import holder_terrain, plan_holder
 from d2fab.fab.trade import Job
 
 MM = 1e-3
@@ -92,6 +93,18 @@ def test_the_surround_covers_the_card_and_opens_on_the_pixels(plan_with, tmp_pat
     (window,) = map(shapely.Polygon, foil.interiors)
     assert same(window, shapely.box(-grid.width / 2, -grid.height / 2, grid.width / 2, grid.height / 2))
     assert shapely.Polygon(foil.exterior).contains(card_outline(plan.design, plan.geometry).buffer(grid.width / 2))
+
+
+@pytest.mark.parametrize("mirror", [False, True])
+def test_the_surround_fits_the_holder(plan_with, tmp_path, mirror):
+    plan = plan_with({"export.stl.surrounds": True, "export.stl.holder": True, "export.stl.mirror": mirror})
+    foil, holder = read_foil(written(plan, tmp_path) / "surround"), plan_holder(plan.design, plan.geometry)
+    solid, slot = holder_terrain(holder, plan.design, plan.geometry), holder.slots[1]
+    heights = solid.z[solid.rank[:, np.searchsorted(solid.x, (slot.start + slot.end) / 2) - 1]]
+    section = shapely.union_all(shapely.box(solid.y[:-1], -1, solid.y[1:], heights - holder.axis_height))
+    card = card_outline(plan.design, plan.geometry)
+    assert foil.intersection(section).area < 1e-7 * foil.area and foil.bounds[1] > -holder.axis_height
+    assert same(card & shapely.Polygon(foil.exterior), card) and foil.area > 1.5 * card.area
 
 
 @pytest.mark.parametrize("mirror", [False, True])
@@ -201,6 +214,23 @@ def test_impossible_stencils_are_refused(design_file, overrides, key):
     with pytest.raises(KeyProblem) as problem:
         export.check_writable(*lay_out(read_design(design_file, ALL | overrides), classes=3))
     assert problem.value.key == f"export.stl.stencils{key}"
+
+
+@pytest.mark.parametrize(
+    ("overrides", "broken"),
+    [
+        ({}, []),
+        ({"export.stl.stencils.bridge_width": "0.3 mm"}, ["bridges are 397.5 um"]),
+        ({"export.stl.stencils.hold": "backing", "export.stl.thinnest_wall": "0.6 mm"}, ["backing is 495 um"]),
+        ({"detectors.size": "4.4 mm"}, ["nearest openings"]),
+        ({"export.stl.bed": "25 mm"}, ["a stencil", "the aperture plate", "the coupon"]),
+    ],
+)
+def test_parts_beyond_the_printer_break_a_rule(plan_with, overrides, broken):
+    sound = {"export.stl.thinnest_wall": "0.5 mm", "export.stl.stencils.bridge_width": "0.6 mm"}
+    plan = plan_with(ALL | sound | overrides)
+    texts = list(export.violations(plan.design, plan.geometry, None))
+    assert len(texts) == len(broken) and all(part in text for part, text in zip(broken, texts, strict=True))
 
 
 def test_grey_objects_and_clear_walls_draw_warnings(plan_with):

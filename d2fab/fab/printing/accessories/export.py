@@ -6,19 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from d2fab.design.export import Stl
 from d2fab.design.geometry import Geometry
-from d2fab.design.plate import Levels
 from d2fab.design.schema import Design
 from d2fab.design.units import short_length
 from d2fab.design.values import KeyProblem
 from d2fab.fab.printing.accessories.coupon import lay_out_coupon, write_sheet
 from d2fab.fab.printing.accessories.drawing import drawing_names
+from d2fab.fab.printing.accessories.rules import violations
 from d2fab.fab.printing.accessories.screens import APERTURE, SURROUND, opening_size, write_screens
+from d2fab.fab.printing.accessories.settings import stl_settings
 from d2fab.fab.printing.accessories.stencils import stencil_recipe, write_stencils
 from d2fab.fab.printing.solids import solid_names
 from d2fab.fab.printing.stl import write_stl
 from d2fab.fab.trade import Job
+
+__all__ = ["advice", "check_writable", "files", "violations", "write"]
 
 _STENCILS = "export.stl.stencils"
 _COUPON, _SHEET = "stl/coupon", "stl/coupon.csv"
@@ -27,7 +29,7 @@ _OPAQUE = 0.001  # in power
 
 
 def check_writable(design: Design, geometry: Geometry) -> None:
-    recipe, table = stencil_recipe(design, geometry), _settings(design).stencils
+    recipe, table = stencil_recipe(design, geometry), stl_settings(design).stencils
     if not (recipe and table):
         return
     if design.input.encoding == "phase":
@@ -57,25 +59,19 @@ def advice(design: Design, geometry: Geometry) -> Iterator[str]:
                 "cover their upper face with foil or metal paint"
             )
     size = geometry.detectors[0].size
-    if _settings(design).surrounds and opening_size(geometry) < size * (1 - 1e-6):
+    if stl_settings(design).surrounds and opening_size(geometry) < size * (1 - 1e-6):
         yield (
             f"export.stl.surrounds: to leave walls between detectors of {short_length(size)}, the aperture plate's "
             f"openings are {short_length(opening_size(geometry))}, which is not simulated; lower detectors.size"
         )
 
 
-def violations(design: Design, geometry: Geometry, levels: Levels | None) -> Iterator[str]:
-    yield from ()
-
-
 def files(design: Design, geometry: Geometry) -> dict[str, str]:
-    settings, recipe = _settings(design), stencil_recipe(design, geometry)
+    settings, recipe = stl_settings(design), stencil_recipe(design, geometry)
     groups: dict[str, list[str]] = {}
     if settings.surrounds:
         groups |= {
-            "To cut from foil, one a plate and one for the object: stops the light that would pass round them.": (
-                drawing_names(SURROUND)
-            ),
+            "To cut from foil, one a plate: stops the light that would pass round it.": (drawing_names(SURROUND)),
             "To cut from foil: the aperture plate, with an opening for each detector. The numbers are the classes.": (
                 drawing_names(APERTURE)
             ),
@@ -101,7 +97,7 @@ def files(design: Design, geometry: Geometry) -> dict[str, str]:
 
 
 def write(folder: Path, job: Job) -> dict[str, Any]:
-    design, geometry, settings = job.design, job.geometry, _settings(job.design)
+    design, geometry, settings = job.design, job.geometry, stl_settings(job.design)
     facts = {}
     if settings.surrounds:
         facts["aperture"] = write_screens(folder, design, geometry)
@@ -113,7 +109,3 @@ def write(folder: Path, job: Job) -> dict[str, Any]:
         write_sheet(folder / _SHEET, coupon)
         facts["coupon"] = {"width": coupon.grid.width, "height": coupon.grid.height}
     return facts
-
-
-def _settings(design: Design) -> Stl:
-    return design.export.stl or Stl()

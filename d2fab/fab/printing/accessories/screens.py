@@ -4,11 +4,12 @@ from itertools import combinations
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from d2fab.design.export import Stl
 from d2fab.design.geometry import Geometry
 from d2fab.design.schema import Design
 from d2fab.fab.printing.accessories.drawing import Note, write_drawings
+from d2fab.fab.printing.accessories.settings import stl_settings
 from d2fab.fab.printing.card import card_outline, card_side, card_thickness
+from d2fab.fab.printing.holder import plan_holder
 from d2fab.fab.printing.mesh import terrain_mesh
 from d2fab.fab.printing.solids import write_solid
 from d2fab.fab.printing.terrain import bare_ground
@@ -23,11 +24,18 @@ _WALL_PER_DETECTOR = 0.1
 
 
 def surround_outline(design: Design, geometry: Geometry) -> "Polygon":
+    """With a holder, the card's outline goes into the slot, and the rest hangs round the holder down to the table."""
     from shapely import box
 
     half, grid = _SURROUND_PER_CARD * card_side(geometry) / 2, geometry.grid
     window = box(-grid.width / 2, -grid.height / 2, grid.width / 2, grid.height / 2)
-    return box(-half, -half, half, half).difference(window)
+    sheet = box(-half, -half, half, half)
+    if holder := plan_holder(design, geometry):
+        (_, width, height), table = holder.size, holder.clearance - holder.axis_height
+        beside = width / 2 + holder.clearance
+        sheet = box(-half, table, half, half).difference(box(-beside, -half, beside, table + height))
+        sheet = sheet.union(card_outline(design, geometry)).simplify(0)
+    return sheet.difference(window)
 
 
 def detector_spacing(geometry: Geometry) -> float:
@@ -44,7 +52,7 @@ def opening_size(geometry: Geometry) -> float:
 def write_screens(folder: Path, design: Design, geometry: Geometry) -> dict[str, Any]:
     from shapely import Polygon, box
 
-    settings, half = design.export.stl or Stl(), opening_size(geometry) / 2
+    settings, half = stl_settings(design), opening_size(geometry) / 2
     holes, notes = [], []
     for detector in geometry.detectors:
         x, y = -detector.x if settings.mirror else detector.x, detector.y

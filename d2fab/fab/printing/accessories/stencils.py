@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from d2fab.design.export import Stl
 from d2fab.design.geometry import Geometry
 from d2fab.design.grid import Grid
 from d2fab.design.schema import Design
 from d2fab.fab.printing.accessories.cutting import Mask, bright_pixels, object_window, with_bridges, without_pinches
 from d2fab.fab.printing.accessories.drawing import write_drawings
+from d2fab.fab.printing.accessories.settings import stl_settings
 from d2fab.fab.printing.card import card_outline, card_thickness
 from d2fab.fab.printing.facets import area_vectors, read_facets, unusable
 from d2fab.fab.printing.mesh import terrain_mesh
@@ -56,7 +56,7 @@ class Recipe:
 
 def stencil_recipe(design: Design, geometry: Geometry) -> Recipe | None:
     """None if the design asks for no stencils."""
-    table = design.export.stl and design.export.stl.stencils
+    table = stl_settings(design).stencils
     if not (table and table.count):
         return None
     size, thickness = geometry.object_size, card_thickness(design, geometry)
@@ -80,7 +80,7 @@ def choose_pictures(labels: NDArray[np.int64], count: int) -> NDArray[np.intp]:
 
 
 def write_stencils(folder: Path, job: Job, recipe: Recipe) -> dict[str, Any]:
-    settings, card = job.design.export.stl or Stl(), card_outline(job.design, job.geometry)
+    settings, card = stl_settings(job.design), card_outline(job.design, job.geometry)
     pictures, labels = job.test_set()
     chosen = choose_pictures(labels, recipe.count)
 
@@ -106,7 +106,7 @@ def read_stencil(stem: Path, design: Design, geometry: Geometry) -> Mask:
     """The pixels [rows, cols] of the whole grid that the solid's downstream face leaves open, as the design has it."""
     import shapely
 
-    settings, path = design.export.stl or Stl(), stem.with_suffix(".stl")
+    settings, path = stl_settings(design), stem.with_suffix(".stl")
     triangles = np.concatenate(list(read_facets(path, "mm")))
     check_copies(stem, settings)
     on_face = np.isclose(triangles[:, :, 2], card_thickness(design, geometry), rtol=1e-6, atol=0).all(axis=1)

@@ -1,0 +1,50 @@
+"""Design rules of the accessories. The coupon's fine gratings are exempt: they are there to find the limit."""
+
+from collections.abc import Iterator
+
+from d2fab.design.geometry import Geometry
+from d2fab.design.plate import Levels
+from d2fab.design.schema import Design
+from d2fab.design.units import short_length
+from d2fab.fab.printing.accessories.coupon import lay_out_coupon
+from d2fab.fab.printing.accessories.screens import detector_spacing, opening_size
+from d2fab.fab.printing.accessories.settings import stl_settings
+from d2fab.fab.printing.accessories.stencils import stencil_recipe
+from d2fab.fab.printing.card import card_side, card_thickness
+from d2fab.fab.printing.printers import printer_of
+
+_SLACK = 1 + 1e-9  # a length that equals its limit passes, however it was rounded
+
+
+def violations(design: Design, geometry: Geometry, levels: Levels | None) -> Iterator[str]:
+    printer, settings, recipe = printer_of(design), stl_settings(design), stencil_recipe(design, geometry)
+    card = card_side(geometry), card_side(geometry), card_thickness(design, geometry)
+    walls, sizes = [], {}
+    if recipe:
+        sizes["a stencil"] = card
+        if recipe.backing:
+            walls.append(("the stencils' backing is", recipe.backing, "export.stl.stencils.backing_thickness"))
+        else:
+            walls.append(("the stencils' bridges are", recipe.bridge_width, "export.stl.stencils.bridge_width"))
+    if settings.surrounds:
+        sizes["the aperture plate"] = card
+        wall = detector_spacing(geometry) - opening_size(geometry)
+        walls.append(("the wall between the aperture plate's nearest openings is", wall, "detectors.field"))
+    if settings.coupon:
+        grid = lay_out_coupon(geometry).grid
+        sizes["the coupon"] = grid.width, grid.height, geometry.plate.top
+
+    for what, thickness, key in walls:
+        if thickness * _SLACK < printer.thinnest_wall:
+            yield (
+                f"{what} {short_length(thickness)} thick, but the thinnest wall of {printer.name} is "
+                f"{short_length(printer.thinnest_wall)}; raise {key}, or give your printer's own "
+                "export.stl.thinnest_wall"
+            )
+    for what, size in sizes.items():
+        if not printer.holds(size):
+            part, bed = (" by ".join(map(short_length, sides)) for sides in (size, printer.bed))
+            yield (
+                f"{what}, {part}, is larger than the print bed ({bed}); leave it out, or give your printer's own "
+                "export.stl.bed"
+            )
