@@ -43,10 +43,10 @@ class Build:
 
     def __init__(self, stored: Stored) -> None:
         self._plan, self._kept = stored.plan, stored.kept
-        self._samples: int = stored.report["sampling"]["samples"]
+        self._samples: int | None = stored.report["sampling"]["samples"] if stored.simulated else None
         self.path: Path = stored.folder
         self.design: Design = stored.plan.design
-        self.classes: tuple[str, ...] = stored.manifest.classes
+        self.classes: tuple[str, ...] = stored.plan.data.classes
         self.levels: Levels = stored.levels
         self.thickness: NDArray[np.float64] = stored.plan.geometry.plate.thickness(stored.levels)
         self.report: dict[str, Any] = stored.report
@@ -106,7 +106,7 @@ class Build:
     def _part(self, model: str | None) -> "Part":
         from d2fab.check.part import Part
 
-        if model is None and self.design.on_modulators:
+        if self.design.device or (model is None and self.design.on_modulators):
             return Part(*as_displayed(self._plan.geometry, self.thickness), "thin")
         thickness = with_plates(self.thickness, self._kept)
         return Part(self._plan.geometry, thickness, model or self.design.train.model, self._samples)
@@ -131,10 +131,14 @@ def build(
     `InputError`.
     """
     plan, display = make_plan(Path(design), overrides), Progress(progress)
-    for warning in plan.warnings:
+    for warning in (warnings := plan.warnings):
         display.warn(warning)
     from d2fab import pipeline
 
     folder = Path("exports", plan.design.name) if out is None else Path(out)
     pipeline.build(plan, folder, display)
-    return load(folder)
+    result = load(folder)
+    for warning in result.report["warnings"]:
+        if warning not in warnings:
+            display.warn(warning)
+    return result

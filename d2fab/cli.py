@@ -22,6 +22,7 @@ app = typer.Typer(
 
 DesignFile = Annotated[Path, typer.Argument(metavar="DESIGN", help="A design file.")]
 BuildFolder = Annotated[Path, typer.Argument(metavar="BUILD", help="A folder made by `d2fab build`.")]
+OutFolder = Annotated[Path | None, typer.Option(metavar="DIR", help="The build folder [default: exports/NAME].")]
 Settings = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Override a design key. VALUE is TOML, or else plain text."),
@@ -55,7 +56,7 @@ def _start(
 @app.command()
 def build(
     design: DesignFile,
-    out: Annotated[Path | None, typer.Option(metavar="DIR", help="The build folder [default: exports/NAME].")] = None,
+    out: OutFolder = None,
     settings: Settings = None,
 ) -> None:
     """Train, export, read the files back and check. Resumes if it was interrupted."""
@@ -75,6 +76,31 @@ def validate(design: DesignFile, settings: Settings = None) -> None:
     _print_table(plan.sizes().items())
     for warning in plan.warnings:
         print(f"warning: {warning}")
+
+
+@app.command("import")
+def import_layers(
+    design: DesignFile,
+    levels: Annotated[Path | None, typer.Option(metavar="FILE.npy", help="Whole numbers; 0 is thinnest.")] = None,
+    thickness: Annotated[Path | None, typer.Option(metavar="FILE.npy", help="In metres, base included.")] = None,
+    phase: Annotated[Path | None, typer.Option(metavar="FILE.npy", help="Delays in radians, of any range.")] = None,
+    out: OutFolder = None,
+    settings: Settings = None,
+) -> None:
+    """Make a build from layers [layer, row, col] that were trained elsewhere."""
+    with _plain_errors():
+        from d2fab import pipeline
+        from d2fab.plan import make_plan
+        from d2fab.progress import Progress
+
+        options = {"levels": levels, "thickness": thickness, "phase": phase}
+        given = [(kind, path) for kind, path in options.items() if path]
+        if len(given) != 1:
+            raise d2fab.InputError("give the layers with exactly one of --levels, --thickness and --phase")
+        plan = make_plan(design, _overrides(settings), data_needed=False)
+        out = out or Path("exports", plan.design.name)
+        pipeline.import_layers(plan, *given[0], out, Progress(True))
+        _conclude(d2fab.load(out), warnings=True)
 
 
 @app.command()
@@ -150,7 +176,8 @@ def evaluate(
     with _plain_errors():
         result, model = d2fab.load(folder), model.lower() if model else None
         accuracy = result.evaluate(model=model, shift=shift, scale=scale, rotation=rotation)
-    model = model or ("thin" if result.design.on_modulators else result.design.train.model)
+    thin = result.design.device or (model is None and result.design.on_modulators)
+    model = "thin" if thin else model or result.design.train.model
     print(json.dumps({"accuracy": accuracy, "model": model}) if as_json else f"accuracy {accuracy:.2%} ({model} model)")
 
 
@@ -214,9 +241,10 @@ def _conclude(result: "d2fab.Build", warnings: bool = False) -> None:
 
     for warning in result.report["warnings"] if warnings else ():
         print(f"warning: {warning}", file=sys.stderr)
-    print(f"\n{result.design.name}: test accuracy")
+    simulated = "accuracy" in result.report
+    print(f"\n{result.design.name}{': test accuracy' * simulated}")
     _print_table(figure_rows(result.design, result.report))
-    if budget := budget_rows(result.report):
+    if simulated and (budget := budget_rows(result.report)):
         print("\nEach error alone, worst first")
         _print_table([("error", "in [process]", "largest bearable"), *budget])
     print("\nVerdict", *(f"  {line}" for line in result.report["verdict"]["lines"]), sep="\n")

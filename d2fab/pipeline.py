@@ -4,11 +4,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from d2fab.design.export import FORMATS
+from d2fab.design.export import FORMATS, Format
 from d2fab.design.file import design_error
 from d2fab.design.plate import Levels
 from d2fab.errors import InputError
 from d2fab.fab.exports import TRADES
+from d2fab.fab.foreign import read_layers
 from d2fab.folder import Workspace, workspace
 from d2fab.plan import Plan
 from d2fab.progress import Progress
@@ -22,6 +23,20 @@ def build(plan: Plan, folder: Path, progress: Progress) -> None:
     _train_and_check(plan, folder, progress, {}, None, {})
 
 
+def import_layers(plan: Plan, kind: str, path: Path, folder: Path, progress: Progress) -> None:
+    """A build from "levels", "thickness" or "phase" made elsewhere. Its accuracy waits for the first check."""
+    levels, account = read_layers(path, kind, plan.geometry)
+    formats = list(plan.design.export.formats())
+    plan.check_inputs()
+    with workspace(folder) as space:
+        space.claim([DESIGN, NETWORK, REPORT, PAGE, *_files_of(plan, formats)])
+        report = {"name": plan.design.name, "exports": {}, "seconds": {}, "imported": account}
+        stages = Stages(plan, space, progress, report, {})
+        stages.adopt(levels)
+        stages.export(levels, formats)
+        stages.publish(levels, {}, unchanged={})
+
+
 def retrain(source: Path, folder: Path, scans: Scans, overrides: Mapping[str, object], progress: Progress) -> None:
     """Keep the measured plates of the build in `source`, and train the others to make up for them."""
     stored = read_build(source, overrides, retraining=True)
@@ -29,6 +44,8 @@ def retrain(source: Path, folder: Path, scans: Scans, overrides: Mapping[str, ob
         raise InputError(
             f"--out {folder}: this would replace the build that the plates were made from; give a new folder"
         )
+    if not stored.simulated:
+        raise InputError(f"{source} holds imported layers whose accuracy is not known yet; run `d2fab check` first")
     measured, accounts = scans.read(stored, progress)
     kept = {**stored.kept, **measured}
     if not measured:
@@ -72,7 +89,8 @@ def export(folder: Path, formats: Sequence[str], overrides: Mapping[str, object]
         _allow_only(stored.plan, overrides, "export")
         wanted = stored.plan.design.export.formats()
         done = {name: figures for name, figures in stored.report["exports"].items() if name in wanted}
-        chosen = [name for name in wanted if name in formats or name in _outdated_formats(stored) or not formats]
+        changed = {*_outdated_formats(stored), *(key.split(".")[1] for key in overrides if key.startswith("export."))}
+        chosen = [name for name in wanted if name in formats or name in changed or not formats]
         stored.plan.check_inputs()
         space.claim(_files_of(stored.plan, chosen))
         stages = Stages(stored.plan, space, progress, stored.report | {"exports": done}, stored.kept)
@@ -80,10 +98,10 @@ def export(folder: Path, formats: Sequence[str], overrides: Mapping[str, object]
         stages.export(stored.levels, chosen)
         stale = tuple(f"{name}/" for name in FORMATS if name in chosen or name not in wanted)
         dropped = [file for file in stored.manifest.files if file.startswith(stale)]
-        if _kind_changed(stored):
+        if stored.simulated and _kind_changed(stored):
             dropped += _evaluate_again(stored, space, stages)
             stages.simulate_errors(stored.levels, measured)
-        elif not _still_hold(stored.report["tolerance"]["settings"], tolerance_settings(stored.plan.design)):
+        elif stored.simulated and _tolerance_outdated(stored):
             progress.note(f"[process] or [check] was edited in {DESIGN}, so the tolerance is simulated again")
             stages.simulate_errors(stored.levels, measured)
         stages.publish(stored.levels, measured, _files_but(stored, dropped))
@@ -99,7 +117,9 @@ def check(folder: Path, overrides: Mapping[str, object], progress: Progress, sca
         measured, accounts = (scans or Scans()).read(stored, progress)
         report = {key: value for key, value in stored.report.items() if key != "measured"}
         stages = Stages(stored.plan, space, progress, report, stored.kept)
-        renewed = _evaluate_again(stored, space, stages) if _kind_changed(stored) else []
+        if not stored.simulated:
+            stages.simulate_imported(stored.levels)
+        renewed = _evaluate_again(stored, space, stages) if not stored.simulated or _kind_changed(stored) else []
         if measured:
             space.claim([MEASURED])
             stages.predict_measured(stored.levels, measured, accounts)
@@ -136,13 +156,23 @@ def _evaluate_again(stored: Stored, space: Workspace, stages: Stages) -> list[st
     return [LIGHT]
 
 
+def _tolerance_outdated(stored: Stored) -> bool:
+    return not _still_hold(stored.report["tolerance"]["settings"], tolerance_settings(stored.plan.design))
+
+
 def _outdated_formats(stored: Stored) -> list[str]:
-    written = stored.report["exports"]
+    written, design = stored.report["exports"], stored.plan.design
     return [
         name
-        for name, settings in stored.plan.design.export.formats().items()
-        if name not in written or not _still_hold(written[name]["settings"], settings.model_dump(mode="json"))
+        for name, settings in design.export.formats().items()
+        if name not in written or not _as_written(settings, written[name]["settings"])
     ]
+
+
+def _as_written(settings: Format, recorded: Mapping[str, object]) -> bool:
+    """A key that the build's version lacked counts as written at its default, or at whatever "auto" now gives."""
+    defaults = {key: value for key, value in type(settings)().model_dump(mode="json").items() if value != "auto"}
+    return _still_hold(defaults | dict(recorded), settings.model_dump(mode="json"))
 
 
 def _files_but(stored: Stored, dropped: Sequence[str]) -> dict[str, str]:

@@ -11,10 +11,10 @@ from d2fab.design.geometry import Geometry
 from d2fab.design.layout import lay_out
 from d2fab.design.memory import estimated_bytes
 from d2fab.design.schema import Design
-from d2fab.design.units import short_length
+from d2fab.design.units import short_length, short_quantity
 from d2fab.design.values import KeyProblem
 from d2fab.errors import InputError
-from d2fab.fab.exports import check_inputs, check_writable, export_warnings
+from d2fab.fab.exports import check_inputs, check_writable, export_advice, violations
 
 
 @dataclass(frozen=True)
@@ -27,9 +27,15 @@ class Plan:
     data: Summary
 
     @property
-    def warnings(self) -> list[str]:
+    def advice(self) -> list[str]:
         physics = physics_warnings(self.design, self.geometry, max(self.data.picture_shape))
-        return physics + export_warnings(self.design, self.geometry)
+        return physics + export_advice(self.design, self.geometry)
+
+    @property
+    def warnings(self) -> list[str]:
+        """The advice, and the design rules that are broken whatever the levels."""
+        fatal = " (a rule of the named process: the build will fail on it)"
+        return self.advice + [f"{rule}{fatal * rule.binding}" for rule in violations(self.design, self.geometry)]
 
     def check_inputs(self) -> None:
         """The files that the exports read. A build opens without them, so this is not part of making a plan."""
@@ -53,7 +59,7 @@ class Plan:
         geometry = self.geometry
         grid, plate = geometry.grid, geometry.plate
         places = geometry.planes() if self.design.on_modulators else geometry.mounts()
-        return {
+        sizes = {
             "plates": f"{geometry.layers} of {grid.rows} x {grid.cols} pixels at {short_length(grid.pitch)}, "
             f"{short_length(grid.height)} by {short_length(grid.width)}",
             "thickness": f"{short_length(plate.bottom)} to {short_length(plate.top)} in {2**plate.bits} levels "
@@ -68,18 +74,41 @@ class Plan:
             "propagation": ", ".join(geometry.methods if len(set(geometry.methods)) > 1 else geometry.methods[:1]),
             "memory": f"up to about {estimated_bytes(self.design, geometry) / 1e9:.1f} GB",
         }
+        if not (device := geometry.device):
+            return sizes
+        panel = f"{device.pixels[0]} x {device.pixels[1]} pixels at {short_length(device.pitch)}, {device.bits} bits"
+        own = {
+            "layers": sizes["plates"],
+            "device": f"{device.name}: {panel}" if device.name else panel,
+            "phase": f"{2**plate.bits} levels over {plate.top / plate.wavelength:.2f} of a wave",
+            "light": f"{short_length(plate.wavelength)}, at {short_quantity(device.incidence, 'rad')} to the normal",
+        }
+        return own | {label: sizes[label] for label in ("length", "detectors", "propagation", "memory")}
 
 
-def make_plan(path: Path, overrides: Mapping[str, object] | None = None, data: Summary | None = None) -> Plan:
+def make_plan(
+    path: Path, overrides: Mapping[str, object] | None = None, data: Summary | None = None, data_needed: bool = True
+) -> Plan:
     """`data` describes the data set if that is known already, so that it need not be at hand."""
     design = read_design(path, overrides)
     try:
         data = data or describe_dataset(design.input.dataset)
     except InputError as error:
-        raise design_error(path, [("input.dataset", str(error))]) from None
+        if data_needed:
+            raise design_error(path, [("input.dataset", str(error))]) from None
+        data = _stand_in(design)
     try:
         design, geometry = lay_out(design, len(data.classes))
         check_writable(design, geometry)
     except KeyProblem as problem:
         raise design_error(path, [(problem.key, str(problem))]) from None
     return Plan(path, design, geometry, data)
+
+
+def _stand_in(design: Design) -> Summary:
+    """For data that is not at hand: numbered classes, as many as have detectors, or else those of digits."""
+    table, digits = design.detectors, describe_dataset("mnist")
+    if table.positions is None:
+        return digits
+    count = max(len(table.positions) // (2 if table.scheme == "differential" else 1), 2)
+    return Summary(tuple(map(str, range(count))), digits.picture_shape)

@@ -5,27 +5,26 @@ import json
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cached_property
+from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from d2fab import __version__
-from d2fab.data.datasets import Dataset
 from d2fab.design.file import design_error, design_text, dotted_keys, trained_keys
-from d2fab.design.geometry import Geometry
 from d2fab.design.plate import Levels
 from d2fab.design.schema import Design
-from d2fab.fab.exports import TRADES
-from d2fab.fab.process import as_displayed
+from d2fab.fab.exports import TRADES, violations
 from d2fab.fab.trade import Job
 from d2fab.folder import Workspace
 from d2fab.manifest import describe
 from d2fab.plan import Plan
 from d2fab.progress import Progress
+from d2fab.readback import ACCESSORY_FIGURES, ReadBack
 from d2fab.report.verdict import Report, judge
+from d2fab.simulator import Simulator
 from d2fab.stored import (
     DESIGN,
     KEPT,
@@ -37,15 +36,7 @@ from d2fab.stored import (
     Plates,
     read_arrays,
     save_plates,
-    with_plates,
 )
-
-if TYPE_CHECKING:  # torch loads only in the stages that simulate light
-    from d2fab.check.bench import Bench
-    from d2fab.check.part import Part
-
-_DECODING_DRIFT = 0.005  # in accuracy, from another version of the picture library or another processor
-_OBJECTS_TO_SETTLE_ON = 8
 
 
 def tolerance_settings(design: Design) -> dict[str, object]:
@@ -58,11 +49,11 @@ class Stages:
     def __init__(self, plan: Plan, space: Workspace, progress: Progress, report: Report, kept: Plates) -> None:
         self._plan, self._space, self._progress, self._report, self._kept = plan, space, progress, report, kept
         self._design, self._geometry = plan.design, plan.geometry
-        self._parts: list[Part] = []
+        self._simulator = Simulator(plan, report, kept)
         self.checkpoint: Path | None = None
 
     def train(self, start: Levels | None = None) -> Levels:
-        dataset = self._dataset  # first, so that missing data is reported without the wait for torch
+        dataset = self._simulator.dataset  # first, so that missing data is reported without the wait for torch
         from d2fab.check.bench import Bench
         from d2fab.train.loop import Diverged, Restart, hold_out_validation, train
 
@@ -78,64 +69,74 @@ class Stages:
             thickness, model = self._geometry.plate.thickness(trained.levels), self._design.train.model
             self._progress.note(f"Simulating the trained levels as {model} plates")
             bench = Bench(self._design, self._geometry, validation)
-            self._settle_samples(thickness, bench)
-            plain, moved = bench.accuracies(self._part(thickness, model).system)
+            self._simulator.settle_samples(thickness, bench)
+            plain, moved = bench.accuracies(self._simulator.part(thickness, model).system)
         self._progress.note(f"Validation accuracy {plain:.2%}, and {moved:.2%} with the objects transformed")
         figures = {"images": len(validation), "accuracy": plain, "accuracy_transformed": moved}
         self._report["training"] = {"model": model, "images": len(training), "validation": figures} | trained.facts
-        np.savez_compressed(self._space.staged / NETWORK, levels=trained.levels, thickness=thickness)
+        self._save_network(trained.levels)
         if self._kept:
             save_plates(self._space.staged / KEPT, self._kept)
         return trained.levels
 
+    def adopt(self, levels: Levels) -> None:
+        """In place of training."""
+        self._save_network(levels)
+
     def export(self, levels: Levels, names: Sequence[str]) -> None:
         """Write the files, rebuild the plates from them, and simulate any that have not been simulated yet."""
         staged, settings, exports = self._space.staged, self._design.export.formats(), self._report["exports"]
-        read, facts, job = {}, {}, Job(self._design, self._geometry, levels, self._test_pictures)
+        read, job = {}, Job(self._design, self._geometry, levels, self._simulator.test_set)
         with self._timed("export"), self._progress.task("Exporting", len(names)) as advance:
             for name in names:
                 (staged / name).mkdir(exist_ok=True)
-                facts[name] = TRADES[name].write(staged, job)
+                written = {"settings": settings[name].model_dump(mode="json"), "facts": TRADES[name].write(staged, job)}
+                exports[name] = exports.get(name, {}) | written
                 read[name] = TRADES[name].read(staged, self._design, self._geometry)
                 advance(name)
-        for name, thickness in read.items():
-            digest = hashlib.sha256(thickness.tobytes()).hexdigest()
-            if exports.get(name, {}).get("plates_sha256") != digest:
-                self._require_same_test_set(levels)
-                self._progress.note(f"Simulating the plates read back from {name}/")
-                part = self._displayed(thickness) if name == "slm" else self._part(thickness, "thick")
-                with self._timed("evaluate"):
-                    exports[name] = self._figures(part) | {"plates_sha256": digest}
-            exports[name] |= {"settings": settings[name].model_dump(mode="json"), "facts": facts[name]}
         self._report["exports"] = {name: exports[name] for name in settings}
+        if "sampling" in self._report:  # imported layers wait for their first check
+            self._simulate_files(levels, staged, read)
+
+    def simulate_imported(self, levels: Levels) -> None:
+        """What a build does after training, for files that were written without it."""
+        folder, design, geometry = self._space.folder, self._design, self._geometry
+        read = {name: TRADES[name].read(folder, design, geometry) for name in design.export.formats()}
+        self._simulator.settle_samples(geometry.plate.thickness(levels), self._simulator.bench)
+        self._simulate_files(levels, folder, read)
 
     def evaluate(self, levels: Levels) -> None:
-        self._require_same_test_set(levels)
-        thickness, bench, accuracy = self._geometry.plate.thickness(levels), self._bench, {}
+        self._simulator.require_same_test_set(levels)
+        thickness, bench, accuracy = self._geometry.plate.thickness(levels), self._simulator.bench, {}
         self._progress.note("Measuring the trained levels in both models")
         with self._timed("evaluate"):
             for model in ("thin", "thick"):
                 accuracy[model], accuracy[f"{model}_transformed"] = bench.accuracies(
-                    self._part(thickness, model).system
+                    self._simulator.part(thickness, model).system
                 )
-            real = self._displayed(thickness) if self._design.on_modulators else self._part(thickness, "thick")
+            real = (
+                self._simulator.displayed(thickness)
+                if self._design.on_modulators
+                else self._simulator.part(thickness, "thick")
+            )
             arrays: dict[str, Any] = bench.samples(real.system)
             np.savez_compressed(self._space.staged / LIGHT, **arrays)
+            faces = 0 if self._geometry.device else 2 * self._geometry.layers
             self._report |= {
-                "test_images": len(self._dataset.test),
+                "test_images": len(self._simulator.dataset.test),
                 "accuracy": accuracy,
                 "model": real.model,
                 "efficiency": bench.efficiency(real.system),
-                "reflection_loss": 1 - self._geometry.plate.face_transmittance ** (2 * self._geometry.layers),
+                "reflection_loss": 1 - self._geometry.plate.face_transmittance**faces,
                 "confusion": bench.confusion(real.system),
                 "sweeps": bench.sweeps(real.system),
             }
 
     def predict_measured(self, levels: Levels, measured: Plates, accounts: list[dict[str, Any]]) -> None:
-        self._require_same_test_set(levels)
+        self._simulator.require_same_test_set(levels)
         self._progress.note("Simulating the stack with the measured plates")
-        part = self._part(self._geometry.plate.thickness(levels), "thick", measured)
-        self._report["measured"] = self._figures(part) | {"plates": accounts}
+        part = self._simulator.part(self._geometry.plate.thickness(levels), "thick", measured)
+        self._report["measured"] = self._simulator.figures(part.system, "thick") | {"plates": accounts}
         save_plates(self._space.staged / MEASURED, measured)
 
     def simulate_errors(self, levels: Levels, measured: Plates) -> None:
@@ -144,15 +145,17 @@ class Stages:
         from d2fab.check.signal import signal_figures
         from d2fab.check.tolerance import simulate_made_stacks
 
-        self._require_same_test_set(levels)
+        self._simulator.require_same_test_set(levels)
         design, thickness = self._design, self._geometry.plate.thickness(levels)
         part = (
-            self._displayed(thickness) if design.on_modulators else self._part(thickness, design.train.model, measured)
+            self._simulator.displayed(thickness)
+            if design.on_modulators
+            else self._simulator.part(thickness, design.train.model, measured)
         )
-        self._parts = [part]  # each may hold a large matrix
+        self._simulator.keep_only(part)
         self._progress.note(f"Checking the tolerance in the {part.model} model")
         with self._timed("check"):
-            draws = Draws(part, self._bench, design.seed)
+            draws = Draws(part, self._simulator.bench, design.seed)
             accuracy = self._report.get("designed") or self._report["accuracy"]
             designed = (accuracy[part.model], accuracy[f"{part.model}_transformed"]) if part.measured else None
             tolerance = simulate_made_stacks(design, draws, self._progress, designed)
@@ -168,9 +171,13 @@ class Stages:
         design, geometry, space = self._design, self._geometry, self._space
         altered = space.altered(unchanged)
         exported = [name for name in altered if "/" in name]
-        report = self._report | {"warnings": self._plan.warnings} | judge(design, geometry, self._report, exported)
-        light = {} if LIGHT in altered else read_arrays((space.folder if LIGHT in unchanged else space.staged) / LIGHT)
+        broken = violations(design, geometry, levels)
+        warnings = self._plan.advice + [str(violation) for violation in broken if not violation.binding]
+        report = self._report | {"warnings": warnings, "rules": list(map(asdict, broken))}
+        report |= judge(design, geometry, report, exported)
         files = {DESIGN, REPORT, PAGE, *unchanged, *space.staged_names()}
+        lit = LIGHT in files and LIGHT not in altered
+        light = read_arrays((space.folder if LIGHT in unchanged else space.staged) / LIGHT) if lit else {}
         plan, scanned = self._plan, {**self._kept, **measured}
         texts = {
             DESIGN: design_text(design),
@@ -181,68 +188,29 @@ class Stages:
             (space.staged / name).write_text(text, encoding="utf-8")
         space.publish(describe(plan), unchanged)
 
+    def _save_network(self, levels: Levels) -> None:
+        thickness = self._geometry.plate.thickness(levels)
+        np.savez_compressed(self._space.staged / NETWORK, levels=levels, thickness=thickness)
+
+    def _simulate_files(self, levels: Levels, folder: Path, read: Mapping[str, NDArray[np.float64]]) -> None:
+        exports = self._report["exports"]
+        for name, thickness in read.items():
+            files = ReadBack(self._plan, self._simulator, folder, name, thickness)
+            exports[name] = {key: value for key, value in exports[name].items() if key not in ACCESSORY_FIGURES}
+            if exports[name].get("plates_sha256") != files.digest or files.has_accessories:
+                self._simulator.require_same_test_set(levels)
+                self._progress.note(f"Simulating what was read back from {name}/")
+                with self._timed("evaluate"):
+                    exports[name] |= files.figures() | {"plates_sha256": files.digest}
+
     def _checkpoint_from(self, start: Levels | None) -> Path:
         """Named for all that decides the levels, so that no run resumes from another's state."""
         settings = [__version__, trained_keys(self._design), self._design.on_modulators, list(self._kept)]
         identity = hashlib.sha256(json.dumps(settings).encode())
         earlier = () if start is None else (start, *self._kept.values())
-        for array in (self._dataset.train.pictures, self._dataset.train.labels, *earlier):
+        for array in (self._simulator.dataset.train.pictures, self._simulator.dataset.train.labels, *earlier):
             identity.update(np.ascontiguousarray(array).data)
         return self._space.work / f"checkpoint-{identity.hexdigest()[:16]}.npz"
-
-    @cached_property
-    def _dataset(self) -> Dataset:
-        return self._plan.load_dataset()
-
-    def _test_pictures(self) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
-        return self._dataset.test.pictures, self._dataset.test.labels
-
-    @cached_property
-    def _bench(self) -> "Bench":
-        from d2fab.check.bench import Bench
-
-        return Bench(self._design, self._geometry, self._dataset.test)
-
-    def _settle_samples(self, thickness: NDArray[np.float64], bench: "Bench") -> None:
-        from d2fab.check.part import SETTLED, Part, settle_samples
-
-        objects = next(bench.transformed.objects())[:_OBJECTS_TO_SETTLE_ON]
-        samples, change = settle_samples(Part(self._geometry, with_plates(thickness, self._kept), "thick"), objects)
-        self._report["sampling"] = {"samples": samples, "change": change, "settled": (change or 0) <= SETTLED}
-
-    def _part(self, thickness: NDArray[np.float64], model: str, measured: Plates | None = None) -> "Part":
-        made = {**self._kept, **(measured or {})}
-        return self._shared(self._geometry, with_plates(thickness, made), model, made)
-
-    def _displayed(self, thickness: NDArray[np.float64]) -> "Part":
-        return self._shared(*as_displayed(self._geometry, thickness), "thin", {})
-
-    def _shared(
-        self, geometry: Geometry, thickness: NDArray[np.float64], model: str, made: Mapping[int, object]
-    ) -> "Part":
-        """Plates that come out the same from several sources are simulated once."""
-        from d2fab.check.part import Part
-
-        part = Part(geometry, thickness, model, self._report["sampling"]["samples"], frozenset(made))
-        self._parts += [] if any(map(part.is_like, self._parts)) else [part]
-        return next(filter(part.is_like, self._parts))
-
-    def _figures(self, part: "Part") -> dict[str, object]:
-        plain, moved = self._bench.accuracies(part.system)
-        return {"model": part.model, "accuracy": plain, "accuracy_transformed": moved}
-
-    def _require_same_test_set(self, levels: Levels) -> None:
-        """New figures must not stand beside old ones from other pictures. The data may move, or be decoded anew."""
-        if "accuracy" not in self._report:
-            return
-        thin = self._part(self._geometry.plate.thickness(levels), "thin")
-        then, now = self._report["accuracy"]["thin"], self._bench.upright.accuracy(thin.system)
-        if len(self._dataset.test) != self._report["test_images"] or abs(now - then) > _DECODING_DRIFT:
-            problem = (
-                f"this is not the test set of the build, where {then:.2%} of {self._report['test_images']:,} pictures "
-                f"were right, not {now:.2%} of {len(self._dataset.test):,}; restore the data, or run `d2fab build`"
-            )
-            raise design_error(self._plan.source, [("input.dataset", problem)])
 
     @contextmanager
     def _timed(self, stage: str) -> Iterator[None]:

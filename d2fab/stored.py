@@ -34,6 +34,11 @@ class Stored:
     report: Report
     kept: Plates
 
+    @property
+    def simulated(self) -> bool:
+        """False for imported layers until their first check."""
+        return "accuracy" in self.report
+
     def measured(self) -> Plates:
         """The plates that the last check was given."""
         return _read_plates(self.folder, self.manifest, MEASURED)
@@ -50,7 +55,10 @@ def read_build(folder: Path, overrides: Mapping[str, object] | None = None, retr
         _require_intact(folder, manifest, name)
     if not (folder / DESIGN).is_file():
         raise InputError(f"{folder / DESIGN} is missing; restore it, or build again")
-    plan = make_plan(folder / DESIGN, overrides, Summary(manifest.classes, manifest.picture_shape))
+    levels, report = read_arrays(folder / NETWORK)["levels"], json.loads((folder / REPORT).read_bytes())
+    # Imported layers may never have met their data set, so it has the last word on the classes until they do.
+    data = Summary(manifest.classes, manifest.picture_shape) if "accuracy" in report else None
+    plan = make_plan(folder / DESIGN, overrides, data, data_needed=False)
     now = dotted_keys(plan.design)
     changed = [key for key, value in manifest.trained.items() if now.get(key) != value and not _data_moved(key, value)]
     changed = [key for key in changed if not (retraining and key.startswith("train."))]
@@ -58,7 +66,6 @@ def read_build(folder: Path, overrides: Mapping[str, object] | None = None, retr
         advice = "this would change what was trained; leave it as it was, or run `d2fab build` with the new value"
         blamed = [key for key in overrides or () if key in manifest.trained and key in changed] or changed
         raise design_error(plan.source, [(key, advice) for key in blamed])
-    levels, report = read_arrays(folder / NETWORK)["levels"], json.loads((folder / REPORT).read_bytes())
     return Stored(folder, manifest, plan, levels, report, _read_plates(folder, manifest, KEPT))
 
 

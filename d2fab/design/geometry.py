@@ -1,7 +1,7 @@
 """The physical layout that a design describes, with nothing left to decide."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate
 
 from d2fab.design.detectors import Detector
@@ -68,6 +68,12 @@ class Geometry:
     def relief_is_deep(self) -> bool:
         """Whether real plates will differ much from thin masks."""
         return self.medium_wavelength * (self.plate.top - self.plate.bottom) / self.grid.pitch**2 > _DEEP_RELIEF
+
+    def without_aliasing(self) -> "Geometry":
+        """After a change of grid or gaps: the angular spectrum, wherever Rayleigh–Sommerfeld would now alias."""
+        crossings = zip(self.gaps, self.methods, strict=True)
+        methods = (method if gap >= self.alias_free_gap else "angular-spectrum" for gap, method in crossings)
+        return replace(self, methods=tuple(methods))
 
     def clear_gaps(self) -> tuple[float, ...]:
         """The free space between real plates: from the object or a relief's top, to a flat side or the detectors."""

@@ -8,7 +8,7 @@ from d2fab.design.process import PRINTERS
 from d2fab.design.schema import Design
 from d2fab.fab.lithography import export as lithography
 from d2fab.fab.modulator import export as modulator
-from d2fab.fab.printing import export as printing
+from d2fab.fab.printing import shop as printing
 from d2fab.fab.trade import Trade
 
 TRADES: dict[str, Trade] = {"stl": printing, "gds": lithography, "slm": modulator}
@@ -45,9 +45,8 @@ def violations(design: Design, geometry: Geometry, levels: Levels | None = None)
     ]
 
 
-def export_warnings(design: Design, geometry: Geometry) -> list[str]:
-    advice = [text for name in design.export.formats() for text in TRADES[name].advice(design, geometry)]
-    return advice + [str(violation) for violation in violations(design, geometry)]
+def export_advice(design: Design, geometry: Geometry) -> list[str]:
+    return [text for name in design.export.formats() for text in TRADES[name].advice(design, geometry)]
 
 
 def file_purposes(design: Design, geometry: Geometry) -> dict[str, str]:

@@ -116,7 +116,5 @@ class Assembly:
         ):
             grid, carrier = geometry.grid, 2 * carrier
             geometry = replace(geometry, grid=Grid(2 * grid.rows, 2 * grid.cols, grid.pitch / 2))
-        crossings = zip(geometry.gaps, geometry.methods, strict=True)
-        methods = tuple(method if gap >= geometry.alias_free_gap else "angular-spectrum" for gap, method in crossings)
         slab = _slab(geometry.grid, geometry.plate, self._samples // carrier, self._slices)
-        return Stack(replace(geometry, methods=methods), self._made.mounting.offsets, slab.lead), slab
+        return Stack(geometry.without_aliasing(), self._made.mounting.offsets, slab.lead), slab

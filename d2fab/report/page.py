@@ -51,24 +51,40 @@ def render_page(
         maps=layer_maps(geometry, levels, modulators),
         heights=[] if modulators else uneven_heights(geometry.plate),
         measured=measured_plates(geometry.plate, levels, scanned, report),
-        histogram=histogram(report),
-        budget=budget(report, layer),
-        signal=signal_rows(report),
-        samples=samples(geometry, classes, light),
         outlines=outlines(geometry),
         window=window(geometry),
         light_bar=LIGHT_BAR,
-        confusion=confusion(classes, report),
-        sweeps=sweep_charts(design.robustness, report),
-        learning=learning_curve(report),
+        **(_simulated(design, geometry, classes, report, light, layer) if "accuracy" in report else {}),
         files=file_rows(design, geometry, files),
     )
     return page.encode(errors="replace").decode()  # a file's name need not be valid Unicode
 
 
+def _simulated(
+    design: Design,
+    geometry: Geometry,
+    classes: Sequence[str],
+    report: Report,
+    light: Mapping[str, NDArray[Any]],
+    layer: str,
+) -> dict[str, object]:
+    """What imported layers lack until their first check."""
+    return {
+        "histogram": histogram(report),
+        "budget": budget(report, layer),
+        "signal": signal_rows(report),
+        "samples": samples(geometry, classes, light),
+        "confusion": confusion(classes, report),
+        "sweeps": sweep_charts(design.robustness, report),
+        "learning": learning_curve(report) if "training" in report else None,
+    }
+
+
 def _sizes_on_the_bench(design: Design, sizes: dict[str, str]) -> list[tuple[str, str]]:
     """Modulators have no thickness or material, and nobody who mounts a stack needs to know how it was computed."""
-    if design.on_modulators:
+    if design.device:
+        rows = [(label, sizes[label]) for label in ("layers", "device", "light")]
+    elif design.on_modulators:
         rows = [("modulators", sizes["plates"]), ("light", short_length(design.light.wavelength))]
     else:
         rows = [(label, sizes[label]) for label in ("plates", "thickness", "light")]

@@ -6,6 +6,8 @@ from d2fab.report.verdict import Report
 
 
 def figure_rows(design: Design, report: Report) -> list[tuple[str, str]]:
+    if "accuracy" not in report:
+        return _import_rows(design, report)
     transforms = design.robustness != Robustness()
 
     def pair(plain: str, transformed: str) -> str:
@@ -15,11 +17,13 @@ def figure_rows(design: Design, report: Report) -> list[tuple[str, str]]:
         return pair(f"{figures[key]:.2%}", f"{figures[f'{key}_transformed']:.2%}")
 
     rows = [
-        (f"{name.upper()} files, {'phase only' if name == 'slm' else 'thick model'}", accuracy(figures, "accuracy"))
+        (f"{name.upper()} files, {_file_model(design, name)}", accuracy(figures, "accuracy"))
         for name, figures in report["exports"].items()
     ]
+    rows += _accessory_rows(report["exports"].get("stl", {}))
     models = ("thin",) if list(report["exports"]) == ["slm"] else ("thick", "thin")
-    rows += [(f"trained levels, {model} model", accuracy(report["accuracy"], model)) for model in models]
+    origin = "imported" if "imported" in report else "trained"
+    rows += [(f"{origin} levels, {model} model", accuracy(report["accuracy"], model)) for model in models]
     if "measured" in report:
         rows.append(("as measured, thick model", accuracy(report["measured"], "accuracy")))
     tolerance = report["tolerance"]
@@ -45,6 +49,42 @@ def figure_rows(design: Design, report: Report) -> list[tuple[str, str]]:
     )
     if report["model"] == "thick":
         rows.append(("reflection", f"the plates' faces lose {report['reflection_loss']:.0%}, which is counted"))
+    return rows + _import_rows(design, report)
+
+
+def _file_model(design: Design, name: str) -> str:
+    return "whole frames" if design.device else "phase only" if name == "slm" else "thick model"
+
+
+def _accessory_rows(stl: Report) -> list[tuple[str, str]]:
+    rows = []
+    if "accuracy_without_surrounds" in stl:
+        rows.append(("STL files without surrounds", f"{stl['accuracy_without_surrounds']:.2%}"))
+    if stencils := stl.get("stencils"):
+        right = sum(file["read_as"] == file["class"] for file in stencils["files"])
+        printed = f"{stencils['accuracy']:.2%} coated, {stencils['accuracy_uncoated']:.2%} bare"
+        rows += [
+            (f"objects as printed stencils, with {stencils['hold']}", printed),
+            ("objects as foil stencils", f"{stencils['accuracy_foil']:.2%}"),
+            ("stencil files", f"{right} of {len(stencils['files'])} are read correctly"),
+        ]
+    return rows
+
+
+def _import_rows(design: Design, report: Report) -> list[tuple[str, str]]:
+    if not (account := report.get("imported")):
+        return []
+    phase, thickness = account["phase_error"], account["thickness_error"]
+    rows = [
+        ("imported", f"{account['kind']} from {account['file']}"),
+        ("quantising error in phase", f"{phase['rms']:.3f} rad rms, {phase['max']:.3f} rad at most"),
+    ]
+    if not design.on_modulators:
+        rms, most = (short_quantity(round(thickness[name], 13), "m") for name in ("rms", "max"))
+        rows.append(("quantising error in thickness", f"{rms} rms, {most} at most"))
+    if any(account["phase_offsets"]):
+        offsets = ", ".join(f"{offset:.3f}" for offset in account["phase_offsets"])
+        rows.append(("added to each layer, to fit the levels", f"{offsets} rad, which changes no power"))
     return rows
 
 

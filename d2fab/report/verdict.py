@@ -13,6 +13,10 @@ _LIKELY, _UNLIKELY = 0.9, 0.5
 _LEAST_SKILL = 0.15  # of the way from guessing to a perfect score
 _NOTABLE_LOSS = 0.01
 _MOST_CULPRITS = 3
+_NOT_SIMULATED = (
+    "The files were written and read back, but no light was simulated. "
+    "`d2fab check` measures the accuracy and the tolerance, and needs the data set."
+)
 _NO_CLASSIFIER = (
     "Do not make these plates: they do little better than guessing. "
     "Check the warnings, train.steps, and that light reaches the detectors."
@@ -21,22 +25,28 @@ _NO_CLASSIFIER = (
 
 def judge(design: Design, geometry: Geometry, report: Report, altered: list[str]) -> Report:
     """The headline accuracy and the verdict. `altered` names exported files that are no longer as written."""
+    broken = [
+        f"Failed: export.{rule['format']}: {rule['text']}." for rule in report.get("rules", ()) if rule["binding"]
+    ]
+    if "accuracy" not in report:
+        return {"verdict": {"passed": not broken, "lines": [*broken, _NOT_SIMULATED, *_altered_files(altered)]}}
     source = "slm" if design.on_modulators else next(iter(design.export.formats()))
     accuracy, model = (report["exports"][source][key] for key in ("accuracy", "model"))
     kept = f", with {_plates(report['kept'])} as measured" if "kept" in report and source != "slm" else ""
     useful = _beats_guessing(accuracy, geometry.classes)
     lines = [
         f"{accuracy:.2%} of {report['test_images']:,} test images are classified correctly by the {source.upper()} "
-        f"files, in the {model} model{kept}.",
+        f"files, {'as whole frames' if design.device else f'in the {model} model'}{kept}.",
         *([] if useful else [_NO_CLASSIFIER]),
         *_measured(report),
+        *_accessories(report, accuracy),
         *_wrong_model(design, report, model),
         *([_outlook(report["tolerance"]), *_culprits(report), *_signal(report)] if useful else []),
         *_rough_shortcut(report["tolerance"]),
         *_altered_files(altered),
         *_unsettled(report, model),
     ]
-    failures = [f"Failed: {failure}" for failure in _failures(design, report, accuracy)]
+    failures = [f"Failed: {failure}" for failure in _failures(design, report, accuracy)] + broken
     return {
         "headline": {"accuracy": accuracy, "export": source, "model": model},
         "verdict": {"passed": not failures, "lines": failures + lines},
@@ -133,13 +143,28 @@ def _measured(report: Report) -> Iterator[str]:
         )
 
 
+def _accessories(report: Report, accuracy: float) -> Iterator[str]:
+    stl = report["exports"].get("stl", {})
+    if accuracy - (bare := stl.get("accuracy_without_surrounds", 1)) > _NOTABLE_LOSS:
+        yield f"Caution: without opaque surrounds, light passes round the plates and leaves {bare:.2%}. Fit them."
+    if (stencils := stl.get("stencils")) and accuracy - stencils["accuracy"] > _NOTABLE_LOSS:
+        yield f"Caution: with the objects as stencils, the accuracy is {stencils['accuracy']:.2%}."
+
+
 def _plates(accounts: list[Report]) -> str:
     return f"plate{'s' * (len(accounts) > 1)} {', '.join(str(account['plate']) for account in accounts)}"
 
 
 def _wrong_model(design: Design, report: Report, model: str) -> Iterator[str]:
     thin, thick = report["accuracy"]["thin"], report["accuracy"]["thick"]
-    if model == "thick" and design.train.model == "thin" and thin - thick > _NOTABLE_LOSS:
+    if model != "thick" or thin - thick <= _NOTABLE_LOSS:
+        return
+    if "imported" in report:
+        yield (
+            f"Caution: these layers score {thin:.2%} as thin masks, and were probably trained as such. Real plates "
+            "are not thin: `d2fab build` trains for them."
+        )
+    elif design.train.model == "thin":
         yield (
             f"Caution: these levels were trained as thin masks, which score {thin:.2%}, and the tolerance is for such "
             'masks. Real plates are not thin: build with train.model = "thick" before you make them.'

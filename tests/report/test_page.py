@@ -113,7 +113,8 @@ def test_every_file_is_listed_with_a_purpose(stored):
 
 
 def test_files_of_many_plates_are_a_range_and_mirroring_is_told(plan_for, report):
-    plan, files = plan_for({"export.stl.mirror": True}), [f"stl/layer_{number}.stl" for number in range(1, 13)]
+    plan = plan_for({"export.stl.mirror": True, "layers.count": 12})
+    files = [f"stl/layer_{number}.stl" for number in range(1, 13)]
     listed = text_of(render(plan, report, files=files), "files")
     assert "stl/layer_1.stl to stl/layer_12.stl" in listed
     assert listed.count("Mirrored") == 1

@@ -1,0 +1,40 @@
+"""Plates without opaque surrounds, so that light can pass round them and through their frames."""
+
+import cmath
+import math
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from d2fab.check.part import Part
+from d2fab.check.trial import Trial
+from d2fab.design.geometry import Geometry
+from d2fab.design.grid import Grid
+from d2fab.optics.detectors import power_ratio
+from d2fab.optics.enlarged import Enlarged
+from d2fab.optics.stack import Stack
+from d2fab.optics.systems import Masked
+
+
+def accuracy_without_surrounds(part: Part, trial: Trial, frame_side: float) -> float:
+    """The thick `part`'s powers, each scaled by what the surrounds' absence does to its equivalent masks."""
+    enclosed = part.assemble().likeness()
+    assert isinstance(enclosed, Masked), "plates as designed are square to the axis"
+    bare = without_surrounds(part.geometry, enclosed.masks, frame_side)
+    change = power_ratio(trial.powers(bare), trial.powers(enclosed))
+    return trial.accuracy(part.system, trial.powers(part.system) * change)
+
+
+def without_surrounds(geometry: Geometry, masks: Tensor, frame_side: float) -> Enlarged:
+    """On a window twice as wide. A square frame, as thick as the top level, reaches `frame_side` across; or 0."""
+    grid, plate = geometry.grid, geometry.plate
+    margin = math.ceil(max(grid.shape) / 2)
+    wide = replace(geometry, grid=Grid(grid.rows + 2 * margin, grid.cols + 2 * margin, grid.pitch))
+    # Real plates take more room than their equivalent gaps, and light that passes beside them crosses all of it.
+    beside = cmath.exp(1j * math.tau / geometry.medium_wavelength * (plate.top - sum(plate.equivalent_gaps())))
+    through = beside * cmath.exp(plate.exponent * plate.top) * plate.face_transmittance
+    x, y = (torch.from_numpy(abs(axis) < frame_side / 2) for axis in wide.grid.centres())
+    whole = torch.where(y[:, None] & x, through, beside).to(masks).repeat(len(masks), 1, 1)
+    whole[:, margin:-margin, margin:-margin] = masks
+    return Enlarged(Stack(wide.without_aliasing()), whole, grid)

@@ -1,0 +1,50 @@
+"""The accuracy of what one format's files hold."""
+
+import hashlib
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from d2fab.fab.printing.card import card_side
+from d2fab.plan import Plan
+from d2fab.simulator import Simulator
+
+ACCESSORY_FIGURES = ("accuracy_without_surrounds", "stencils")
+
+
+class ReadBack:
+    """`thickness` is what the format's trade has read from `folder`."""
+
+    def __init__(
+        self, plan: Plan, simulator: Simulator, folder: Path, name: str, thickness: NDArray[np.float64]
+    ) -> None:
+        self._design, self._geometry, self._simulator = plan.design, plan.geometry, simulator
+        self._folder, self._name, self._thickness = folder, name, thickness
+        self._stl = plan.design.export.stl if name == "stl" else None
+
+    @cached_property
+    def digest(self) -> str:
+        """Files with the same digest have the same accuracy."""
+        return hashlib.sha256(self._thickness.tobytes()).hexdigest()
+
+    @property
+    def has_accessories(self) -> bool:
+        return bool(self._stl and (self._stl.surrounds or self._stl.stencils))
+
+    def figures(self) -> dict[str, object]:
+        simulator, stl = self._simulator, self._stl
+        part = simulator.displayed(self._thickness) if self._name == "slm" else simulator.part(self._thickness, "thick")
+        figures = simulator.figures(part.system, part.model)
+        if stl and stl.surrounds:
+            from d2fab.check.stray import accuracy_without_surrounds
+
+            frame = card_side(self._geometry) * (stl.frame or stl.holder)
+            figures["accuracy_without_surrounds"] = accuracy_without_surrounds(part, simulator.bench.upright, frame)
+        if stl and stl.stencils:
+            from d2fab.check.stencils import stencil_figures
+
+            test = simulator.dataset.test
+            figures["stencils"] = stencil_figures(self._design, self._geometry, self._folder, test, part.system)
+        return figures

@@ -1,0 +1,94 @@
+"""A design's test set, and its plates in each model. Nothing here loads torch until light is simulated."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from d2fab.data.datasets import Dataset
+from d2fab.design.file import design_error
+from d2fab.design.geometry import Geometry
+from d2fab.design.plate import Levels
+from d2fab.fab.process import as_displayed
+from d2fab.plan import Plan
+from d2fab.report.verdict import Report
+from d2fab.stored import Plates, with_plates
+
+if TYPE_CHECKING:
+    from d2fab.check.bench import Bench
+    from d2fab.check.part import Part
+    from d2fab.optics.systems import System
+
+_DECODING_DRIFT = 0.005  # in accuracy, from another version of the picture library or another processor
+_OBJECTS_TO_SETTLE_ON = 8
+
+
+class Simulator:
+    """`kept` plates were made and measured before this build was trained, and count as measured in every figure."""
+
+    def __init__(self, plan: Plan, report: Report, kept: Plates) -> None:
+        self._plan, self._geometry, self._report, self._kept = plan, plan.geometry, report, kept
+        self._parts: list[Part] = []
+
+    @cached_property
+    def dataset(self) -> Dataset:
+        return self._plan.load_dataset()
+
+    def test_set(self) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
+        return self.dataset.test.pictures, self.dataset.test.labels
+
+    @cached_property
+    def bench(self) -> "Bench":
+        from d2fab.check.bench import Bench
+
+        return Bench(self._plan.design, self._geometry, self.dataset.test)
+
+    def settle_samples(self, thickness: NDArray[np.float64], bench: "Bench") -> None:
+        from d2fab.check.part import SETTLED, Part, settle_samples
+
+        objects = next(bench.transformed.objects())[:_OBJECTS_TO_SETTLE_ON]
+        part = Part(self._geometry, with_plates(thickness, self._kept), "thick")
+        samples, change = (1, None) if self._geometry.device else settle_samples(part, objects)
+        self._report["sampling"] = {"samples": samples, "change": change, "settled": (change or 0) <= SETTLED}
+
+    def part(self, thickness: NDArray[np.float64], model: str, measured: Plates | None = None) -> "Part":
+        """A device has no depth, so it is thin in either model."""
+        made = {**self._kept, **(measured or {})}
+        model = "thin" if self._geometry.device else model
+        return self._shared(self._geometry, with_plates(thickness, made), model, made)
+
+    def displayed(self, thickness: NDArray[np.float64]) -> "Part":
+        return self._shared(*as_displayed(self._geometry, thickness), "thin", {})
+
+    def keep_only(self, part: "Part") -> None:
+        """Each part may hold a large matrix."""
+        self._parts = [part]
+
+    def figures(self, system: "System", model: str) -> dict[str, object]:
+        plain, moved = self.bench.accuracies(system)
+        return {"model": model, "accuracy": plain, "accuracy_transformed": moved}
+
+    def require_same_test_set(self, levels: Levels) -> None:
+        """New figures must not stand beside old ones from other pictures. The data may move, or be decoded anew."""
+        if "accuracy" not in self._report:
+            return
+        thin = self.part(self._geometry.plate.thickness(levels), "thin")
+        then, now = self._report["accuracy"]["thin"], self.bench.upright.accuracy(thin.system)
+        if len(self.dataset.test) != self._report["test_images"] or abs(now - then) > _DECODING_DRIFT:
+            problem = (
+                f"this is not the test set of the build, where {then:.2%} of {self._report['test_images']:,} pictures "
+                f"were right, not {now:.2%} of {len(self.dataset.test):,}; restore the data, or run `d2fab build`"
+            )
+            raise design_error(self._plan.source, [("input.dataset", problem)])
+
+    def _shared(
+        self, geometry: Geometry, thickness: NDArray[np.float64], model: str, made: Mapping[int, object]
+    ) -> "Part":
+        """Plates that come out the same from several sources are simulated once."""
+        from d2fab.check.part import Part
+
+        part = Part(geometry, thickness, model, self._report["sampling"]["samples"], frozenset(made))
+        self._parts += [] if any(map(part.is_like, self._parts)) else [part]
+        return next(filter(part.is_like, self._parts))
