@@ -15,7 +15,9 @@ from d2fab.errors import InputError
 from d2fab.fab.curves import Curve, read_curve
 
 _UNITS = {"nm": 1e-9, "nanomet": 1e-9, "um": 1e-6, "micro": 1e-6, "mm": 1e-3, "millimet": 1e-3}
-_UNIT = re.compile(r"(?<![a-z/])(?:(nm|um|mm)(?![a-z])|(nanomet|millimet|micro(?=n|met)))")
+# Not the unit of a figure ("7 um thick") or of an area ("mJ/mm2").
+_UNIT = re.compile(r"(?<![a-z\d])(?<!\d )(?:(nm|um|mm)(?![a-z\d^])|(nanomet|millimet|micro(?=n|met)))")
+_TITLE = re.compile(r"\b(?:vs|versus|against|function)\b")  # such a line says nothing of the columns' order
 _EXPOSURE, _RELIEF = re.compile(r"gr[ae]y|dose"), re.compile(r"depth|height|thickness")
 _HEADER = 'Put a line such as "grey,depth (nm)" or "dose,depth (um)" above the numbers'
 _SLACK = 1e-3  # of a step: a curve that ends at the relief, as rounded for print, is deep enough
@@ -76,7 +78,7 @@ def _named_columns(path: Path, curve: Curve) -> tuple[NDArray[np.float64], NDArr
     lines = [" ".join(cells) for cells in curve.header]
     for index in reversed(range(len(lines))):
         exposure, relief = _EXPOSURE.search(lines[index]), _RELIEF.search(lines[index])
-        if exposure and relief:
+        if exposure and relief and not _TITLE.search(lines[index]):
             break
     else:
         raise InputError(f"{path} does not name its columns. {_HEADER}")
