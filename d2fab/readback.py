@@ -1,12 +1,12 @@
 """The accuracy of what one format's files hold."""
 
 import hashlib
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
+from d2fab.fab.modulator.frames import read_frames
 from d2fab.fab.printing.card import card_side
 from d2fab.plan import Plan
 from d2fab.simulator import Simulator
@@ -22,11 +22,14 @@ class ReadBack:
     ) -> None:
         self._design, self._geometry, self._simulator = plan.design, plan.geometry, simulator
         self._folder, self._name, self._thickness = folder, name, thickness
+        self._frames = read_frames(folder, plan.design, plan.geometry) if plan.design.device else None
         self._stl = plan.design.export.stl if name == "stl" else None
 
-    @cached_property
+    @property
     def digest(self) -> str:
         """Files with the same digest have the same accuracy."""
+        if self._frames:
+            return self._frames.sha256
         return hashlib.sha256(self._thickness.tobytes()).hexdigest()
 
     @property
@@ -35,12 +38,16 @@ class ReadBack:
 
     def figures(self) -> dict[str, object]:
         simulator, stl = self._simulator, self._stl
+        if self._frames:
+            from d2fab.optics.panels import frames_system
+
+            return simulator.figures(frames_system(self._frames, self._design, self._geometry), "thin")
         part = simulator.displayed(self._thickness) if self._name == "slm" else simulator.part(self._thickness, "thick")
         figures = simulator.figures(part.system, part.model)
         if stl and stl.surrounds:
             from d2fab.check.stray import accuracy_without_surrounds
 
-            frame = card_side(self._geometry) * (stl.frame or stl.holder)
+            frame = card_side(self._geometry) * stl.framed
             figures["accuracy_without_surrounds"] = accuracy_without_surrounds(part, simulator.bench.upright, frame)
         if stl and stl.stencils:
             from d2fab.check.stencils import stencil_figures

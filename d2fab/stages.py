@@ -173,6 +173,8 @@ class Stages:
         exported = [name for name in altered if "/" in name]
         broken = violations(design, geometry, levels)
         warnings = self._plan.advice + [str(violation) for violation in broken if not violation.binding]
+        for figures in self._report["exports"].values():
+            warnings += figures.get("facts", {}).get("warnings", [])
         report = self._report | {"warnings": warnings, "rules": list(map(asdict, broken))}
         report |= judge(design, geometry, report, exported)
         files = {DESIGN, REPORT, PAGE, *unchanged, *space.staged_names()}
