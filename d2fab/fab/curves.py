@@ -11,9 +11,12 @@ from numpy.typing import NDArray
 from d2fab.errors import InputError
 
 _NUMBER = r'"?[-+−]?(?:\d+[.,]?\d*|\.\d+)(?:[eE][-+]?\d+)?"?'
-_STARTS_AS_A_ROW = re.compile(rf"[\s,;]*{_NUMBER}(?:[\s,;]*$|[\s,;|]+{_NUMBER}(?![\d:/.-]))")
+_SLIP = r"[^\s\d,;#%/]+ ?"  # such as "about " or "<"
+_STARTS_AS_A_ROW = re.compile(
+    rf"[\s,;]*{_NUMBER}(?:[\s,;]*$|[\s,;|]+(?:{_SLIP})?{_NUMBER}(?![\d:/.-]))|{_SLIP}{_NUMBER}[,;\t]{_NUMBER}$"
+)
 _COMMENT_AFTER_A_ROW = re.compile(r"(?m)^([^#\n]*\d[\"\s]*?)[ \t]+#.*$")
-_FIX = "Save one row a point, as plain numbers with decimal points, in UTF-8"
+_FIX = "Save one row a point in UTF-8, as plain numbers with no thousands separators and no column of notes"
 
 
 @dataclass(frozen=True)

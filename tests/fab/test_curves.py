@@ -55,6 +55,8 @@ def test_numbers_come_back_exactly(read, values, delimiter):
         ("0,0,0\n1,1,1\n", "3 columns"),
         ("0,0\n1,1\n2,2 um\n", "'2,2 um' on line 3"),
         ("0,0x\n1,1\n2,2\n", "'0,0x' on line 1"),
+        ("0,about 0\n1,1\n2,2\n", "'0,about 0' on line 1"),
+        ("0,0\n1,1\n~2,2\n", "'~2,2' on line 3"),
         ("0,0,0\n1,1\n2,2\n", "'0,0,0' on line 1"),
     ],
 )
