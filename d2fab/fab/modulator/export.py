@@ -8,19 +8,32 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from d2fab.design.export import Slm
 from d2fab.design.geometry import Geometry
 from d2fab.design.schema import Design
 from d2fab.design.values import KeyProblem
 from d2fab.errors import InputError
 from d2fab.fab.modulator.bitmap import SUFFIXES, write_copies
-from d2fab.fab.modulator.calibration import bits_of, calibrate, read_flatness, read_response
+from d2fab.fab.modulator.calibration import bits_of, calibrate, has_own_files, read_flatness, read_response
+from d2fab.fab.modulator.clearance import half_widths
+from d2fab.fab.modulator.drawing import draw_layout
+from d2fab.fab.modulator.facts import bench_facts
 from d2fab.fab.modulator.fit import check_writable
 from d2fab.fab.modulator.fold import fold_of
 from d2fab.fab.modulator.frames import compose, frame_names, read_delays, read_frames, settings_of, wrapped
-from d2fab.fab.modulator.rules import violations
+from d2fab.fab.modulator.grating import grating_frame
+from d2fab.fab.modulator.note import bench_note
+from d2fab.fab.modulator.rules import advice, violations
 from d2fab.fab.trade import Job
 
 __all__ = ["advice", "check_inputs", "check_writable", "files", "read", "violations", "write"]
+
+_LAYOUT, _NOTE = "slm/layout.svg", "slm/README.txt"
+_COPIES = {
+    (8, ".bmp"): "The same bitmaps, for drivers that need BMP.",
+    (10, ".bmp"): "The same frames, with their 10 bits packed into RGB as Santec's panels take them.",
+    (10, ".csv"): "The same frames, as Santec's CSV.",
+}
 
 
 def check_inputs(design: Design, geometry: Geometry) -> None:
@@ -34,31 +47,41 @@ def check_inputs(design: Design, geometry: Geometry) -> None:
             read_flatness(Path(path), device)
 
 
-def advice(design: Design, geometry: Geometry) -> Iterator[str]:
-    yield from ()
-
-
 def files(design: Design, geometry: Geometry) -> dict[str, str]:
-    mirrored = " Mirrored left to right." * settings_of(design).mirror
-    purposes = {
-        ".png": "For a modulator: 256 greys to one wave of delay. Apply your panel's own lookup table.",
-        ".bmp": "The same bitmaps, for drivers that need BMP.",
-        ".csv": "The same, as Santec's CSV.",
-    }
-    names = frame_names(settings_of(design), geometry)
-    return {
-        name + suffix: purposes[suffix] + mirrored for suffix in SUFFIXES[bits_of(geometry.device)] for name in names
-    }
+    settings, bits, purposes = settings_of(design), bits_of(geometry.device), {}
+    flips = " Mirrored left to right." * settings.mirror + " Flipped top to bottom." * settings.flip_vertical
+    for suffix in SUFFIXES[bits]:
+        use = _COPIES.get((bits, suffix)) or _purpose(settings, geometry)
+        purposes |= {name + suffix: use + flips for name in frame_names(settings, geometry)}
+    if geometry.device:
+        gratings = [name + suffix for name in _grating_names(settings, geometry) for suffix in SUFFIXES[bits]]
+        purposes |= dict.fromkeys(gratings, "Show this first: it tells whether the sign and the flips are right.")
+        purposes |= {_LAYOUT: "The bench, to scale.", _NOTE: "How to set up the driver and the bench."}
+    return purposes
 
 
 def write(folder: Path, job: Job) -> dict[str, Any]:
-    geometry, settings, device = job.geometry, settings_of(job.design), job.geometry.device
+    design, geometry, settings, device = job.design, job.geometry, settings_of(job.design), job.geometry.device
     phases = geometry.plate.exponent.imag * geometry.plate.thickness(job.levels)
-    frames = compose(fold_of(settings, geometry), phases, geometry.binning) if device else list(phases)
-    calibrations = calibrate(settings, device, len(frames))
+    fold = fold_of(settings, geometry) if device else None
+    frames = compose(fold, phases, geometry.binning) if fold else list(phases)
+    calibrations, shares = calibrate(settings, device, len(frames)), []
     for name, frame, calibration in zip(frame_names(settings, geometry), frames, calibrations, strict=True):
         write_copies(folder / name, calibration.greys(frame), bits_of(device))
-    return {}
+        shares.append(calibration.response.unreachable(calibration.corrected(frame)))
+    if fold:
+        shares = [tile.facing(shares[tile.panel])[tile.pixels] for tile in fold.tiles]
+    share, reach = float(np.mean(shares)), min(each.response.reach for each in calibrations)
+    facts = {"reach": reach, "unreachable": share, "warnings": list(_table_warnings(settings, reach, share))}
+    if fold is None:
+        return facts
+    for name, calibration in zip(_grating_names(settings, geometry), calibrations, strict=False):
+        write_copies(folder / name, calibration.greys(grating_frame(fold.device)), fold.device.bits)
+    facts |= bench_facts(fold, settings, geometry)
+    drawing = draw_layout(design.name, fold, half_widths(design, geometry))
+    for name, text in ((_LAYOUT, drawing), (_NOTE, bench_note(design.name, fold, settings, facts))):
+        (folder / name).write_text(text, encoding="utf-8", newline="\n")
+    return facts
 
 
 def read(folder: Path, design: Design, geometry: Geometry) -> NDArray[np.float64]:
@@ -67,6 +90,31 @@ def read(folder: Path, design: Design, geometry: Geometry) -> NDArray[np.float64
     else:
         phases = np.stack([delay for delay, _ in read_delays(folder, design, geometry)])
     return wrapped(phases) / geometry.plate.exponent.imag
+
+
+def _purpose(settings: Slm, geometry: Geometry) -> str:
+    if geometry.device:
+        once = " They hold the flatness correction: turn the driver's own off." * bool(settings.flatness)
+        return f"Whole frames of {geometry.device.bits} bits, to be shown pixel for pixel.{once}"
+    if settings.lut:
+        return "For a modulator, through your lookup table."
+    if settings.grey_2pi:
+        return f"For a modulator: {settings.grey_2pi:g} greys to one wave of delay."
+    return "For a modulator: 256 greys to one wave of delay. Apply your panel's own lookup table."
+
+
+def _grating_names(settings: Slm, geometry: Geometry) -> list[str]:
+    numbers = [f"_{panel + 1}" for panel in range(geometry.layers)] if has_own_files(settings) else [""]
+    return [f"slm/test_grating{number}" for number in numbers]
+
+
+def _table_warnings(settings: Slm, reach: float, share: float) -> Iterator[str]:
+    """`advice` warns of any other short stroke, but reads no file."""
+    if share and settings.lut:
+        yield (
+            f"export.slm.lut: the table reaches only {reach:.2f} of a wave, so {100 * share:.3g}% of the layers' "
+            "pixels went to the nearer end of it; train for it with device.stroke"
+        )
 
 
 @contextmanager

@@ -1,0 +1,93 @@
+"""slm/README.txt: how to set up the bench and the driver."""
+
+import textwrap
+from typing import Any
+
+from d2fab.design.export import Slm
+from d2fab.design.units import short_length, short_quantity
+from d2fab.fab.modulator.fold import Fold
+
+_CARD = 0.1  # metres from the panel
+_ARRANGEMENTS = {
+    "tiled": "All layers lie on one panel. The object, the panel, any mirror and the camera are parallel.",
+    "zigzag": "Each layer has its own panel, and each panel faces the next. They, the object and the camera are "
+    "parallel.",
+    "splitters": "Each layer has its own panel, lit head on through a beam splitter: the light goes straight through "
+    "it to the panel, and is reflected by it on the way back. z is the unfolded path, as in air.",
+    "transmissive": "Each layer has its own panel, and the light goes straight through them.",
+}
+
+
+def bench_note(name: str, fold: Fold, settings: Slm, facts: dict[str, Any]) -> str:
+    sections = {
+        f"{name}: frames for the modulator": _paragraphs(_driver(fold, settings), *facts["warnings"]),
+        "First show the test grating": _paragraphs(*_test(facts["test_grating"])),
+        "The bench (see layout.svg)": f"{_paragraphs(*_bench(fold))}\n\n{_positions(facts)}",
+    }
+    return "\n\n".join(f"{title}\n{'-' * len(title)}\n{text}" for title, text in sections.items()) + "\n"
+
+
+def _driver(fold: Fold, settings: Slm) -> str:
+    rows, cols = fold.device.pixels
+    text = f"Show each frame pixel for pixel, {cols} by {rows}, with no scaling, gamma or colour management. "
+    if settings.lut or settings.grey_2pi:
+        text += "Your calibration is in the greys: keep the driver's own table as it was when you measured it. "
+    else:
+        text += f"The frames need a linear response, with {2**fold.device.bits / fold.device.stroke:.5g} greys a wave. "
+    if settings.flatness:
+        return text + "The flatness correction is in the frames. TURN THE DRIVER'S OWN OFF, or it is applied twice."
+    return text + "There is no flatness correction in the frames: leave the driver's own on."
+
+
+def _test(angles: dict[str, float]) -> list[str]:
+    right, up = (short_quantity(_CARD * angles[way], "m") for way in ("right", "up"))
+    return [
+        f"Light the whole panel, and hold tracing paper square to the beam, {short_length(_CARD)} after it. Look "
+        "through the paper towards the panel. A dark letter F is left in the beam, and its light makes a bright F.",
+        "1. The F must read normally. If it is reversed left to right, change export.slm.mirror. If it is upside "
+        "down, change export.slm.flip_vertical.",
+        f"2. The bright F must lie {right} to the right of the dark one, where its arms point, and {up} higher. The "
+        "spot in the focus of a lens of that focal length moves as far. If it goes the opposite way, change "
+        "export.slm.sign. If the dark F is faint, measure export.slm.grey_2pi or export.slm.lut.",
+    ]
+
+
+def _bench(fold: Fold) -> list[str]:
+    incidence = fold.device.incidence
+    slant = f" The beam meets them at {short_quantity(incidence, 'rad')}, and walks towards +x." * bool(incidence)
+    turn = " The carrier turns the beam at every layer, and the positions follow its first order." * any(fold.carrier)
+    return [
+        _ARRANGEMENTS[fold.arrangement] + slant + turn,
+        "The origin is the centre of the first panel. The light comes to it along +z, and y is up. Looking from there "
+        "back at the source, +x is to the right and the object appears as its picture does.",
+        "Seen from behind the camera's sensor, looking back along the beam, the detectors lie "
+        + (
+            "mirrored left to right from the report's drawing. "
+            if fold.camera_mirrored
+            else "as the report draws them. "
+        )
+        + "A camera made for a lens shows this view turned by half a turn.",
+    ]
+
+
+def _positions(facts: dict[str, Any]) -> str:
+    def in_frame(tile: dict[str, Any]) -> str:
+        return f"{tile['cols']} by {tile['rows']} pixels from column {tile['left']}, row {tile['top']}"
+
+    mirror = facts.get("mirror")
+    rows = [
+        ("object", facts["object"], ""),
+        *((f"panel {number}", panel, "") for number, panel in enumerate(facts["panels"], 1)),
+        *((f"layer {number}", tile, in_frame(tile)) for number, tile in enumerate(facts["tiles"], 1)),
+    ]
+    if mirror:
+        size = f"{short_length(mirror['width'])} wide, over {short_length(mirror['least_height'])} high"
+        rows.append(("mirror", mirror, size))
+    rows.append(("camera", facts["camera"], ""))
+    rows += [(f"class {each['class']} {'+' if each['sign'] > 0 else '-'}", each, "") for each in facts["detectors"]]
+    lines = [f"{name:<14}" + "".join(f"{1e3 * at[k]:>11.4f}" for k in "xyz") + f"   {more}" for name, at, more in rows]
+    return "\n".join([f"{'centre, in mm':<14}{'x':>11}{'y':>11}{'z':>11}", *map(str.rstrip, lines)])
+
+
+def _paragraphs(*texts: str) -> str:
+    return "\n\n".join(textwrap.fill(text, 100, break_long_words=False) for text in texts)
