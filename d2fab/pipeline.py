@@ -93,12 +93,13 @@ def export(folder: Path, formats: Sequence[str], overrides: Mapping[str, object]
         chosen = [name for name in wanted if name in formats or name in changed or not formats]
         stored.plan.check_inputs()
         space.claim(_files_of(stored.plan, chosen))
-        stages = Stages(stored.plan, space, progress, stored.report | {"exports": done}, stored.kept)
+        report = stored.report | {"exports": done}
+        stages = Stages(stored.plan, space, progress, report, stored.kept)
         measured = stored.measured()
         stages.export(stored.levels, chosen)
         stale = tuple(f"{name}/" for name in FORMATS if name in chosen or name not in wanted)
         dropped = [file for file in stored.manifest.files if file.startswith(stale)]
-        if stored.simulated and _kind_changed(stored):
+        if stored.simulated and (_kind_changed(stored) or _frames_changed(stored, report)):
             dropped += _evaluate_again(stored, space, stages)
             stages.simulate_errors(stored.levels, measured)
         elif stored.simulated and _tolerance_outdated(stored):
@@ -114,12 +115,16 @@ def check(folder: Path, overrides: Mapping[str, object], progress: Progress, sca
         if outdated := _outdated_formats(stored):
             problem = "has not been written with these settings; run `d2fab export` first"
             raise design_error(stored.plan.source, [(f"export.{name}", problem) for name in outdated])
+        if from_files := stored.plan.design.device or not stored.simulated:
+            _require_files_as_written(stored, space)
         measured, accounts = (scans or Scans()).read(stored, progress)
         report = {key: value for key, value in stored.report.items() if key != "measured"}
+        report["exports"] = dict(report["exports"])
         stages = Stages(stored.plan, space, progress, report, stored.kept)
-        if not stored.simulated:
-            stages.simulate_imported(stored.levels)
-        renewed = _evaluate_again(stored, space, stages) if not stored.simulated or _kind_changed(stored) else []
+        if from_files:
+            stages.simulate_written(stored.levels)
+        changed = not stored.simulated or _kind_changed(stored) or _frames_changed(stored, report)
+        renewed = _evaluate_again(stored, space, stages) if changed else []
         if measured:
             space.claim([MEASURED])
             stages.predict_measured(stored.levels, measured, accounts)
@@ -147,6 +152,18 @@ def _allow_only(plan: Plan, overrides: Mapping[str, object], command: str) -> No
 def _kind_changed(stored: Stored) -> bool:
     """Whether a design for plates has become one for modulators, or the reverse."""
     return stored.plan.design.on_modulators != (stored.report["model"] == "thin")
+
+
+def _frames_changed(stored: Stored, report: Report) -> bool:
+    """Every figure of a design for a device is that of its whole frames."""
+    before, after = (each["exports"].get("slm", {}).get("plates_sha256") for each in (stored.report, report))
+    return bool(stored.plan.design.device) and before != after
+
+
+def _require_files_as_written(stored: Stored, space: Workspace) -> None:
+    if altered := space.altered({name: sha for name, sha in stored.manifest.files.items() if "/" in name}):
+        raise InputError(f"{stored.folder / altered[0]} is missing or has changed; run `d2fab export` first")
+    stored.plan.check_inputs()
 
 
 def _evaluate_again(stored: Stored, space: Workspace, stages: Stages) -> list[str]:

@@ -39,9 +39,7 @@ class ReadBack:
     def figures(self) -> dict[str, object]:
         simulator, stl = self._simulator, self._stl
         if self._frames:
-            from d2fab.optics.panels import frames_system
-
-            return simulator.figures(frames_system(self._frames, self._design, self._geometry), "thin")
+            return simulator.figures(simulator.on_panels(self._frames), "thin")
         part = simulator.displayed(self._thickness) if self._name == "slm" else simulator.part(self._thickness, "thick")
         figures = simulator.figures(part.system, part.model)
         if stl and stl.surrounds:

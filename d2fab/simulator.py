@@ -11,6 +11,7 @@ from d2fab.data.datasets import Dataset
 from d2fab.design.file import design_error
 from d2fab.design.geometry import Geometry
 from d2fab.design.plate import Levels
+from d2fab.fab.modulator.frames import Shown
 from d2fab.fab.process import as_displayed
 from d2fab.plan import Plan
 from d2fab.report.verdict import Report
@@ -31,6 +32,7 @@ class Simulator:
     def __init__(self, plan: Plan, report: Report, kept: Plates) -> None:
         self._plan, self._geometry, self._report, self._kept = plan, plan.geometry, report, kept
         self._parts: list[Part] = []
+        self._panels: dict[str, System] = {}
 
     @cached_property
     def dataset(self) -> Dataset:
@@ -61,6 +63,14 @@ class Simulator:
 
     def displayed(self, thickness: NDArray[np.float64]) -> "Part":
         return self._shared(*as_displayed(self._geometry, thickness), "thin", {})
+
+    def on_panels(self, shown: Shown) -> "System":
+        """A device's whole frames."""
+        from d2fab.optics.panels import frames_system
+
+        if (digest := shown.sha256) not in self._panels:
+            self._panels = {digest: frames_system(shown, self._plan.design, self._geometry)}
+        return self._panels[digest]
 
     def keep_only(self, part: "Part") -> None:
         """Each part may hold a large matrix."""

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,8 +15,9 @@ from numpy.typing import NDArray
 from d2fab import __version__
 from d2fab.design.file import design_error, design_text, dotted_keys, trained_keys
 from d2fab.design.plate import Levels
-from d2fab.design.schema import Design
+from d2fab.design.schema import MODELS, Design
 from d2fab.fab.exports import TRADES, violations
+from d2fab.fab.modulator.frames import read_frames
 from d2fab.fab.trade import Job
 from d2fab.folder import Workspace
 from d2fab.manifest import describe
@@ -37,6 +38,9 @@ from d2fab.stored import (
     read_arrays,
     save_plates,
 )
+
+if TYPE_CHECKING:  # torch loads only in the stages that simulate light
+    from d2fab.optics.systems import System
 
 
 def tolerance_settings(design: Design) -> dict[str, object]:
@@ -98,38 +102,34 @@ class Stages:
         if "sampling" in self._report:  # imported layers wait for their first check
             self._simulate_files(levels, staged, read)
 
-    def simulate_imported(self, levels: Levels) -> None:
-        """What a build does after training, for files that were written without it."""
+    def simulate_written(self, levels: Levels) -> None:
+        """The files in the build: of imported layers, or of a device whose calibration may have been edited."""
         folder, design, geometry = self._space.folder, self._design, self._geometry
         read = {name: TRADES[name].read(folder, design, geometry) for name in design.export.formats()}
         self._simulator.settle_samples(geometry.plate.thickness(levels), self._simulator.bench)
         self._simulate_files(levels, folder, read)
 
     def evaluate(self, levels: Levels) -> None:
-        self._simulator.require_same_test_set(levels)
-        thickness, bench, accuracy = self._geometry.plate.thickness(levels), self._simulator.bench, {}
-        self._progress.note("Measuring the trained levels in both models")
+        simulator, geometry = self._simulator, self._geometry
+        simulator.require_same_test_set(levels)
+        thickness, bench, accuracy = geometry.plate.thickness(levels), simulator.bench, {}
+        self._progress.note("Measuring the levels in both models")
         with self._timed("evaluate"):
-            for model in ("thin", "thick"):
-                accuracy[model], accuracy[f"{model}_transformed"] = bench.accuracies(
-                    self._simulator.part(thickness, model).system
-                )
-            real = (
-                self._simulator.displayed(thickness)
-                if self._design.on_modulators
-                else self._simulator.part(thickness, "thick")
-            )
-            arrays: dict[str, Any] = bench.samples(real.system)
+            for model in MODELS:
+                system = simulator.part(thickness, model).system
+                accuracy[model], accuracy[f"{model}_transformed"] = bench.accuracies(system)
+            part = simulator.displayed(thickness) if self._design.on_modulators else simulator.part(thickness, "thick")
+            real, faces = self._whole_frames() or part.system, 0 if geometry.device else 2 * geometry.layers
+            arrays: dict[str, Any] = bench.samples(real)
             np.savez_compressed(self._space.staged / LIGHT, **arrays)
-            faces = 0 if self._geometry.device else 2 * self._geometry.layers
             self._report |= {
-                "test_images": len(self._simulator.dataset.test),
+                "test_images": len(simulator.dataset.test),
                 "accuracy": accuracy,
-                "model": real.model,
-                "efficiency": bench.efficiency(real.system),
-                "reflection_loss": 1 - self._geometry.plate.face_transmittance**faces,
-                "confusion": bench.confusion(real.system),
-                "sweeps": bench.sweeps(real.system),
+                "model": part.model,
+                "efficiency": bench.efficiency(real),
+                "reflection_loss": 1 - geometry.plate.face_transmittance**faces,
+                "confusion": bench.confusion(real),
+                "sweeps": bench.sweeps(real),
             }
 
     def predict_measured(self, levels: Levels, measured: Plates, accounts: list[dict[str, Any]]) -> None:
@@ -155,7 +155,7 @@ class Stages:
         self._simulator.keep_only(part)
         self._progress.note(f"Checking the tolerance in the {part.model} model")
         with self._timed("check"):
-            draws = Draws(part, self._simulator.bench, design.seed)
+            draws = Draws(part, self._simulator.bench, design.seed, self._whole_frames())
             accuracy = self._report.get("designed") or self._report["accuracy"]
             designed = (accuracy[part.model], accuracy[f"{part.model}_transformed"]) if part.measured else None
             tolerance = simulate_made_stacks(design, draws, self._progress, designed)
@@ -189,6 +189,13 @@ class Stages:
         for name, text in texts.items():
             (space.staged / name).write_text(text, encoding="utf-8")
         space.publish(describe(plan), unchanged)
+
+    def _whole_frames(self) -> "System | None":
+        """A device's files as they will stand in the build."""
+        if not self._design.device:
+            return None
+        folder = self._space.staged if (self._space.staged / "slm").exists() else self._space.folder
+        return self._simulator.on_panels(read_frames(folder, self._design, self._geometry))
 
     def _save_network(self, levels: Levels) -> None:
         thickness = self._geometry.plate.thickness(levels)

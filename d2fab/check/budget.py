@@ -35,7 +35,7 @@ def error_budget(design: Design, draws: Draws, required: float, progress: Progre
     """Worst first: by the share of its limit that each error takes at its size in [process]."""
     if not (design.check.draws and design.check.curve_draws):
         return []
-    nominal = draws.bench.upright.accuracy(draws.part.system)
+    nominal = draws.bench.upright.accuracy(draws.nominal)
     rows: list[dict[str, Any]] = []
     ladders = {key: ladder for key, ladder in _ladders(design, draws.part.geometry).items() if _applies(design, key)}
     with progress.task("Each error alone", len(ladders)) as advance:

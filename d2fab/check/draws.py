@@ -18,10 +18,11 @@ class Draws:
     """The shortcut sends only the objects' modes through thin masks, or through a thick plate's equivalent ones.
 
     Each power is then scaled by what that gets wrong for the part without errors, so it is exact for small errors.
+    `nominal` may give that part in a finer model, which cannot take errors itself; full draws are then scaled too.
     """
 
-    def __init__(self, part: Part, bench: Bench, seed: int) -> None:
-        self.part, self.bench, self._seed = part, bench, seed
+    def __init__(self, part: Part, bench: Bench, seed: int, nominal: System | None = None) -> None:
+        self.part, self.bench, self._seed, self.nominal = part, bench, seed, nominal or part.system
         self._likeness = part.assemble().likeness()
         self._ratios: dict[Trial, Tensor] = {}
 
@@ -36,7 +37,9 @@ class Draws:
 
     def in_full(self, made: MadeStack, trials: list[Trial], number: int) -> list[float]:
         system = self.part.assemble(made).whole()
-        return [self.read(trial, system, trial.powers(system), made, number) for trial in trials]
+        finer = [power_ratio(trial.powers(self.nominal), trial.powers(self.part.system)) for trial in trials]
+        pairs = zip(trials, finer, strict=True)
+        return [self.read(trial, system, trial.powers(system) * ratio, made, number) for trial, ratio in pairs]
 
     def read(self, trial: Trial, system: System, powers: Tensor, made: MadeStack, number: int) -> float:
         """The accuracy once real detectors have measured these powers."""
@@ -49,5 +52,5 @@ class Draws:
     def _ratio(self, trial: Trial) -> Tensor:
         if trial not in self._ratios:
             approximate = trial.approximate_basis.powers(self._likeness)
-            self._ratios[trial] = power_ratio(trial.powers(self.part.system), approximate)
+            self._ratios[trial] = power_ratio(trial.powers(self.nominal), approximate)
         return self._ratios[trial]

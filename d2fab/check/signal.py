@@ -15,10 +15,10 @@ def signal_figures(process: Process, draws: Draws, required: float) -> dict[str,
     part, trial = draws.part, draws.bench.upright
     perfect = as_designed(part.geometry, part.thickness)
     source = draws.bench.source_power  # 0, if the beam is so narrow that it misses every sample
-    share = float(trial.signals(part.system).median()) / source if source else 0.0
+    share = float(trial.signals(draws.nominal).median()) / source if source else 0.0
 
     def accuracy(noise: float) -> float:
-        return draws.read(trial, part.system, trial.powers(part.system), replace(perfect, noise=noise), 0)
+        return draws.read(trial, draws.nominal, trial.powers(draws.nominal), replace(perfect, noise=noise), 0)
 
     bearable = next((noise for noise in share * np.geomspace(10, 1e-4, 101) if accuracy(noise) >= required), None)
     figures = {

@@ -26,7 +26,7 @@ def simulate_made_stacks(
     A part with measured plates is held to the `designed` accuracies, lest a botched plate lower its own requirement.
     """
     bench, check = draws.bench, design.check
-    nominal, nominal_moved = bench.accuracies(draws.part.system)
+    nominal, nominal_moved = bench.accuracies(draws.nominal)
     required, required_moved = (required_accuracy(design, each) for each in designed or (nominal, nominal_moved))
     trials = list(dict.fromkeys([bench.transformed, bench.upright]))  # one, if the design transforms nothing
     shortcut = check.draws > check.full_draws

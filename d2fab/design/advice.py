@@ -25,7 +25,7 @@ def physics_warnings(design: Design, geometry: Geometry, picture_side: int) -> l
 
 def _sampling(design: Design, geometry: Geometry, picture_side: int) -> Iterator[str]:
     pitch = geometry.grid.pitch
-    if pitch > geometry.medium_wavelength:
+    if pitch > geometry.medium_wavelength and not design.device:  # a panel's pixels are always wide
         yield (
             f"layers.pitch: the sampling is coarse. One sample a pixel of {pitch / geometry.medium_wavelength:.3g} "
             "wavelengths leaves out the light that pixel edges send into higher orders. "

@@ -142,11 +142,12 @@ def _explain(error: ErrorDetails) -> tuple[str, str]:
         message = str(cause)
     elif error["type"] == "extra_forbidden":
         message = _unknown_key(keys)
-    elif error["type"] in ("tuple_type", "too_long") or (error["type"] == "missing" and in_list):
-        message = f"{error['input']!r} has the wrong shape; write {_LIST_SHAPES[keys[-1]]}"
+    elif error["type"] in ("tuple_type", "too_long", "too_short") or (error["type"] == "missing" and in_list):
+        shape = _LIST_SHAPES.get(".".join(keys)) or _LIST_SHAPES.get(keys[-1], "a list as the manual shows it")
+        message = f"{error['input']!r} has the wrong shape; write {shape}"
     elif error["type"] == "missing":
         message = "is missing; add it (`d2fab init` prints an example)"
-    elif error["type"] == "model_type" and keys[0] == "export":
+    elif error["type"] == "model_type" and keys[0] == "export" and len(keys) < 3:
         message = "must be a table; write [export.stl], [export.gds] or [export.slm] for just the formats that you want"
     elif error["type"] == "model_type":
         message = f"must be a table; write [{'.'.join(keys)}] on a line of its own, with its keys below"
@@ -157,6 +158,8 @@ def _explain(error: ErrorDetails) -> tuple[str, str]:
 
 _LIST_SHAPES = {
     "tilt": "one angle, or [towards x, towards y]",
+    "device.pixels": "[rows, cols]",
+    "bed": "one length, or [x, y, z]",
     "pixels": "one number, or [rows, cols]",
     "spacing": "one length, or a list of them",
     "thickness": '[bottom, top], such as ["0.66 lambda", "auto"]',

@@ -28,11 +28,10 @@ def figure_rows(design: Design, report: Report) -> list[tuple[str, str]]:
         rows.append(("as measured, thick model", accuracy(report["measured"], "accuracy")))
     tolerance = report["tolerance"]
     both = tolerance, tolerance["transformed"]
+    drawn, real = ("whole frames" if design.device else f"{each['model']} model" for each in (tolerance, report))
     if tolerance["draws"]:
-        rows.append((f"with errors, {tolerance['model']} model: mean", pair(*(f"{each['mean']:.2%}" for each in both))))
-        rows.append(
-            (f"with errors, {tolerance['model']} model: 5th percentile", pair(*(f"{each['p05']:.2%}" for each in both)))
-        )
+        rows.append((f"with errors, {drawn}: mean", pair(*(f"{each['mean']:.2%}" for each in both))))
+        rows.append((f"with errors, {drawn}: 5th percentile", pair(*(f"{each['p05']:.2%}" for each in both))))
     if count := len(tolerance["shortcut_errors"]):
         worst = pair(*(f"{100 * max(each['shortcut_errors'], key=abs):+.2f} points" for each in both))
         rows.append((f"shortcut's worst error, in {count} of the draws", worst))
@@ -43,7 +42,7 @@ def figure_rows(design: Design, report: Report) -> list[tuple[str, str]]:
     ]
     rows.append(
         (
-            f"efficiency, {report['model']} model",
+            f"efficiency, {real}",
             f"{100 * report['efficiency']:.3g}% of the light reaches the correct detector",
         )
     )
