@@ -17,11 +17,11 @@ _MASK_MARGIN = 0.01
 
 
 def mask_facts(die: Die, wafer: Wafer | None, plate: Plate, levels: Levels) -> dict[str, Any]:
-    settings, size = die.settings, [_metres(2 * half, die) for half in die.half_size]
-    extent = (wafer.size if wafer else max(size)) + 2 * _MASK_MARGIN
+    settings = die.settings
+    extent = (wafer.size if wafer else 2 * max(die.half_size) * die.unit) + 2 * _MASK_MARGIN
     facts = {
         "database_unit": die.unit,
-        "die_size": size,
+        "die_size": [_metres(2 * half, die) for half in die.half_size],
         "mask_plate": next((side for side in _MASK_PLATES if side >= extent), None),
         "polygons": "etched" if settings.tone == "clear" else "kept",
         "tone": {"positive_resist": settings.tone, "negative_resist": "dark" if settings.tone == "clear" else "clear"},
