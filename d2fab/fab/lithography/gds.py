@@ -51,16 +51,11 @@ class Drawing:
             self._library.write_gds(path, timestamp=_TIMESTAMP)
 
     def _rectangles(self, boxes: Integers, layer: int) -> Iterator[gdstk.Polygon]:
-        """One object for all of a size, which saves memory. GDSII gets each in full, and OASIS a repetition."""
-        boxes = boxes[np.lexsort((boxes[:, 2:] - boxes[:, :2]).T)]
-        starts = np.flatnonzero(np.diff(boxes[:, 2:] - boxes[:, :2], axis=0).any(axis=1)) + 1
-        for same in np.split(boxes, starts) if len(boxes) else ():
-            left, bottom, right, top = (same[0] * self._scale).tolist()
-            rectangle = gdstk.rectangle((left, bottom), (right, top), layer)
-            if len(same) > 1:
-                offsets = (same[1:, :2] - same[0, :2]) @ [self._scale, 1j * self._scale]
-                rectangle.repetition = gdstk.Repetition(offsets=offsets.tolist())
-            yield rectangle
+        """The order is part of the file's bytes, which stay the same from one version to the next."""
+        boxes = boxes[np.lexsort((-boxes[:, 3], boxes[:, 0], boxes[:, 2]))]
+        for start in range(0, len(boxes), _POLYGONS_A_BATCH):
+            for left, bottom, right, top in (boxes[start : start + _POLYGONS_A_BATCH] * self._scale).tolist():
+                yield gdstk.rectangle((left, bottom), (right, top), layer)
 
 
 @dataclass(frozen=True)
@@ -121,19 +116,16 @@ def _flattened(library: gdstk.Library, unit: float) -> dict[int, Integers]:
     if len(cells) != 1:
         raise InputError(f"has {len(cells)} top cells, not one")
     top, scale = cells[0], library.unit / unit
-    single, found = defaultdict(list), defaultdict(list)
-    for polygon in top.get_polygons(apply_repetitions=False) if top.references or top.paths else top.polygons:
+    layers = defaultdict(list)
+    for polygon in top.get_polygons() if top.references or top.paths else top.polygons:  # the first makes copies
         if polygon.datatype:
             raise InputError(f"has polygons of datatype {polygon.datatype}, not 0")
-        if polygon.repetition.size:
-            offsets = np.tile(np.rint(np.asarray(polygon.repetition.get_offsets()) * scale).astype(np.int64), 2)
-            found[polygon.layer].append((offsets[:, None] + sides_of([polygon], scale)).reshape(-1, 4))
-        else:
-            single[polygon.layer].append(polygon)
-    for layer, polygons in single.items():
-        batches = range(0, len(polygons), _POLYGONS_A_BATCH)
-        found[layer] += [sides_of(polygons[start : start + _POLYGONS_A_BATCH], scale) for start in batches]
-    return {layer: np.concatenate(parts) for layer, parts in found.items()}
+        layers[polygon.layer].append(polygon)
+    found = {}
+    for layer, polygons in layers.items():
+        batches = (polygons[start : start + _POLYGONS_A_BATCH] for start in range(0, len(polygons), _POLYGONS_A_BATCH))
+        found[layer] = np.concatenate([sides_of(batch, scale) for batch in batches])
+    return found
 
 
 def _oasis(path: Path) -> Iterator[gdstk.Library]:
