@@ -1,8 +1,8 @@
 """The outline that framed plates, stencils, surrounds and the aperture plate share: one holder takes them all.
 
 The holder has a slot for each card. The object's downstream face lies at z = 0 and the aperture plate's upstream face
-at the detectors' position; neither may be thicker than `card_thickness`. A plate's slot also has room for a foil
-surround, which lies on the frame's downstream face.
+at the detectors' position; neither may be thicker than `card_thickness`. Each slot also has room for a foil of the
+card's outline, on the face that does not set the position: a frame's downstream face.
 """
 
 from typing import TYPE_CHECKING
@@ -52,5 +52,5 @@ def card_thickness(design: Design, geometry: Geometry) -> float:
 
 
 def foil_thickness(design: Design, geometry: Geometry) -> float:
-    """The room for a surround in a plate's slot: `FOIL`, or less where the plates themselves are that thin."""
+    """The room for a surround in a slot: `FOIL`, or less where the plates themselves are that thin."""
     return min(FOIL, card_thickness(design, geometry) / 10)

@@ -58,11 +58,11 @@ def plan_holder(design: Design, geometry: Geometry) -> Holder | None:
     if not settings.holder:
         return None
     clearance = float(settings.clearance)
-    width, foil = card_thickness(design, geometry) + clearance, foil_thickness(design, geometry)
+    width = card_thickness(design, geometry) + foil_thickness(design, geometry) + clearance
     *plates, detectors = geometry.mounts()
     slots = (
         Slot("object", "downstream face", 0.0, -width, 0.0),
-        *(Slot(f"plate {number}", "flat side", z, z, z + width + foil) for number, z in enumerate(plates, 1)),
+        *(Slot(f"plate {number}", "flat side", z, z, z + width) for number, z in enumerate(plates, 1)),
         Slot("detector aperture", "upstream face", detectors, detectors, detectors + width),
     )
     return Holder(slots, clearance, card_side(geometry), card_rim(geometry) / 2)
@@ -130,7 +130,7 @@ def holder_facts(holder: Holder) -> dict[str, Any]:
         ],
         "orientation": (
             "Print the holder on its base. Light travels along its file's +x. Lower each card with its notch over the "
-            "rib, which puts each plate's number at the top, facing the detectors. Press the object towards the "
-            "detectors, and every other card towards the source."
+            "rib: a plate's number and relief then face the detectors' end. Press the object towards the detectors, "
+            "and every other card towards the source. Foil goes on the face that is not the datum."
         ),
     }

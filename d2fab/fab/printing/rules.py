@@ -135,7 +135,7 @@ def _holder(printer: Printer, holder: Holder) -> Iterator[str]:
     slot = holder.slots[0].end - holder.slots[0].start
     if slot * _SLACK < printer.smallest_feature:
         yield (
-            f"the holder's first and last slots are {short_length(slot)} wide, {_too_fine(printer)}; add to "
+            f"the holder's slots are {short_length(slot)} wide, {_too_fine(printer)}; add to "
             f"layers.substrate, {_or_set('smallest_feature')}"
         )
 
