@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 from d2fab.design.grid import Grid
 from d2fab.errors import InputError
-from d2fab.fab.printing.terrain import bridge_size
 from d2fab.fab.printing.stl import read_stl, write_stl
+from d2fab.fab.printing.terrain import bridge_size
 
 PITCHES = [300e-9, 335.49e-9, 8e-6, 397.5e-6, 5e-3]
 STAIRS = np.array([[1, 2, 3], [4, 5, 7]]) * 1e-3
@@ -61,22 +61,49 @@ def assert_tiles(flats, outline):
     assert shapely.union_all(tiles).symmetric_difference(outline).area < 1e-10 * outline.area
 
 
+def plain_volume_and_wall_area(thickness, pitch):
+    """Pixel by pixel and bridge by bridge."""
+    padded, bridge = np.pad(thickness, 1), bridge_size(Grid(*thickness.shape, pitch))
+    volume = thickness.sum() * pitch**2
+    walls = sum(np.abs(np.diff(padded, axis=axis)).sum() for axis in (0, 1)) * pitch
+    for (nw, ne), (sw, se) in np.lib.stride_tricks.sliding_window_view(padded, (2, 2)).reshape(-1, 2, 2):
+        # A bridge hides as much wall as it adds.
+        if min(ne, sw) > max(nw, se):
+            volume += (min(ne, sw) - nw) * bridge**2
+        if min(nw, se) > max(ne, sw):
+            volume += (min(nw, se) - ne) * bridge**2
+    return volume, walls
+
+
+def assert_every_vertex_is_a_corner(normals, triangles):
+    axes = defaultdict(set)
+    for axis, triangle in zip(np.abs(normals).argmax(axis=1), triangles.tolist(), strict=True):
+        for corner in triangle:
+            axes[tuple(corner)].add(axis)
+    assert all(len(each) == 3 for each in axes.values())
+
+
 def assert_no_self_intersection(normals, triangles):
-    """Tops and bottoms each cover the outline once, and walls stand only along the tops' edges."""
+    """Tops and bottoms each cover the outline once, and no two walls of one plane overlap."""
     outline = shapely.box(*triangles.min(axis=(0, 1))[:2], *triangles.max(axis=(0, 1))[:2])
-    tops, bottoms, walls = (triangles[normals[:, 2] == z] for z in (1, -1, 0))
+    tops, bottoms = (triangles[normals[:, 2] == z] for z in (1, -1))
     assert_tiles(tops, outline)
     assert_tiles(bottoms, outline)
     assert not bottoms[:, :, 2].any()
-    top_edges = {frozenset(pair) for top in tops[:, :, :2] for pair in itertools.combinations(map(tuple, top), 2)}
-    assert {frozenset(map(tuple, wall)) for wall in walls[:, :, :2]} <= top_edges
+    for axis in (0, 1):
+        walls = triangles[normals[:, axis] != 0]
+        assert (walls[:, :, axis] == walls[:, :1, axis]).all()
+        for plane in np.unique(walls[:, 0, axis]):
+            tiles = walls[walls[:, 0, axis] == plane][:, :, [1 - axis, 2]]
+            assert_tiles(tiles, shapely.union_all(shapely.polygons(tiles)))
 
 
-def assert_printable(path, thickness, pitch):
+def assert_printable(path, thickness, pitch, tolerance=2e-6):
     write_stl(path, thickness, pitch)
     normals, triangles = parse(path)
     assert_one_closed_manifold(triangles)
     assert_no_self_intersection(normals, triangles)
+    assert_every_vertex_is_a_corner(normals, triangles)
 
     a, b, c = triangles.transpose(1, 0, 2)
     cross = np.cross(b - a, c - a)
@@ -86,7 +113,8 @@ def assert_printable(path, thickness, pitch):
     assert ((cross[:, 2] == 0) | ~cross[:, :2].any(axis=1)).all(), "a face is neither horizontal nor vertical"
 
     volume = (a * np.cross(b, c)).sum() / 6 * 1e-9
-    assert volume == pytest.approx(thickness.sum() * pitch**2, rel=1e-4 if pitch < 4e-6 else 2e-6, abs=0)
+    walls = area[cross[:, 2] == 0].sum() / 2 * 1e-6
+    assert (volume, walls) == pytest.approx(plain_volume_and_wall_area(thickness, pitch), rel=tolerance, abs=0)
     np.testing.assert_allclose(read_stl(path, Grid(*thickness.shape, pitch)), thickness, rtol=1e-7, atol=2e-11)
 
 
@@ -126,6 +154,37 @@ def test_trimesh_loads_a_solid_with_no_degenerate_face(path, pitch):
     assert len(mesh.faces) < 13 * levels.size
 
 
+def test_a_flat_plate_is_twelve_triangles_and_a_terrace_eight_more(path):
+    thickness = np.full((300, 400), 1e-3)
+    write_stl(path, thickness, 1e-3)
+    assert len(parse(path)[1]) == 12
+    thickness[:100] = 2e-3
+    write_stl(path, thickness, 1e-3)
+    assert len(parse(path)[1]) == 20
+
+
+@pytest.mark.parametrize("pitch", [335.49e-9, 397.5e-6])
+def test_bridges_leave_no_slivers_in_large_faces(path, pitch):
+    levels = np.ones((60, 200))
+    levels[10, 10] = levels[11, 11] = levels[10, 190] = levels[11, 189] = levels[50, 11] = levels[51, 10] = 2
+    levels[30, 5] = levels[31, 6] = levels[30, 195] = levels[31, 194] = 0.5
+    levels[30, 6] = levels[30, 194] = 3
+    assert_printable(path, levels * pitch, pitch)
+    mesh = trimesh.load_mesh(path)
+    altitudes = 2 * mesh.area_faces / mesh.edges_unique_length[mesh.faces_unique_edges].max(axis=1)
+    assert altitudes.min() * 1e-3 > bridge_size(Grid(60, 200, pitch)) / 400
+
+
+def test_working_in_parts_changes_nothing(tmp_path, monkeypatch):
+    thickness = (1 + np.random.default_rng(0).integers(3, size=(20, 23))) * 1e-3
+    write_stl(tmp_path / "whole.stl", thickness, 1e-3)
+    for name in ("mesh._BAND", "slivers._PART", "facets.PART", "surface._MOST_ROWS"):
+        monkeypatch.setattr(f"d2fab.fab.printing.{name}", 50)
+    write_stl(tmp_path / "parts.stl", thickness, 1e-3)
+    assert (tmp_path / "whole.stl").read_bytes() == (tmp_path / "parts.stl").read_bytes()
+    np.testing.assert_allclose(read_stl(tmp_path / "parts.stl", Grid(20, 23, 1e-3)), thickness)
+
+
 def test_bridges_survive_float32_far_from_the_axis(path):
     thickness = np.full((2, 20_000), 1e-3)
     thickness[0, -2] = thickness[1, -1] = thickness[0, 0] = thickness[1, 1] = 2e-3
@@ -137,7 +196,7 @@ def test_bridges_survive_float32_far_from_the_axis(path):
 
 
 def test_heights_closer_than_a_vertex_merge_stay_printable(path):
-    assert_printable(path, 1e-6 + np.random.default_rng(0).uniform(0, 1e-10, (6, 6)), 300e-9)
+    assert_printable(path, 1e-6 + np.random.default_rng(0).uniform(0, 1e-10, (6, 6)), 300e-9, tolerance=1e-4)
 
 
 def test_a_bridge_is_a_thousandth_of_the_pitch_and_at_least_4_nm():

@@ -1,0 +1,101 @@
+import zipfile
+
+import numpy as np
+import pytest
+import shapely
+import trimesh
+from hypothesis import given
+from hypothesis import strategies as st
+from lxml import etree
+
+from d2fab.design.export import Stl
+from d2fab.errors import InputError
+from d2fab.fab.printing import export
+from d2fab.fab.printing.solids import check_copies, extrude, write_solid
+
+EVERYTHING = {"export.stl.holder": True, "export.stl.with_3mf": True, "export.stl.unit": "um"}
+COPIES = Stl(unit="um", with_3mf=True)
+RING = shapely.box(-5e-3, -4e-3, 5e-3, 4e-3).difference(shapely.box(1e-3, 1e-3, 2e-3, 3e-3))
+
+
+@given(dots=st.lists(st.tuples(st.floats(-1, 1), st.floats(-1, 1)), min_size=1, max_size=8), holes=st.booleans())
+def test_an_extruded_outline_is_a_solid_of_its_volume(dots, holes):
+    spots = shapely.union_all(shapely.buffer(shapely.points(np.round(dots, 2)), 0.3137, quad_segs=3))
+    outline = shapely.box(-2, -2, 2, 2).difference(spots) if holes else spots
+    mesh = trimesh.Trimesh(*extrude(outline, 1, 3), process=False)
+    assert mesh.is_volume
+    assert mesh.volume == pytest.approx(2 * outline.area)
+
+
+@pytest.mark.parametrize(("unit", "name", "scale"), [("mm", "millimeter", 1e3), ("um", "micron", 1e6)])
+def test_a_3mf_declares_its_unit_and_holds_an_indexed_mesh_on_the_bed(tmp_path, unit, name, scale):
+    vertices, faces = extrude(RING, 0, 1e-3)
+    write_solid(tmp_path / "ring", vertices, faces, Stl(unit=unit, with_3mf=True))
+    with zipfile.ZipFile(tmp_path / "ring.3mf") as package:
+        assert {entry.date_time for entry in package.infolist()} == {(1980, 1, 1, 0, 0, 0)}
+        model = etree.fromstring(package.read(etree.fromstring(package.read("_rels/.rels"))[0].get("Target")[1:]))
+    assert model.get("unit") == name
+    points = np.array([[float(each.get(axis)) for axis in "xyz"] for each in model.iter("{*}vertex")])
+    np.testing.assert_allclose(points, vertices * scale, rtol=1e-7)
+    assert [[int(each.get(f"v{n}")) for n in "123"] for each in model.iter("{*}triangle")] == faces.tolist()
+    move = np.array(model.find("{*}build/{*}item").get("transform").split()[9:], dtype=float)
+    assert (points + move).min(axis=0).tolist() == [0, 0, 0]
+
+
+@pytest.mark.parametrize("overrides", [{}, {"export.stl.with_3mf": True}, EVERYTHING])
+def test_the_listed_files_are_written_with_the_same_bytes_each_time(printed, snapshot, overrides):
+    (first, job), (second, _) = (printed(overrides | {"layers.count": 1}) for _ in range(2))
+    assert snapshot(first) == snapshot(second)
+    assert set(snapshot(first)) == set(export.files(job.design, job.geometry))
+    export.read(first, job.design, job.geometry)
+
+
+def test_two_photon_adds_micrometres_and_leaves_the_plain_file_in_millimetres(printed):
+    folder, job = printed({"light.wavelength": "633 nm", "process.name": "two-photon"})
+    assert job.design.export.stl.unit == "um"
+    for name, scale in (("layer_1.stl", 1e3), ("layer_1_um.stl", 1e6)):
+        assert trimesh.load_mesh(folder / "stl" / name).extents[0] == pytest.approx(job.geometry.grid.width * scale)
+
+
+def test_a_change_of_process_keeps_what_was_filled_in():
+    filled = Stl(holder=True).filled("resin", 0.75e-3)
+    assert filled.filled("two-photon", 0.75e-3) == filled == Stl(holder=True).filled(None, 0.75e-3)
+
+
+def in_other_unit(path):
+    write_solid(path.with_name("other"), *extrude(RING, 0, 1e-3), Stl(with_3mf=True))
+    path.with_name("other.stl").replace(path)
+
+
+def other_solid(outline, top):
+    def replace(path):
+        write_solid(path.with_name("other"), *extrude(outline, 0, top), COPIES)
+        path.with_name(path.name.replace("ring", "other")).replace(path)
+
+    return replace
+
+
+DAMAGE = {
+    "missing": lambda path: path.unlink(),
+    "truncated": lambda path: path.write_bytes(path.read_bytes()[:-60]),
+    "plain STL": in_other_unit,
+    "taller": other_solid(RING, 1.001e-3),
+    "fewer faces": other_solid(RING.envelope, 1e-3),
+}
+
+
+@pytest.mark.parametrize("name", ["ring_um.stl", "ring.3mf"])
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_a_copy_that_differs_from_the_stl_is_refused(tmp_path, name, damage):
+    write_solid(tmp_path / "ring", *extrude(RING, 0, 1e-3), COPIES)
+    check_copies(tmp_path / "ring", COPIES)
+    DAMAGE[damage](tmp_path / name)
+    with pytest.raises(InputError, match=rf"{name}.*d2fab export"):
+        check_copies(tmp_path / "ring", COPIES)
+
+
+@pytest.mark.parametrize(("wavelength", "unit"), [("0.75 mm", None), ("0.1 mm", "inches"), ("633 nm", "metres")])
+def test_a_part_that_prusaslicer_would_rescale_is_warned_of(stl_plan, wavelength, unit):
+    plan = stl_plan({"light.wavelength": wavelength})
+    warnings = [warning for warning in plan.warnings if "PrusaSlicer" in warning]
+    assert [f"in {unit};" in warning for warning in warnings] == [True] * bool(unit)
