@@ -129,6 +129,9 @@ def check(
     scan_unit: ScanUnit = None,
     scan_pitch: ScanPitch = None,
     scan_mirrored: ScanMirrored = False,
+    coupon: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A filled-in copy of stl/coupon.csv, to set [process] from.")
+    ] = None,
 ) -> None:
     """Simulate the workshop's errors again, or plates as they were measured."""
     with _plain_errors():
@@ -137,7 +140,10 @@ def check(
         from d2fab.scans import Scans
 
         scans = Scans(measured or (), scan_unit, scan_pitch, scan_mirrored)
-        pipeline.check(folder, _overrides(settings), Progress(True), scans)
+        measured_process = pipeline.process_from_coupon(folder, coupon) if coupon else {}
+        for key, value in measured_process.items():
+            print(f"From the coupon: {key} = {json.dumps(value)}")
+        pipeline.check(folder, measured_process | _overrides(settings), Progress(True), scans)
         _conclude(d2fab.load(folder), warnings=True)
 
 

@@ -18,6 +18,7 @@ from d2fab.errors import InputError
 from d2fab.manifest import MANIFEST, Manifest, read_manifest
 
 _WORK = ".work"
+_FORMS = ("stl/coupon.csv",)  # written blank, for the user to fill in
 
 
 def sha256(path: Path) -> str:
@@ -35,9 +36,12 @@ class Workspace:
 
     def claim(self, names: Iterable[str]) -> None:
         """Refuse, before any work, to write over a file that no earlier build here lists as its own."""
-        ours = {MANIFEST, *self._listed(self.folder)}
+        listed = self._listed(self.folder)
+        ours = {MANIFEST, *listed}
         for name in names:
             path = self.folder / name
+            if name in _FORMS and name in listed and path.is_file() and sha256(path) != listed[name]:
+                raise InputError(f"{path} has been filled in, and would be replaced; move it away first")
             in_the_way = path.parent if path.parent.is_file() else path
             if in_the_way.is_dir() or (os.path.lexists(in_the_way) and name not in ours):
                 raise InputError(

@@ -132,6 +132,16 @@ def check(folder: Path, overrides: Mapping[str, object], progress: Progress, sca
         stages.publish(stored.levels, measured, _files_but(stored, [MEASURED, *renewed]))
 
 
+def process_from_coupon(folder: Path, sheet: Path) -> dict[str, object]:
+    """Overrides for `check`."""
+    from d2fab.fab.printing.accessories.calibration import process_from_sheet
+
+    plan = read_build(folder).plan
+    if not (plan.design.export.stl and plan.design.export.stl.coupon):
+        raise InputError(f"--coupon: {folder} has none; write one with `d2fab export --set export.stl.coupon=true`")
+    return {f"process.{key}": value for key, value in process_from_sheet(sheet, plan.design, plan.geometry).items()}
+
+
 @contextmanager
 def _reopened(folder: Path) -> Iterator[Workspace]:
     read_build(folder)  # a mistyped path must not create a folder

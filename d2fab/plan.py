@@ -98,11 +98,17 @@ def make_plan(
             raise design_error(path, [("input.dataset", str(error))]) from None
         data = _stand_in(design)
     try:
-        design, geometry = lay_out(design, len(data.classes))
+        design, geometry = lay_out(design, len(data.classes), _masks_are_asked_for(path, overrides or {}))
         check_writable(design, geometry)
     except KeyProblem as problem:
         raise design_error(path, [(problem.key, str(problem))]) from None
     return Plan(path, design, geometry, data)
+
+
+def _masks_are_asked_for(path: Path, overrides: Mapping[str, object]) -> bool:
+    """A setting for another format brings in all three, but asks for none of the others."""
+    others = {key: value for key, value in overrides.items() if not key.startswith(("export.stl", "export.slm"))}
+    return len(others) == len(overrides) or read_design(path, others).export.gds is not None
 
 
 def _stand_in(design: Design) -> Summary:

@@ -18,7 +18,7 @@ _MOST_DECIBELS = 120  # no detector sees less, and single precision would soon u
 _THICK_SMOOTHNESS = 0.1
 
 
-def lay_out(design: Design, classes: int) -> tuple[Design, Geometry]:
+def lay_out(design: Design, classes: int, masks_asked_for: bool = True) -> tuple[Design, Geometry]:
     """The design with every physical default filled in, and its geometry. Raises KeyProblem if it cannot exist."""
     layers, plate = _device_levels(design, design.device) if design.device else _levels(design)
     grid = Grid(*layers.pixels, layers.pitch)
@@ -42,7 +42,7 @@ def lay_out(design: Design, classes: int) -> tuple[Design, Geometry]:
         "layers": layers,
         "detectors": design.detectors.model_copy(update=placed),
         "train": _training(design, geometry),
-        "export": _exports(design, plate),
+        "export": _exports(design, plate, masks_asked_for),
     }
     return design.model_copy(update=filled), geometry
 
@@ -96,7 +96,7 @@ def _training(design: Design, geometry: Geometry) -> Train:
     return train.model_copy(update={"model": model, "smoothness": smoothness, "errors": errors})
 
 
-def _exports(design: Design, plate: Plate) -> Export:
+def _exports(design: Design, plate: Plate, masks_asked_for: bool) -> Export:
     export = design.export
     if design.device:
         for name in set(export.named()) - {"slm"}:
@@ -106,7 +106,7 @@ def _exports(design: Design, plate: Plate) -> Export:
         return export.model_copy(update={"slm": export.slm or Slm()})
     if design.on_modulators and "slm" not in export.formats():
         raise KeyProblem("process.name", '"slm" is for bitmaps; add [export.slm], or name a process that makes plates')
-    if plate.uneven and export.gds:
+    if plate.uneven and export.gds and masks_asked_for:
         raise KeyProblem(
             "export.gds",
             "binary masks make even steps, but these levels are whole print layers with uneven steps; remove "
@@ -115,7 +115,7 @@ def _exports(design: Design, plate: Plate) -> Export:
     possible = {name: table for name, table in export.formats().items() if not (name == "gds" and plate.uneven)}
     if isinstance(stl := possible.get("stl"), Stl):
         possible["stl"] = stl.filled(design.process.name, design.light.wavelength)
-    return export.model_copy(update=possible)
+    return export.model_copy(update={"gds": None} | possible)
 
 
 def _check_clearance(geometry: Geometry, design: Design) -> None:

@@ -132,3 +132,14 @@ def test_a_design_that_fits_a_real_panel_gets_no_format_warning(published):
     sizes = {"input.size": "2 mm", "detectors.field": "2 mm", "detectors.size": "0.2 mm"}
     plan = published(panel | sizes)
     assert plan.warnings == physics(plan)
+
+
+def test_a_setting_for_printing_asks_for_no_masks_that_print_layers_rule_out(published):
+    assert list(
+        published({"export": {}, "process.name": "resin", "export.stl.mirror": True}).design.export.formats()
+    ) == [
+        "stl",
+        "slm",
+    ]
+    with pytest.raises(InputError, match="binary masks make even steps"):
+        published({"export": {}, "process.name": "resin", "export.gds.mirror": True})

@@ -1,11 +1,15 @@
 import csv
+import shutil
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from typer.testing import CliRunner
 
+import d2fab
+from d2fab.cli import app
 from d2fab.design.units import parse_length
 from d2fab.errors import InputError
 from d2fab.fab.printing.accessories.calibration import process_from_sheet
@@ -87,7 +91,7 @@ def test_what_the_sheet_cannot_show_is_not_made_up(plan, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("delimiter", "encoding", "decimal"), [(";", "utf-8-sig", ","), ("\t", "utf-16", "."), (",", "cp1252", ",")]
+    ("delimiter", "encoding", "decimal"), [(";", "utf-8-sig", ","), ("\t", "utf-8", "."), (",", "cp1252", ",")]
 )
 def test_sheets_read_as_spreadsheets_save_them(plan, tmp_path, delimiter, encoding, decimal):
     header, *rows = measured_sheet(plan, tmp_path, height_noise=5 * UM, blur=80 * UM)
@@ -120,3 +124,21 @@ def test_a_file_that_is_no_sheet_is_refused(plan, tmp_path, content):
         (tmp_path / "coupon.csv").write_bytes(content)
     with pytest.raises(InputError, match=r"coupon\.csv"):
         process_from_sheet(tmp_path / "coupon.csv", plan.design, plan.geometry)
+
+
+def test_a_sheet_filled_in_where_it_lies_sets_the_process_and_is_never_overwritten(plan, small_build, tmp_path):
+    def run(*arguments):
+        return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+
+    build = shutil.copytree(small_build.path, tmp_path / "build")
+    sheet = build / "stl" / "coupon.csv"
+    assert "export.stl.coupon=true" in run("check", build, "--coupon", sheet).stderr
+    assert run("export", build, "--set", "export.stl.coupon=true").exit_code == 0
+    with sheet.open("w", newline="") as file:
+        csv.writer(file).writerows(measured_sheet(plan, tmp_path, height_scale=0.07))
+    filled, result = sheet.read_bytes(), run("check", build, "--coupon", sheet, "--set", "process.blur=9 um")
+    process = d2fab.load(build).design.process
+    assert "From the coupon: process.height_scale = 0.07" in result.stdout
+    assert (process.height_scale, process.blur) == (pytest.approx(0.07, abs=1e-3), 9e-6)
+    assert "has been filled in" in run("export", build).stderr
+    assert sheet.read_bytes() == filled

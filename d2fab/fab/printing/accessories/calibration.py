@@ -1,6 +1,5 @@
 """From a coupon's filled-in sheet to the keys of [process]. docs/accessories.md gives the formulas."""
 
-import codecs
 import csv
 import math
 from collections.abc import Mapping
@@ -112,11 +111,9 @@ def _read_sheet(path: Path, coupon: Coupon, slack: float) -> dict[str, float]:
 
 def _rows(path: Path) -> list[tuple[int, dict[str, str]]]:
     try:
-        data = path.read_bytes()
+        lines = path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
     except OSError as error:
         raise InputError(f"{path} cannot be read ({error.strerror}). Give the filled-in coupon.csv.") from None
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    lines = data.decode("utf-16" if wide else "utf-8-sig", errors="replace").splitlines()
     for delimiter in ",;\t":
         try:
             table = [[cell.strip() for cell in row] for row in csv.reader(lines, delimiter=delimiter)]
@@ -128,7 +125,7 @@ def _rows(path: Path) -> list[tuple[int, dict[str, str]]]:
                 if delimiter == "," and (long := [line for line, row in rows if any(row[len(header) :])]):
                     raise InputError(f"{path}, line {long[0]}: more cells than headings. Use decimal points.")
                 return [(line, dict(zip(header, row, strict=False))) for line, row in rows]
-    raise InputError(f"{path} has no row with the headings {', '.join(COLUMNS)}. Save the sheet as CSV, with them.")
+    raise InputError(f"{path} has no row with the headings {', '.join(COLUMNS)}. Save it as CSV in UTF-8.")
 
 
 def _length(where: str, cell: str) -> float:
