@@ -12,7 +12,6 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter
-from scipy.signal import resample
 from scipy.signal.windows import tukey
 
 from d2fab.design.geometry import Geometry
@@ -26,7 +25,8 @@ from d2fab.optics.stack import Stack
 
 _Mask = NDArray[np.complex64]
 
-_SUBSAMPLES = 5  # across a sample, where the pixels are drawn; odd, so that one lies at its centre
+_SAMPLES = 3  # across a design pixel, which holds all of its first orders
+_SUBSAMPLES = 7  # across a pixel of the device, where the panel is drawn
 _FRESNEL_ZONES = 3  # round a tile, for the fringes of its edges
 
 
@@ -40,15 +40,17 @@ class _Leg:
     offset: tuple[float, float] = (0, 0)
 
 
-def frames_system(shown: Shown, design: Design, geometry: Geometry, whole: bool = False) -> Enlarged:
-    """`whole` keeps all of every panel in the windows: the slow reference."""
+def frames_system(
+    shown: Shown, design: Design, geometry: Geometry, *, whole: bool = False, samples: int | None = None
+) -> Enlarged:
+    """The slow references: `whole` keeps all of every panel, and `samples` across a design pixel may be raised."""
     fold, grid = shown.fold, geometry.grid
-    margins = _whole_margins(fold, grid) if whole else _margins(fold, geometry)
-    samples = max(geometry.binning, 2)
+    margins = _margins(fold, geometry, whole)
+    samples = samples or max(geometry.binning, _SAMPLES)
     rows, cols = (_padded(side, margin / grid.pitch, samples) for side, margin in zip(grid.shape, margins, strict=True))
     window = Grid(rows, cols, grid.pitch / samples)
     legs = list(_legs(shown, window))
-    soft = 1 if whole else _soft_rim(window, grid)
+    soft = _soft_rim(window, _fringes(fold, geometry) / 2)
     masks = np.stack([leg.mask * soft for leg in legs if leg.mask is not None]).astype(np.complex64)
     offsets = np.array([(0, 0, 0), *((*leg.offset, 0) for leg in legs)])
     slants = tuple((float(fold.slants[leg.gap, 0]), float(fold.slants[leg.gap, 1])) for leg in legs)
@@ -57,22 +59,24 @@ def frames_system(shown: Shown, design: Design, geometry: Geometry, whole: bool 
     return Enlarged(Stack(replace(fine, methods=methods), offsets), torch.from_numpy(masks), grid)
 
 
-def _margins(fold: Fold, geometry: Geometry) -> tuple[float, float]:
+def _margins(fold: Fold, geometry: Geometry, whole: bool) -> NDArray[np.float64]:
     """Above and beside a tile: as far as light can both get from the object and return to the detectors.
 
-    The background turns no ray back, so beyond the fringes only a neighbouring tile can. What it scatters matters
-    as far as the design's steepest wave walks in one gap.
+    The background turns back only unmodulated light, by the carrier's angle. A neighbouring tile can turn back
+    any, which matters as far as a pixel's first order walks in one gap.
     """
-    longest = float(fold.paths.max())
-    fringes = _FRESNEL_ZONES * math.sqrt(geometry.medium_wavelength * longest)
-    walk = geometry.steepest_sine * float(fold.paths[1]) if fold.mirror else 0
-    return fringes, max(fringes, min(walk, geometry.grid.width))
+    grid, panel = geometry.grid, Grid(*fold.device.pixels, fold.device.pitch)
+    walks = geometry.medium_wavelength * np.abs(fold.carrier[::-1]) * fold.paths.max()
+    if fold.mirror:
+        neighbours = np.ptp(fold.centres, axis=0)[1::-1] > 0  # a carrier along y puts them above and below too
+        walks += neighbours * geometry.medium_wavelength / grid.pitch * fold.paths[1]
+    aside = np.abs(fold.centres - fold.panels).max(0)[1::-1]
+    to_edges = np.array([panel.height - grid.height, panel.width - grid.width]) / 2 + aside
+    return _fringes(fold, geometry) + (to_edges if whole else np.minimum(walks, to_edges))
 
 
-def _whole_margins(fold: Fold, grid: Grid) -> tuple[float, float]:
-    aside = np.abs(fold.centres - fold.panels).max(0)
-    panel = Grid(*fold.device.pixels, fold.device.pitch)
-    return (panel.height - grid.height) / 2 + aside[1], (panel.width - grid.width) / 2 + aside[0]
+def _fringes(fold: Fold, geometry: Geometry) -> float:
+    return _FRESNEL_ZONES * math.sqrt(geometry.medium_wavelength * fold.paths.max())
 
 
 def _padded(side: int, margin: float, samples: int) -> int:
@@ -81,13 +85,9 @@ def _padded(side: int, margin: float, samples: int) -> int:
     return (side + (length // samples - side) // 2 * 2) * samples
 
 
-def _soft_rim(window: Grid, grid: Grid) -> NDArray[np.float64]:
-    """Fades over the outer half of the margin, because a sharp edge would send light back in."""
-    down, across = (
-        tukey(window.rows, (1 - grid.height / window.height) / 2),
-        tukey(window.cols, (1 - grid.width / window.width) / 2),
-    )
-    return down[:, None] * across
+def _soft_rim(window: Grid, width: float) -> NDArray[np.float64]:
+    """A sharp edge would send light back in."""
+    return np.outer(tukey(window.rows, 2 * width / window.height), tukey(window.cols, 2 * width / window.width))
 
 
 def _legs(shown: Shown, window: Grid) -> Iterator[_Leg]:
@@ -121,17 +121,23 @@ def _to_mirror(fold: Fold, gap: int, window: Grid) -> _Leg | None:
 def _panel_mask(shown: Shown, tile: Tile, window: Grid) -> _Mask:
     """Drawn finely, then cut down to the orders that the window's samples can hold."""
     fold, device = shown.fold, shown.fold.device
-    fine = Grid(window.rows * _SUBSAMPLES, window.cols * _SUBSAMPLES, window.pitch / _SUBSAMPLES)
-    x, y = fine.centres()
-    rows = np.floor(tile.top + tile.rows / 2 - y / device.pitch).astype(np.intp)
-    cols = np.floor(tile.left + tile.cols / 2 + x / device.pitch).astype(np.intp)
-    nearest_rows, nearest_cols = rows.clip(0, device.pixels[0] - 1), cols.clip(0, device.pixels[1] - 1)
-    pixels = np.ix_(nearest_rows, nearest_cols)
-    blur = device.crosstalk * device.pitch / fine.pitch
-    delay = gaussian_filter(shown.delays[tile.panel].astype(np.float32)[pixels], blur, mode="nearest")
+    rows = _drawn(tile.top + tile.rows / 2, window.height / device.pitch, device.pixels[0])
+    cols = _drawn(tile.left + tile.cols / 2, window.width / device.pitch, device.pixels[1])
+    x, y = (cols - tile.left - tile.cols / 2) * device.pitch, (tile.top + tile.rows / 2 - rows) * device.pitch
+    pixels = np.ix_(rows.astype(np.intp), cols.astype(np.intp))
+    delay = shown.delays[tile.panel].astype(np.float32)[pixels]
+    delay = gaussian_filter(delay, device.crosstalk * _SUBSAMPLES, mode="nearest")
     field = device.modulated * np.exp(1j * delay) + (1 - device.modulated)
     field *= np.exp(1j * (shown.figures[tile.panel][pixels] - fold.ramp(x, y)).astype(np.float32))
-    field *= (rows == nearest_rows)[:, None] & (cols == nearest_cols)
-    for axis, side in enumerate(window.shape):
-        field = resample(np.roll(field, -(_SUBSAMPLES // 2), axis), side, axis=axis)
-    return field
+    share = device.pitch / _SUBSAMPLES / window.pitch
+    across, down = (
+        (share * np.sinc((samples[:, None] - drawn) / window.pitch)).astype(np.float32)
+        for samples, drawn in zip(window.centres(), (x, y), strict=True)
+    )
+    return down @ field.real @ across.T + 1j * (down @ field.imag @ across.T)
+
+
+def _drawn(centre: float, span: float, side: int) -> NDArray[np.float64]:
+    """Points along a window, in the device's pixels from its edge. Beyond the panel there are none: it is dark."""
+    first, last = max(math.floor(centre - span / 2), 0), min(math.ceil(centre + span / 2), side)
+    return (np.arange(first * _SUBSAMPLES, last * _SUBSAMPLES) + 0.5) / _SUBSAMPLES

@@ -48,7 +48,8 @@ def check_inputs(design: Design, geometry: Geometry) -> None:
 
 
 def files(design: Design, geometry: Geometry) -> dict[str, str]:
-    settings, bits, purposes = settings_of(design), bits_of(geometry.device), {}
+    settings, bits = settings_of(design), bits_of(geometry.device)
+    purposes: dict[str, str] = {}
     flips = " Mirrored left to right." * settings.mirror + " Flipped top to bottom." * settings.flip_vertical
     for suffix in SUFFIXES[bits]:
         use = _COPIES.get((bits, suffix)) or _purpose(settings, geometry)

@@ -1,6 +1,7 @@
 """The user's lookup table."""
 
 import math
+import re
 from pathlib import Path
 
 import numpy as np
@@ -14,13 +15,14 @@ _Column = NDArray[np.float64]
 _PER_WAVE = {
     **dict.fromkeys(["rad", "rads", "radian", "radians"], math.tau),
     **dict.fromkeys(["deg", "degree", "degrees"], 360.0),
-    **dict.fromkeys(["wave", "waves", "lambda", "λ", "2pi"], 1.0),
+    **dict.fromkeys(["wave", "waves", "lambda", "λ"], 1.0),
     "pi": 2.0,
 }
 _GREY_WORDS = ("grey", "gray", "level", "gl")
 _PHASE_WORDS = ("phase", "delay", "retard")
 _NAME_THE_UNIT = "Name the unit in a header, such as grey,phase (rad); or deg, waves or pi"
-_LONGEST_STROKE = 10  # waves
+_CONDITIONS = re.compile(r"\d\s*deg|(lambda|λ)[\s=:]*\d")  # of the measurement, such as its angle
+_SHORTEST_STROKE, _LONGEST_STROKE = 0.05, 10  # waves
 _NOISE = 0.05  # of the table's span
 
 
@@ -71,7 +73,7 @@ def _in_waves(path: Path, curve: Curve, phases: _Column, stroke: float) -> _Colu
     span = f"{np.ptp(phases):.4g}"
     if not units and not 0.8 * min(stroke, 1) <= np.ptp(waves) <= _LONGEST_STROKE:
         raise InputError(f"{path} has phases that span {span}, unlike the stroke in radians. {_NAME_THE_UNIT}")
-    if np.ptp(waves) > _LONGEST_STROKE:
+    if np.ptp(waves) and not _SHORTEST_STROKE <= np.ptp(waves) <= _LONGEST_STROKE:
         raise InputError(f"{path} has phases that span {span}, which is {np.ptp(waves):.3g} waves. {_NAME_THE_UNIT}")
     return waves
 
@@ -84,5 +86,5 @@ def _heading(curve: Curve) -> list[str]:
     """The words from the line that names the columns on. A title above it may hold units of its own."""
     named = [k for k, line in enumerate(curve.header) if any(word in " ".join(line) for word in _PHASE_WORDS)]
     text = " ".join(cell for line in curve.header[named[-1] if named else -1 :] for cell in line)
-    text = text.replace("π", "pi").replace("°", " deg ").replace("*", " ").replace("2 pi", "2pi").replace("2pi", " λ ")
-    return Curve(curve.columns, ((text,),)).words
+    text = _CONDITIONS.sub(" ", text.replace("π", " pi").replace("°", " deg"))
+    return re.findall(r"[^\W\d_]+", re.sub(r"2\W*pi", " waves ", text))
