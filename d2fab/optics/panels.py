@@ -62,17 +62,18 @@ def frames_system(
 def _margins(fold: Fold, geometry: Geometry, whole: bool) -> NDArray[np.float64]:
     """Above and beside a tile: as far as light can both get from the object and return to the detectors.
 
-    The background turns back only unmodulated light, by the carrier's angle. A neighbouring tile can turn back
-    any, which matters as far as a pixel's first order walks in one gap.
+    The background turns back only unmodulated light, by the carrier's angle. A neighbouring tile can turn back any,
+    which matters as far as the design's steepest wave walks in one gap. So can the panel's edge, if light gets there.
     """
     grid, panel = geometry.grid, Grid(*fold.device.pixels, fold.device.pitch)
     walks = geometry.medium_wavelength * np.abs(fold.carrier[::-1]) * fold.paths.max()
     if fold.mirror:
         neighbours = np.ptp(fold.centres, axis=0)[1::-1] > 0  # a carrier along y puts them above and below too
-        walks += neighbours * geometry.medium_wavelength / grid.pitch * fold.paths[1]
+        walks += neighbours * geometry.steepest_sine * fold.paths[1]
     aside = np.abs(fold.centres - fold.panels).max(0)[1::-1]
     to_edges = np.array([panel.height - grid.height, panel.width - grid.width]) / 2 + aside
-    return _fringes(fold, geometry) + (to_edges if whole else np.minimum(walks, to_edges))
+    reach = math.inf if whole else geometry.steepest_sine * fold.paths.sum() / 2
+    return _fringes(fold, geometry) + np.where(to_edges <= reach, to_edges, np.minimum(walks, to_edges))
 
 
 def _fringes(fold: Fold, geometry: Geometry) -> float:

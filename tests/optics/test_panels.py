@@ -148,9 +148,12 @@ def test_frames_agree_with_a_direct_sum_between_the_parts_real_places(exported, 
     assert difference(built.intensity(), summed_directly(built)) < 0.05
 
 
-@pytest.mark.parametrize("overrides", [{}, SEPARATE | {"export.slm.carrier": "64 um", "layers.count": 2}])
+@pytest.mark.parametrize(
+    "overrides",
+    [{"device.pixels": [72, 112]}, {"device.pixels": [160, 160], "layers.count": 2, "export.slm.carrier": "128 um"}],
+)
 def test_the_windows_agree_with_the_whole_frame(exported, overrides):
-    built = exported({"device.pixels": [72, 112]} | overrides)
+    built = exported(overrides)
     cropped, whole = built.system(), built.system(whole=True)
     assert cropped.stack.beam.numel() < 0.6 * whole.stack.beam.numel()
     assert difference(built.intensity(cropped), built.intensity(whole)) < 0.02
