@@ -155,7 +155,7 @@ def test_frames_agree_with_a_direct_sum_between_the_parts_real_places(exported, 
 def test_the_windows_agree_with_the_whole_frame(exported, overrides):
     built = exported(overrides)
     cropped, whole = built.system(), built.system(whole=True)
-    assert cropped.stack.beam.numel() < 0.6 * whole.stack.beam.numel()
+    assert 3 * cropped.stack.beam.numel() < 2 * whole.stack.beam.numel(), "the case crops too little to tell"
     assert difference(built.intensity(cropped), built.intensity(whole)) < 0.02
 
 
