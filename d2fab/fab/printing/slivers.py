@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 _NEEDLE = 1e-4  # altitude over longest side; a bridge's side and a pixel's far corner give 1e-3
-_MOST_ROUNDS = 16
+_MOST_ROUNDS = 8
 _PART = 1 << 16
 
 
@@ -12,20 +12,33 @@ def widen_slivers(faces: NDArray, u: NDArray, v: NDArray) -> None:
     """In place. `faces` lie in parallel planes, in which their vertices are at (`u`, `v`)."""
     shapes = np.concatenate([_shapes(part, u, v) for part in np.split(faces, range(_PART, len(faces), _PART))])
     for _ in range(_MOST_ROUNDS):
-        thin = np.flatnonzero(np.abs(shapes) < _NEEDLE)
-        a, b, c = _from_longest_side(faces[thin], u, v)
-        other, d = _across(faces, a, b, len(u))
-        first, second = np.column_stack([c, a, d]), np.column_stack([d, b, c])
-
-        # A flip that would fold the face turns one triangle over, which never counts as wider.
-        side, new_first, new_second = np.sign(shapes[thin]), _shapes(first, u, v), _shapes(second, u, v)
-        wider = np.minimum(side * new_first, side * new_second) > np.abs(shapes[thin])
-        flips = np.flatnonzero((other >= 0) & wider)
-        flips = flips[_first_claims(thin[flips], other[flips])]
-        if not len(flips):
+        # Needles are rare, so most of the work is done on their neighbours alone.
+        wanted = np.zeros(len(u), bool)
+        wanted[faces[np.abs(shapes) < _NEEDLE]] = True
+        near = np.flatnonzero(wanted[faces[:, 0]] | wanted[faces[:, 1]] | wanted[faces[:, 2]])
+        near_faces, near_shapes, rounds = faces[near], shapes[near], 0
+        while rounds < _MOST_ROUNDS and _flip_once(near_faces, near_shapes, u, v):
+            rounds += 1
+        if not rounds:
             return
-        faces[thin[flips]], shapes[thin[flips]] = first[flips], new_first[flips]
-        faces[other[flips]], shapes[other[flips]] = second[flips], new_second[flips]
+        faces[near], shapes[near] = near_faces, near_shapes
+
+
+def _flip_once(faces: NDArray, shapes: NDArray, u: NDArray, v: NDArray) -> bool:
+    """Flip needles' longest sides where that widens them. Returns whether any was flipped."""
+    thin = np.flatnonzero(np.abs(shapes) < _NEEDLE)
+    a, b, c = _from_longest_side(faces[thin], u, v)
+    other, d = _across(faces, a, b, len(u))
+    first, second = np.column_stack([c, a, d]), np.column_stack([d, b, c])
+
+    # A flip that would fold the face turns one triangle over, which never counts as wider.
+    side, new_first, new_second = np.sign(shapes[thin]), _shapes(first, u, v), _shapes(second, u, v)
+    wider = np.minimum(side * new_first, side * new_second) > np.abs(shapes[thin])
+    flips = np.flatnonzero((other >= 0) & wider)
+    flips = flips[_first_claims(thin[flips], other[flips])]
+    faces[thin[flips]], shapes[thin[flips]] = first[flips], new_first[flips]
+    faces[other[flips]], shapes[other[flips]] = second[flips], new_second[flips]
+    return bool(len(flips))
 
 
 def _sides(faces: NDArray, u: NDArray, v: NDArray) -> tuple[NDArray, NDArray]:
