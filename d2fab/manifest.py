@@ -38,7 +38,7 @@ def describe(plan: Plan) -> Manifest:
     geometry, plate = plan.geometry, plan.geometry.plate
     *layer_z, detector_z = geometry.planes()
     *plate_z, plate_detector_z = geometry.mounts()
-    libraries = {name: version(name) for name in ("torch", "numpy", "llvmlite", "trimesh", "gdstk", "pillow")}
+    libraries = {name: version(name) for name in ("torch", "numpy", "llvmlite", "shapely", "gdstk", "pillow")}
     return Manifest(
         format=BUILD_FORMAT,
         name=plan.design.name,

@@ -60,7 +60,8 @@ def read_build(folder: Path, overrides: Mapping[str, object] | None = None, retr
     data = Summary(manifest.classes, manifest.picture_shape) if "accuracy" in report else None
     plan = make_plan(folder / DESIGN, overrides, data, data_needed=False)
     now = dotted_keys(plan.design)
-    changed = [key for key, value in manifest.trained.items() if now.get(key) != value and not _data_moved(key, value)]
+    changed = [key for key, value in manifest.trained.items() if not _same(value, now.get(key))]
+    changed = [key for key in changed if not _data_moved(key, manifest.trained[key])]
     changed = [key for key in changed if not (retraining and key.startswith("train."))]
     if changed:
         advice = "this would change what was trained; leave it as it was, or run `d2fab build` with the new value"
@@ -94,6 +95,11 @@ def _require_intact(folder: Path, manifest: Manifest, name: str) -> None:
     if not (folder / name).is_file() or sha256(folder / name) != manifest.files.get(name):
         command = "run `d2fab check`" if name == MEASURED else "build again"
         raise InputError(f"{folder / name} is missing or has changed since the build; restore it, or {command}")
+
+
+def _same(then: object, now: object) -> bool:
+    """A table may have gained keys since the build."""
+    return then.items() <= now.items() if isinstance(then, dict) and isinstance(now, dict) else then == now
 
 
 def _data_moved(key: str, trained_on: object) -> bool:

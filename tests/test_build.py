@@ -13,11 +13,12 @@ from PIL import Image
 import d2fab
 from d2fab import InputError, pipeline
 from d2fab.design.grid import Grid
-from d2fab.fab import exports
+from d2fab.fab.printing import export as printing
 from d2fab.fab.printing.stl import read_stl
 from d2fab.folder import workspace
 from d2fab.progress import Progress
 from d2fab.report.verdict import judge
+from d2fab.stored import read_build
 
 QUIET = Progress(False)
 OTHER = {"seed": 1, "train.steps": 2, "check.draws": 1}
@@ -132,10 +133,24 @@ def test_build_of_format_1_opens_whole(repository, tmp_path, snapshot):
     before, old = snapshot(folder), d2fab.load(folder)
     assert old.evaluate(model="thick") == pytest.approx(old.report["accuracy"]["thick"], abs=0.003)
     assert old.evaluate(model="thin") == pytest.approx(old.report["accuracy"]["thin"], abs=0.003)
-    pipeline.export(folder, [], {}, QUIET)
+    grid = read_build(folder).plan.geometry.grid
+    solid = read_stl(folder / "stl" / "layer_1.stl", grid)
     pipeline.check(folder, {}, QUIET)
+    pipeline.export(folder, [], {}, QUIET)
     assert np.array_equal(d2fab.load(folder).levels, old.levels)
-    assert all(snapshot(folder)[name] == before[name] for name in ("stl/layer_1.stl", "gds/layer_2.gds", "kept.npz"))
+    assert np.array_equal(read_stl(folder / "stl" / "layer_1.stl", grid), solid)  # its faces are merged now
+    assert all(snapshot(folder)[name] == before[name] for name in ("slm/layer_1.bmp", "gds/layer_2.gds", "kept.npz"))
+
+
+def test_errors_that_a_build_trained_against_may_gain_keys_later(design_file, tmp_path):
+    result = d2fab.build(
+        design_file, tmp_path / "out", overrides={"train.errors": True, "train.steps": 1}, progress=False
+    )
+    del result.manifest["trained"]["train.errors"]["unmodulated_phase"]
+    (result.path / "manifest.json").write_text(json.dumps(result.manifest))
+    assert np.array_equal(d2fab.load(result.path).levels, result.levels)
+    with pytest.raises(InputError, match="would change what was trained"):
+        read_build(result.path, {"train.errors.blur": "1 mm"})
 
 
 def test_bitmap_holds_the_plates_phase(small_build):
@@ -144,8 +159,8 @@ def test_bitmap_holds_the_plates_phase(small_build):
 
 
 def test_accuracy_of_an_export_comes_from_its_file(design_file, tmp_path, monkeypatch):
-    write = exports.write_stl
-    monkeypatch.setattr(exports, "write_stl", lambda path, thickness, pitch: write(path, thickness[::-1], pitch))
+    write = printing.write_stl
+    monkeypatch.setattr(printing, "write_stl", lambda path, thickness, *rest: write(path, thickness[::-1], *rest))
     report = d2fab.build(design_file, tmp_path / "out", progress=False).report
     assert report["headline"]["accuracy"] == report["exports"]["stl"]["accuracy"] < 0.7
     assert report["exports"]["gds"]["accuracy"] == report["accuracy"]["thick"] > 0.85

@@ -9,6 +9,7 @@ from PIL import Image
 import d2fab
 from d2fab import InputError, pipeline
 from d2fab.check.part import Part
+from d2fab.fab.process import draw_made_stack
 from d2fab.plan import make_plan
 from d2fab.progress import Progress
 
@@ -117,3 +118,13 @@ def test_plates_still_need_a_material_a_thickness_and_few_bits(design_file):
     design_file.write_text(text)
     with pytest.raises(InputError, match=r"layers\.bits: must be less than or equal to 8"):
         make_plan(design_file, {"layers.bits": 9})
+
+
+def test_the_unmodulated_light_has_an_unknown_phase_in_the_check(device_plan_with):
+    plan = device_plan_with({"device.fill_factor": 0.6, "device.unmodulated": 0})
+    flat, process = np.zeros((2, 24, 28)), plan.design.process
+    assert process.unmodulated_phase == pytest.approx(math.pi)
+    alone = process.alone("unmodulated_phase", math.pi)
+    made = draw_made_stack(plan.geometry, flat, alone, np.random.default_rng(0), extreme=1)
+    masks = Part(plan.geometry, flat, "thin").assemble(made).likeness().masks
+    torch.testing.assert_close(masks, torch.full_like(masks, 0.6 - 0.4))

@@ -11,7 +11,7 @@ _MODE_BYTES = 1 << 30
 _MOST_MODES = 500
 _PROGRAM_BYTES = 700 << 20
 _WORKING_FIELDS = 120  # to make a response
-_MESH_FIELDS = 500  # to write or read one plate's STL
+_MESH_FIELDS = 100  # to write or read one plate's STL
 _WORKING_FIELDS_PER_LAYER = 50  # responses, transfer functions, gradients and the optimiser's state
 
 

@@ -37,6 +37,7 @@ class MadeStack:
     mounting: Mounting
     gains: Array  # [detector]
     noise: float  # each reading's rms, as a share of the source's power
+    unmodulated_phases: Array  # [plate]: of the light that a device does not modulate, against grey 0
 
     @property
     def is_sharp(self) -> bool:
@@ -49,7 +50,8 @@ def as_designed(geometry: Geometry, thickness: Array) -> MadeStack:
     mounting = Mounting(np.zeros((layers + 2, 3)), np.zeros(layers), np.zeros((layers, 2)), np.zeros(layers))
     no_masks = np.zeros((layers, 0, *geometry.grid.shape)), np.zeros((layers, 0, 2))
     blurs = np.full(layers, geometry.device.crosstalk * geometry.device.pitch if geometry.device else 0.0)
-    return MadeStack(geometry, thickness, blurs, *no_masks, mounting, np.ones(len(geometry.detectors)), 0)
+    gains = np.ones(len(geometry.detectors))
+    return MadeStack(geometry, thickness, blurs, *no_masks, mounting, gains, 0, np.zeros(layers))
 
 
 def as_displayed(geometry: Geometry, thickness: Array) -> tuple[Geometry, Array]:
@@ -99,6 +101,7 @@ def draw_made_stack(
         mounting=mounting,
         gains=gains,
         noise=process.detector_noise / (process.source_power or math.inf),
+        unmodulated_phases=process.unmodulated_phase * uniform(layers),
     )
 
 

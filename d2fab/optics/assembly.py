@@ -72,7 +72,10 @@ class Assembly:
             slab = _slab(self._geometry.grid, plate, self._samples, self._slices)
             return slab.equivalent_masks(slab.cut(self._fine_relief(relief)))
         masks, device = self._thin_masks(relief), self._geometry.device
-        return device.modulated * masks + (1 - device.modulated) if device else masks
+        if device is None:
+            return masks
+        unmodulated = (1 - device.modulated) * torch.exp(1j * torch.from_numpy(self._made.unmodulated_phases))
+        return device.modulated * masks + unmodulated.to(masks)[:, None, None]
 
     def _thin_masks(self, relief: Tensor | None) -> Tensor:
         plate = self._geometry.plate
