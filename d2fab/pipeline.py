@@ -20,14 +20,13 @@ from d2fab.stored import DESIGN, KEPT, LIGHT, MEASURED, NETWORK, PAGE, REPORT, P
 
 
 def build(plan: Plan, folder: Path, progress: Progress) -> None:
-    _train_and_check(plan, folder, progress, {}, None, {})
+    _train_and_check(plan.for_new_layers(), folder, progress, {}, None, {})
 
 
 def import_layers(plan: Plan, kind: str, path: Path, folder: Path, progress: Progress) -> None:
     """A build from "levels", "thickness" or "phase" made elsewhere. Its accuracy waits for the first check."""
     levels, account = read_layers(path, kind, plan.geometry)
-    formats = list(plan.design.export.formats())
-    plan.check_inputs()
+    plan, formats = plan.for_new_layers(), list(plan.design.export.formats())
     with workspace(folder) as space:
         space.claim([DESIGN, NETWORK, REPORT, PAGE, *_files_of(plan, formats)])
         report = {"name": plan.design.name, "exports": {}, "seconds": {}, "imported": account}
@@ -57,6 +56,7 @@ def retrain(source: Path, folder: Path, scans: Scans, overrides: Mapping[str, ob
         "kept": sorted(earlier + accounts, key=lambda account: account["plate"]),
         "designed": stored.report.get("designed", stored.report["accuracy"]),
     }
+    stored.plan.check_inputs()
     _train_and_check(stored.plan, folder, progress, report, stored.levels, kept)
 
 
@@ -64,7 +64,6 @@ def _train_and_check(
     plan: Plan, folder: Path, progress: Progress, report: Report, start: Levels | None, kept: Plates
 ) -> None:
     formats = list(plan.design.export.formats())
-    plan.check_inputs()
     with workspace(folder) as space:
         space.claim([DESIGN, NETWORK, REPORT, PAGE, LIGHT, *[KEPT] * bool(kept), *_files_of(plan, formats)])
         stages = Stages(plan, space, progress, {"name": plan.design.name, "exports": {}, "seconds": {}} | report, kept)

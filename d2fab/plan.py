@@ -1,7 +1,7 @@
 """Everything that can be known about a design without training it. Nothing here loads torch."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from d2fab.data.datasets import Dataset, Summary, describe_dataset, load_dataset
@@ -15,6 +15,7 @@ from d2fab.design.units import short_length, short_quantity
 from d2fab.design.values import KeyProblem
 from d2fab.errors import InputError
 from d2fab.fab.exports import check_inputs, check_writable, export_advice, violations
+from d2fab.fab.modulator.frames import underlay_of
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,11 @@ class Plan:
             check_inputs(self.design, self.geometry)
         except KeyProblem as problem:
             raise design_error(self.source, [(problem.key, str(problem))]) from None
+
+    def for_new_layers(self) -> "Plan":
+        """With the frames' carrier and flatness correction, which move the wraps that crosstalk blurs."""
+        self.check_inputs()
+        return replace(self, geometry=replace(self.geometry, underlay=underlay_of(self.design, self.geometry)))
 
     def load_dataset(self) -> Dataset:
         try:

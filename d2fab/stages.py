@@ -198,8 +198,10 @@ class Stages:
         return self._simulator.on_panels(read_frames(folder, self._design, self._geometry))
 
     def _save_network(self, levels: Levels) -> None:
-        thickness = self._geometry.plate.thickness(levels)
-        np.savez_compressed(self._space.staged / NETWORK, levels=levels, thickness=thickness)
+        arrays: dict[str, Any] = {"levels": levels, "thickness": self._geometry.plate.thickness(levels)}
+        if self._geometry.underlay is not None:
+            arrays["underlay"] = self._geometry.underlay
+        np.savez_compressed(self._space.staged / NETWORK, **arrays)
 
     def _simulate_files(self, levels: Levels, folder: Path, read: Mapping[str, NDArray[np.float64]]) -> None:
         exports = self._report["exports"]
@@ -217,7 +219,8 @@ class Stages:
         settings = [__version__, trained_keys(self._design), self._design.on_modulators, list(self._kept)]
         identity = hashlib.sha256(json.dumps(settings).encode())
         earlier = () if start is None else (start, *self._kept.values())
-        for array in (self._simulator.dataset.train.pictures, self._simulator.dataset.train.labels, *earlier):
+        train, underlay = self._simulator.dataset.train, self._geometry.underlay
+        for array in (train.pictures, train.labels, *earlier, *(() if underlay is None else (underlay,))):
             identity.update(np.ascontiguousarray(array).data)
         return self._space.work / f"checkpoint-{identity.hexdigest()[:16]}.npz"
 

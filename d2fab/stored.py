@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -55,10 +55,11 @@ def read_build(folder: Path, overrides: Mapping[str, object] | None = None, retr
         _require_intact(folder, manifest, name)
     if not (folder / DESIGN).is_file():
         raise InputError(f"{folder / DESIGN} is missing; restore it, or build again")
-    levels, report = read_arrays(folder / NETWORK)["levels"], json.loads((folder / REPORT).read_bytes())
+    network, report = read_arrays(folder / NETWORK), json.loads((folder / REPORT).read_bytes())
     # Imported layers may never have met their data set, so it has the last word on the classes until they do.
     data = Summary(manifest.classes, manifest.picture_shape) if "accuracy" in report else None
     plan = make_plan(folder / DESIGN, overrides, data, data_needed=False)
+    plan = replace(plan, geometry=replace(plan.geometry, underlay=network.get("underlay")))
     now = dotted_keys(plan.design)
     changed = [key for key, value in manifest.trained.items() if not _same(value, now.get(key))]
     changed = [key for key in changed if not _data_moved(key, manifest.trained[key])]
@@ -67,7 +68,7 @@ def read_build(folder: Path, overrides: Mapping[str, object] | None = None, retr
         advice = "this would change what was trained; leave it as it was, or run `d2fab build` with the new value"
         blamed = [key for key in overrides or () if key in manifest.trained and key in changed] or changed
         raise design_error(plan.source, [(key, advice) for key in blamed])
-    return Stored(folder, manifest, plan, levels, report, _read_plates(folder, manifest, KEPT))
+    return Stored(folder, manifest, plan, network["levels"], report, _read_plates(folder, manifest, KEPT))
 
 
 def read_arrays(path: Path) -> dict[str, NDArray[Any]]:

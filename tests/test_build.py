@@ -146,7 +146,7 @@ def test_errors_that_a_build_trained_against_may_gain_keys_later(design_file, tm
     result = d2fab.build(
         design_file, tmp_path / "out", overrides={"train.errors": True, "train.steps": 1}, progress=False
     )
-    del result.manifest["trained"]["train.errors"]["unmodulated_phase"]
+    del result.manifest["trained"]["train.errors"]["phase_offset"]
     (result.path / "manifest.json").write_text(json.dumps(result.manifest))
     assert np.array_equal(d2fab.load(result.path).levels, result.levels)
     with pytest.raises(InputError, match="would change what was trained"):
@@ -289,7 +289,7 @@ def test_edits_of_the_stored_design_never_leave_old_figures_standing(folder):
         pipeline.check(folder, {}, QUIET)
     pipeline.export(folder, ["slm"], {}, QUIET)
     report = d2fab.load(folder).report
-    assert (report["tolerance"]["yield"], report["exports"]["stl"]["settings"]) == (0, {"mirror": True})
+    assert (report["tolerance"]["yield"], report["exports"]["stl"]["settings"]["mirror"]) == (0, True)
 
 
 def test_verdict_names_exported_files_that_are_gone_or_changed(folder):
@@ -337,7 +337,7 @@ def test_damaged_build_is_refused(folder, name, edit, message):
         d2fab.load(folder)
 
 
-@pytest.mark.parametrize("stage", ["d2fab.stages.write_format", "d2fab.report.page.render_page"])
+@pytest.mark.parametrize("stage", ["d2fab.fab.lithography.export.write", "d2fab.report.page.render_page"])
 @pytest.mark.parametrize(
     ("fault", "seen"), [(OSError(28, "No space left"), InputError), (KeyboardInterrupt, KeyboardInterrupt)]
 )

@@ -1,22 +1,27 @@
 import math
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 from PIL import Image
+from scipy.ndimage import gaussian_filter
 
 import d2fab
 from d2fab import InputError, pipeline
 from d2fab.check.part import Part
+from d2fab.fab.modulator.frames import read_frames
 from d2fab.fab.process import draw_made_stack
+from d2fab.optics.panels import frames_system
 from d2fab.plan import make_plan
 from d2fab.progress import Progress
+from d2fab.stored import read_build
 
 
 @pytest.fixture(scope="module")
 def built(device_plan_with, tmp_path_factory):
-    settings = {"export.slm.tiled": True, "train.errors": True}
+    settings = {"export.slm.tiled": True, "train.errors": True, "train.steps": 60}
     return d2fab.build(device_plan_with().source, tmp_path_factory.mktemp("panel"), overrides=settings, progress=False)
 
 
@@ -120,11 +125,43 @@ def test_plates_still_need_a_material_a_thickness_and_few_bits(design_file):
         make_plan(design_file, {"layers.bits": 9})
 
 
-def test_the_unmodulated_light_has_an_unknown_phase_in_the_check(device_plan_with):
+def test_the_unmodulated_light_turns_with_a_phase_offset(device_plan_with):
     plan = device_plan_with({"device.fill_factor": 0.6, "device.unmodulated": 0})
     flat, process = np.zeros((2, 24, 28)), plan.design.process
-    assert process.unmodulated_phase == pytest.approx(math.pi)
-    alone = process.alone("unmodulated_phase", math.pi)
+    alone = process.alone("phase_offset", math.pi)
     made = draw_made_stack(plan.geometry, flat, alone, np.random.default_rng(0), extreme=1)
     masks = Part(plan.geometry, flat, "thin").assemble(made).likeness().masks
     torch.testing.assert_close(masks, torch.full_like(masks, 0.6 - 0.4))
+
+
+def test_a_phase_offset_moves_the_wraps_and_leaves_the_phases(device_plan_with):
+    plan = device_plan_with()
+    ramp = np.broadcast_to(np.arange(28) / 28 * 633e-9, (2, 24, 28))
+    alone = plan.design.process.alone("phase_offset", 2.0)
+    made = draw_made_stack(plan.geometry, ramp, alone, np.random.default_rng(0), extreme=1)
+    for shown, offset in zip(made.thickness / 633e-9 * math.tau, -made.unmodulated_phases, strict=True):
+        np.testing.assert_allclose(shown + offset, (ramp[0] / 633e-9 * math.tau + offset) % math.tau, atol=1e-9)
+
+
+@pytest.mark.parametrize("extra", ["carrier", "flatness"])
+def test_the_trained_model_follows_the_frames_through_a_carrier_or_a_flatness_correction(device_design_file, extra):
+    folder = device_design_file.parent
+    rows, cols = np.indices((120, 260))
+    Image.fromarray(((3 * rows + cols**2 // 50) % 256).astype(np.uint8)).save(folder / "flat.png")
+    value = {"carrier": "96 um", "flatness": "flat.png"}[extra]
+    plan = make_plan(device_design_file, {f"export.slm.{extra}": value, "export.slm.flip_vertical": True})
+    smooth = gaussian_filter(np.random.default_rng(0).standard_normal((2, 24, 28)), (0, 1.2, 1.2))
+    np.save(folder / "levels.npy", np.clip(128 + 150 * smooth, 0, 255).round())
+    pipeline.import_layers(plan, "levels", folder / "levels.npy", folder / "out", Progress(False))
+    stored = read_build(folder / "out")
+    design, geometry = stored.plan.design, stored.plan.geometry
+    objects = torch.from_numpy(np.outer(np.hanning(10), np.hanning(10))).float()[None]
+    frames = frames_system(read_frames(stored.folder, design, geometry), design, geometry)
+
+    def distance(geometry):
+        model = Part(geometry, geometry.plate.thickness(stored.levels), "thin").system
+        light, expected = model.on_detector_plane(objects).abs() ** 2, frames.on_detector_plane(objects).abs() ** 2
+        expected = torch.nn.functional.adaptive_avg_pool2d(expected, (24, 28)) * expected.numel() / light.numel()
+        return float((light - expected).norm() / expected.norm())
+
+    assert distance(geometry) < min(0.15, 0.5 * distance(replace(geometry, underlay=None)))

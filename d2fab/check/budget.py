@@ -100,7 +100,7 @@ def _applies(design: Design, key: str) -> bool:
     process = design.process
     if key == "detector_noise":
         return process.source_power is not None and process.detector_noise > 0
-    if key == "unmodulated_phase":
+    if key == "phase_offset":
         return design.device is not None
     etched = process.name == "lithography" or (process.name is None and not design.export.stl)
     own = _OWN_ERRORS["slm" if design.on_modulators else "lithography" if etched else "printer"]
@@ -123,7 +123,7 @@ def _ladders(design: Design, geometry: Geometry) -> dict[str, _Ladder]:
         "crosstalk": _Ladder("", 0.25, 10),
         "stroke": _Ladder("", 0.1, 0.9),
         "flicker": _Ladder("rad", 0.2, math.pi),
-        "unmodulated_phase": _Ladder("rad", math.pi / 2, math.pi),
+        "phase_offset": _Ladder("rad", math.pi / 2, math.pi),
         "shift": _Ladder("m", pitch / 4, edge),
         "axial": _Ladder("m", focus / 2, room),
         "rotation": _Ladder("rad", pitch / edge, angle),

@@ -1,8 +1,11 @@
 """The physical layout that a design describes, with nothing left to decide."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import accumulate
+
+import numpy as np
+from numpy.typing import NDArray
 
 from d2fab.design.detectors import Detector
 from d2fab.design.device import Device
@@ -26,6 +29,8 @@ class Geometry:
     object_size: float
     device: Device | None = None  # the modulator that shows the layers; `plate` then holds optical paths
     slants: tuple[tuple[float, float], ...] = ()  # sines, along x and y, of the beam's axis in each gap; none if square
+    # [layer, row, col] on the device's own pixels: the carrier and flatness correction that the layers were made for.
+    underlay: NDArray[np.float64] | None = field(default=None, compare=False)
 
     @property
     def layers(self) -> int:

@@ -25,14 +25,7 @@ _LENGTHS = {
 _OTHERS: dict[str, dict[str, object]] = {
     "two-photon": {"height_scale": 0.03, "index": 0.005},
     "lithography": {"height_scale": 0, "index": 0.001, "etch_depth": 0.03, "overlay": "0.5 um", "rotation": "0.02 deg"},
-    "slm": {
-        "height_scale": 0,
-        "index": 0,
-        "crosstalk": 0.3,
-        "stroke": 0.05,
-        "flicker": "0.1 rad",
-        "unmodulated_phase": "180 deg",
-    },
+    "slm": {"height_scale": 0, "index": 0, "crosstalk": 0.3, "stroke": 0.05, "flicker": "0.1 rad"},
 }
 _BENCH = {
     "tilt": "0.1 deg",
@@ -58,7 +51,7 @@ class Process(Table):
     crosstalk: Annotated[Number, Field(ge=0, le=10)] = 0.0
     stroke: Share = 0.0
     flicker: Annotated[Radians, angle(0, 180)] = 0.0
-    unmodulated_phase: Annotated[Radians, angle(0, 180)] = 0.0
+    phase_offset: Annotated[Radians, angle(0, 180)] = 0.0
     shift: Distance
     axial: Distance
     rotation: SmallAngle = math.radians(0.1)

@@ -91,6 +91,11 @@ def draw_made_stack(
     overlays = process.overlay * uniform(layers, plate.bits, 2)
     heights, etches = _heights(geometry, thickness, process, uniform, rng)
     crosstalk = math.hypot(process.crosstalk, geometry.device.crosstalk if geometry.device else 0)
+    offsets = process.phase_offset * uniform(layers)
+    if geometry.device and geometry.device.stroke >= 1:
+        # Whole waves only, since the offset itself is counted in the phase of the unmodulated light.
+        waves = np.floor(thickness / plate.wave_thickness + offsets[:, None, None] / math.tau)
+        heights = heights - waves * plate.wave_thickness
     unmade = np.array([layer not in measured for layer in range(layers)])
     return MadeStack(
         geometry=replace(geometry, plate=as_made, light=light),
@@ -101,7 +106,7 @@ def draw_made_stack(
         mounting=mounting,
         gains=gains,
         noise=process.detector_noise / (process.source_power or math.inf),
-        unmodulated_phases=process.unmodulated_phase * uniform(layers),
+        unmodulated_phases=-offsets,
     )
 
 

@@ -13,7 +13,7 @@ from d2fab.fab.process import MadeStack
 from d2fab.optics.frames import Warp, rotate, sag
 from d2fab.optics.slab import Slab
 from d2fab.optics.stack import Stack
-from d2fab.optics.surfaces import mean_relief, mean_transmission, split_pixels, transmission
+from d2fab.optics.surfaces import mean_relief, split_pixels, thin_mask, transmission
 from d2fab.optics.systems import Chain, Masked, Mounted, Passage, System
 
 _NEGLIGIBLE_DEFOCUS = 0.02  # radians, for the steepest wave that the grid holds
@@ -71,20 +71,14 @@ class Assembly:
         if self._model == "thick":
             slab = _slab(self._geometry.grid, plate, self._samples, self._slices)
             return slab.equivalent_masks(slab.cut(self._fine_relief(relief)))
-        masks, device = self._thin_masks(relief), self._geometry.device
-        if device is None:
-            return masks
-        unmodulated = (1 - device.modulated) * torch.exp(1j * torch.from_numpy(self._made.unmodulated_phases))
-        return device.modulated * masks + unmodulated.to(masks)[:, None, None]
-
-    def _thin_masks(self, relief: Tensor | None) -> Tensor:
-        plate = self._geometry.plate
-        if relief is not None and self._made.is_sharp:
+        if relief is not None and self._made.is_sharp and not self._geometry.device:
             return transmission(plate, relief)
-        masks = torch.stack([mean_transmission(self._with(relief), layer) for layer in self._layers])
+        made = self._with(relief)
+        modulated, unmodulated = torch.stack([thin_mask(made, layer) for layer in self._layers], dim=1)
         if relief is None:
-            return masks
-        return masks.to(relief.device) * torch.exp(plate.exponent * (relief - relief.detach()))
+            return modulated + unmodulated
+        nudge = torch.exp(plate.exponent * (relief - relief.detach()))
+        return modulated.to(nudge) * nudge + unmodulated.to(nudge)
 
     def _fine_relief(self, relief: Tensor | None) -> Tensor:
         if relief is not None and self._made.is_sharp:

@@ -1,14 +1,17 @@
 """The surface of a made plate within its pixels, where blur and misplaced etch masks change it."""
 
+import cmath
 import math
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from d2fab.design.grid import Grid
 from d2fab.design.plate import Plate
-from d2fab.fab.process import MadeStack
+from d2fab.fab.process import MadeStack, as_designed
 
 # Gauss–Legendre nodes crowd towards a pixel's edges, which is where blur changes the height.
 _NODES, _WEIGHTS = (torch.from_numpy(part / 2) for part in np.polynomial.legendre.leggauss(10))
@@ -21,6 +24,27 @@ _Sampler = Callable[[Tensor, float], Tensor]
 def transmission(plate: Plate, relief: Tensor) -> Tensor:
     # The base is kept apart, in double precision, because it can be thousands of waves thick.
     return torch.exp(plate.exponent * relief) * complex(plate.transmission(np.array(plate.bottom)))
+
+
+def thin_mask(made: MadeStack, layer: int) -> Tensor:
+    """[2, rows, cols]: the part of the mask that takes the layer's phase, and the part that a device leaves alone."""
+    geometry, device = made.geometry, made.geometry.device
+    modulated = device.modulated if device else 1
+    unmodulated = (1 - modulated) * cmath.exp(1j * made.unmodulated_phases[layer])
+    if geometry.underlay is None:
+        mask = mean_transmission(made, layer)
+        return torch.stack([modulated * mask, torch.full_like(mask, unmodulated)])
+    # The sum wraps at the device's own pixels. The turned beam and the panel's figure then take the underlay away.
+    binning, grid, per_metre = geometry.binning, geometry.grid, geometry.plate.exponent.imag
+    phase = per_metre * made.thickness[layer].repeat(binning, 0).repeat(binning, 1) + geometry.underlay[layer]
+    phase -= math.tau * np.floor((phase - made.unmodulated_phases[layer]) / math.tau + 1e-9)
+    fine = replace(
+        geometry, grid=Grid(grid.rows * binning, grid.cols * binning, grid.pitch / binning), gaps=geometry.gaps[:2]
+    )
+    shown = replace(as_designed(fine, phase[None] / per_metre), blurs=made.blurs[layer : layer + 1])
+    mask, away = mean_transmission(shown, 0), torch.from_numpy(np.exp(-1j * geometry.underlay[layer]))
+    parts = torch.stack([modulated * mask, torch.full_like(mask, unmodulated)]) * away.to(mask)
+    return parts.view(2, grid.rows, binning, grid.cols, binning).mean((2, 4))
 
 
 def mean_transmission(made: MadeStack, layer: int) -> Tensor:

@@ -157,6 +157,11 @@ def _plates(accounts: list[Report]) -> str:
 
 def _wrong_model(design: Design, report: Report, model: str) -> Iterator[str]:
     thin, thick = report["accuracy"]["thin"], report["accuracy"]["thick"]
+    if design.device and thin - report["exports"]["slm"]["accuracy"] > _NOTABLE_LOSS:
+        yield (
+            f"Caution: on the design's own pixels, these layers score {thin:.2%}. If a carrier or a flatness "
+            "correction was changed after training, run `d2fab build` with it. Otherwise raise train.smoothness."
+        )
     if model != "thick" or thin - thick <= _NOTABLE_LOSS:
         return
     if "imported" in report:

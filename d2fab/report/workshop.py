@@ -20,7 +20,7 @@ MEANINGS = {
     "crosstalk": "a pixel spills into its neighbours, in pixels",
     "stroke": "the phase range is off, as a fraction",
     "flicker": "each grey's phase is off, rms",
-    "unmodulated_phase": "the phase of the unmodulated light is unknown",
+    "phase_offset": "an offset that moves the phase's wraps, as a flatness correction does",
     "shift": "a plate moved sideways",
     "axial": "a plate moved along the beam",
     "rotation": "a plate turned about the beam",

@@ -65,6 +65,17 @@ def compose(fold: Fold, phases: Phase, binning: int) -> list[Phase]:
     return [tile.facing(frame) for tile, frame in zip(fold.tiles, frames, strict=False)]
 
 
+def underlay_of(design: Design, geometry: Geometry) -> Phase | None:
+    """What the carrier and the flatness correction add to each tile, if there is either."""
+    settings, device = settings_of(design), geometry.device
+    if not (device and (settings.carrier or settings.flatness)):
+        return None
+    fold = fold_of(settings, geometry)
+    ramp, calibrations = _ramp(fold), calibrate(settings, device, len(fold.panels))
+    corrections = [each.corrected(np.zeros(device.pixels)) for each in calibrations]
+    return np.stack([(ramp + tile.facing(corrections[tile.panel]))[tile.pixels] for tile in fold.tiles])
+
+
 def read_frames(folder: Path, design: Design, geometry: Geometry) -> Shown:
     """For a design with a device. A panel's figure is taken to be the opposite of its flatness correction."""
     fold, delays, figures = fold_of(settings_of(design), geometry), [], []

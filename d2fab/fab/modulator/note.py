@@ -36,7 +36,11 @@ def _driver(fold: Fold, settings: Slm) -> str:
         text += f"The frames need a linear response, with {2**fold.device.bits / fold.device.stroke:.5g} greys a wave. "
     if settings.flatness:
         return text + "The flatness correction is in the frames. TURN THE DRIVER'S OWN OFF, or it is applied twice."
-    return text + "There is no flatness correction in the frames: leave the driver's own on."
+    return text + (
+        "There is no flatness correction in the frames, and they are simulated on a flat panel. A driver's own "
+        "correction moves the phase's wraps, which can cost much accuracy: turn it off, and build with its file as "
+        "export.slm.flatness."
+    )
 
 
 def _test(angles: dict[str, float]) -> list[str]:
