@@ -63,7 +63,7 @@ def train(
     """Continues from `checkpoint` if it exists, and leaves the final state there."""
     # Each pixel starts somewhere else within its level, so that they do not all change level at once.
     dither = generator(design.seed, Stream.START).uniform(-0.49, 0.49, (geometry.layers, *geometry.grid.shape))
-    start = restart.levels if restart else Recipe(design.train).first_level(geometry.plate)
+    start = restart.levels if restart else Recipe(design.train).first_levels(geometry)
     network = Network(geometry, start + dither, design.train.model, restart.kept if restart else None)
     steps = range(int(RETRAINS_FROM * design.train.steps) if restart else 0, design.train.steps)
     state = Checkpoint.load(checkpoint)

@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
-from d2fab.design.geometry import Plate
+from d2fab.design.geometry import Geometry
 from d2fab.design.schema import Train
 
 RETRAINS_FROM = 0.6  # a retraining is like the rest of a run from this share on
@@ -19,9 +20,18 @@ class Recipe:
 
     train: Train
 
-    def first_level(self, plate: Plate) -> int:
-        """Plates start flat; and thin, if they absorb and light is wanted."""
-        return 2**plate.bits // (5 if self.train.efficiency and plate.kappa else 2)
+    def first_levels(self, geometry: Geometry) -> NDArray[np.int64]:
+        """[layer, 1, 1]. Plates start flat; and thin, if they absorb and light is wanted.
+
+        On a device, the middle of each tile starts as far from a wrap as it can, because crosstalk blurs wraps.
+        """
+        plate, underlay = geometry.plate, geometry.underlay
+        level = 2**plate.bits // (5 if self.train.efficiency and plate.kappa else 2)
+        if underlay is None:
+            return np.full((geometry.layers, 1, 1), level)
+        weights = np.outer(*(np.hanning(side + 2)[1:-1] for side in underlay.shape[1:]))
+        middle = np.angle((weights * np.exp(1j * underlay)).sum((1, 2), keepdims=True))
+        return plate.nearest_level((np.pi - middle) % (2 * np.pi) / plate.exponent.imag)
 
     def peak_rate(self, usual: float) -> float:
         if self.train.learning_rate != "auto":

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -164,3 +166,9 @@ def test_training_sees_a_modulators_errors_as_the_check_does(plan_with, small_bu
     objects = next(bench.upright.objects())[:4]
     trained, checked = (each.on_detectors(objects) for each in (assembly.whole(relief), part.assemble(made).whole()))
     assert (trained - checked).norm() < 1e-4 * checked.norm()
+
+
+def test_layers_start_half_a_wave_from_the_wraps_of_a_flatness_correction(device_plan_with):
+    plan, underlay = device_plan_with(), np.array([0.3, 9.0])[:, None, None] + np.zeros((2, 48, 56))
+    levels = Recipe(plan.design.train).first_levels(replace(plan.geometry, underlay=underlay))
+    np.testing.assert_allclose((levels * 2 * np.pi / 256 + underlay) % (2 * np.pi), np.pi, atol=0.02)
