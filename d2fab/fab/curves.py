@@ -16,7 +16,12 @@ _STARTS_AS_A_ROW = re.compile(
     rf"[\s,;]*{_NUMBER}(?:[\s,;]*$|[\s,;|]+(?:{_SLIP})?{_NUMBER}(?![\d:/.-]))|{_SLIP}{_NUMBER}[,;\t]{_NUMBER}$"
 )
 _COMMENT_AFTER_A_ROW = re.compile(r"(?m)^([^#\n]*\d[\"\s]*?)[ \t]+#.*$")
-_FIX = "Save one row a point in UTF-8, as plain numbers with no thousands separators and no column of notes"
+_WORDS, _GAP = r'"?[^\W\d_][^,;\t|]*', r" *[,;\t| ] *"
+_ROW_WITH_A_NOTE = re.compile(
+    rf" *(?:{_NUMBER}{_GAP}{_NUMBER}{_GAP}(?P<after>{_WORDS}).*|(?P<before>{_WORDS})(?:[,;\t|] *{_NUMBER}){{2}} *)$"
+)
+_FIX = "Save one row a point in UTF-8, as plain numbers with no units or thousands separators"
+_MOST_COLUMNS = 2
 
 
 @dataclass(frozen=True)
@@ -26,13 +31,8 @@ class Curve:
     columns: NDArray[np.float64]  # [column, row], finite, in the file's order
     header: tuple[tuple[str, ...], ...]
 
-    @property
-    def words(self) -> list[str]:
-        """The header's runs of letters, in order."""
-        return re.findall(r"[^\W\d_]+", " ".join(cell for line in self.header for cell in line))
 
-
-def read_curve(path: Path, most_columns: int = 2) -> Curve:
+def read_curve(path: Path) -> Curve:
     """Raises InputError, with the file's name and the fix. Empty rows and columns are left out."""
     from d2fab.fab.scan.table import parse_table  # its package loads SciPy
 
@@ -43,12 +43,13 @@ def read_curve(path: Path, most_columns: int = 2) -> Curve:
     try:
         header, table = parse_table(text)
     except InputError as error:  # its advice is for height maps
+        _refuse_notes(path, text)
         raise InputError(f"{path} {str(error).split('. ')[0].replace('heights', 'numbers')}. {_FIX}") from None
     _refuse_rows_left_out(path, text, table)
     given = ~np.isnan(table)
     table = table[given.any(axis=1)][:, given.any(axis=0)]
-    if table.shape[1] > most_columns:
-        raise InputError(f"{path} has {table.shape[1]} columns of numbers. Keep at most {most_columns}")
+    if table.shape[1] > _MOST_COLUMNS:
+        raise InputError(f"{path} has {table.shape[1]} columns of numbers. Keep at most {_MOST_COLUMNS}")
     if not np.isfinite(table).all():
         row = np.flatnonzero(~np.isfinite(table).all(axis=1))[0] + 1
         raise InputError(f"{path} lacks a value in row {row} of its numbers. Fill it in, or remove the row")
@@ -59,9 +60,22 @@ def _refuse_rows_left_out(path: Path, text: str, table: NDArray[np.float64]) -> 
     """A first or last row with a slip in it must not pass for a title or a footnote."""
     rows = [(number, line) for number, line in enumerate(text.split("\n"), 1) if _STARTS_AS_A_ROW.match(line)]
     if len(rows) > len(table):
+        _refuse_notes(path, text)
         worded = [row for row in (rows[0], rows[-1]) if re.search(r"[^\d\s.,;|\"eE+−-]", row[1])]
         number, line = (worded or rows)[0]
         raise InputError(f"{path} has {line.strip()[:40]!r} on line {number}, unlike its other rows. {_FIX}")
+
+
+def _refuse_notes(path: Path, text: str) -> None:
+    """For a table that cannot be read, since a title may look like such a row."""
+    found = [(number, row) for number, line in enumerate(text.split("\n"), 1) if (row := _ROW_WITH_A_NOTE.match(line))]
+    if found:
+        number, row = found[-1]
+        note = (row["after"] or row["before"]).strip('" ')
+        raise InputError(
+            f"{path} has {note[:40]!r} beside the numbers on line {number}. "
+            "Remove the column of notes or labels, and put any unit in the header"
+        ) from None
 
 
 def _folded(cell: str) -> str:

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -31,7 +33,7 @@ def read(tmp_path_factory):
 def test_a_table_reads_the_same_however_it_was_saved(read, text):
     curve = read(text)
     assert curve.columns.tolist() == [[0, 128, 255], [0, 0.5, 1.25]]
-    assert curve.words == ["grey", "depth", "um"]
+    assert re.findall("[a-z]+", " ".join(sum(curve.header, ()))) == ["grey", "depth", "um"]
 
 
 def test_one_column_needs_no_header(read):
@@ -53,7 +55,13 @@ def test_numbers_come_back_exactly(read, values, delimiter):
         ("0,0\n1,\n2,2\n", "lacks a value in row 2"),
         ("0,0\n1,inf\n2,2\n", "lacks a value in row 2"),
         ("0,0,0\n1,1,1\n", "3 columns"),
-        ("0,0\n1,1\n2,2 um\n", "'2,2 um' on line 3"),
+        ("0,0\n1,1\n2,2 um\n", "'um' beside the numbers on line 3.*unit in the header"),
+        ("grey,depth,note\n0,0,start\n1,1,ok\n2,2,the end\n", "'the end' beside the numbers on line 4.*notes"),
+        ("0,0,\n1,1,ok\n2,2,\n", "'ok' beside the numbers on line 2"),
+        ("0,0,start\n1,1,\n2,2,\n", "'start' beside the numbers on line 1"),
+        ('0;0;"a"\n1;0,5;"b"\n', "'b' beside the numbers on line 2"),
+        ("0 0\n1 1 measured twice\n2 2\n", "'measured twice' beside the numbers on line 2"),
+        ("site,grey,depth\nA,0,0\nB,1,1\n", "'B' beside the numbers on line 3"),
         ("0,0x\n1,1\n2,2\n", "'0,0x' on line 1"),
         ("0,about 0\n1,1\n2,2\n", "'0,about 0' on line 1"),
         ("0,0\n1,1\n~2,2\n", "'~2,2' on line 3"),
