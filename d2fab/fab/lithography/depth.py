@@ -20,6 +20,7 @@ _UNIT = re.compile(r"(?<![a-z\d])(?<!\d )(?:(nm|um|mm)(?![a-z\d^])|(nanomet|mill
 _TITLE = re.compile(r"\b(?:vs|versus|against|function)\b")  # such a line says nothing of the columns' order
 _EXPOSURE, _RELIEF = re.compile(r"gr[ae]y|dose"), re.compile(r"depth|height|thickness")
 _HEADER = 'Put a line such as "grey,depth (nm)" or "dose,depth (um)" above the numbers'
+_EIGHT_BITS = 256
 _SLACK = 1e-3  # of a step: a curve that ends at the relief, as rounded for print, is deep enough
 
 
@@ -64,6 +65,11 @@ def _from_curve(path: Path, values: int) -> Response:
         raise InputError(
             f"{path} runs from {exposure[0]:g} to {exposure[-1]:g}, outside the grey values 0 to {values - 1}. "
             'Check export.gds.grey_bits, or call the column "dose"'
+        )
+    if not is_dose and values > _EIGHT_BITS and exposure[-1] < _EIGHT_BITS:
+        raise InputError(
+            f"{path} ends at grey {exposure[-1]:g} of {values - 1}, so the bitmaps would be almost black. "
+            'Set export.gds.grey_bits to 8, or call the column "dose" to stretch it over all the greys'
         )
     grey = exposure / exposure[-1] * (values - 1) if is_dose else exposure
     depths = np.interp(np.arange(values), grey, depth, left=np.nan, right=np.nan)

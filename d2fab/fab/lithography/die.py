@@ -95,12 +95,14 @@ class Die:
             return np.ones(levels.shape, dtype=bool)
         return (2**self.bits - 1 - levels.astype(np.int64)) >> (layer - 1) & 1 == 1
 
+    def etched(self, levels: NDArray, number: int, layer: int) -> Pattern:
+        """What one mask of plate `number` is to etch, marks and lettering included."""
+        pixels = self.plate(self.etched_pixels(levels, layer))
+        return pixels | self._beside_the_plate(number, layer) if self.settings.has_marks else pixels
+
     def mask(self, levels: NDArray, number: int, layer: int) -> Pattern:
-        """The polygons of one mask of plate `number`, as written."""
-        etched = self.plate(self.etched_pixels(levels, layer))
-        if self.settings.has_marks:
-            etched |= self._beside_the_plate(number, layer)
-        return self.drawn(etched, layer, centred(*self.half_size))
+        """The polygons of that mask, as written."""
+        return self.drawn(self.etched(levels, number, layer), layer, centred(*self.half_size))
 
     def drawn(self, etched: Pattern, layer: int, field: Pattern) -> Pattern:
         """With bias, tone and mirror. Dark polygons fill what is not etched of the `field`."""

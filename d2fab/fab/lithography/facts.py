@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from d2fab.design.plate import Levels, Plate
 from d2fab.fab.lithography.depth import Response
@@ -55,12 +54,6 @@ def grey_facts(die: Die, plate: Plate, response: Response) -> dict[str, Any]:
     }
 
 
-def corner_contacts(pixels: NDArray[np.bool_]) -> int:
-    """The corners where two etched pixels meet diagonally between two that are not."""
-    a, b, c, d = pixels[:-1, :-1], pixels[:-1, 1:], pixels[1:, :-1], pixels[1:, 1:]
-    return int(np.count_nonzero((a == d) & (b == c) & (a != b)))
-
-
 def _of_one_mask(die: Die, plate: Plate, levels: Levels, layer: int) -> dict[str, Any]:
     patterns = (die.mask(one, number, layer) for number, one in enumerate(levels, 1))
     widths, spaces = zip(*((each.least(gaps=False), each.least(gaps=True)) for each in patterns), strict=True)
@@ -70,7 +63,7 @@ def _of_one_mask(die: Die, plate: Plate, levels: Levels, layer: int) -> dict[str
         "etch_depth": None if layer == CHROME else 2 ** (layer - 1) * plate.step,
         "smallest_width": _metres(min(filter(None, widths), default=None), die),
         "smallest_space": _metres(min(filter(None, spaces), default=None), die),
-        "corner_contacts": sum(corner_contacts(die.etched_pixels(one, layer)) for one in levels),
+        "corner_contacts": sum(die.etched(one, k, layer).corner_contacts() for k, one in enumerate(levels, 1)),
     }
 
 

@@ -84,6 +84,11 @@ class Pattern:
             spans += [int((view.x[right] - view.x[left]).min())] if len(left) else []
         return min(spans, default=None)
 
+    def corner_contacts(self) -> int:
+        """The corners where two filled cells meet diagonally between two that are not."""
+        a, b, c, d = self.filled[:-1, :-1], self.filled[:-1, 1:], self.filled[1:, :-1], self.filled[1:, 1:]
+        return int(np.count_nonzero((a == d) & (b == c) & (a != b)))
+
     def _runs(self, gaps: bool) -> tuple[Integers, Integers, Integers]:
         """(row, left, right), as indices, of each row's filled stretches or of the gaps between them."""
         row, edge = np.divmod(np.flatnonzero(np.diff(np.pad(self.filled, ((0, 0), (1, 1))))), len(self.x))

@@ -87,6 +87,13 @@ def test_an_unusable_curve_is_refused_by_key_and_name(with_curve, text, words):
     assert refusal.value.key == "export.gds.depth_curve"
 
 
+def test_a_curve_of_8_bit_greys_is_refused_for_16_bit_bitmaps(with_curve):
+    with pytest.raises(KeyProblem, match="ends at grey 255 of 65535"):
+        with_curve("grey,depth (nm)\n0,0\n255,700\n", grey_bits=16)
+    for text, deepest in (("dose,depth (nm)\n0,0\n255,700\n", 65535), ("grey,depth (nm)\n0,0\n1023,700\n", 1023)):
+        assert with_curve(text, grey_bits=16).write().facts["greyscale"]["greys"][0] == deepest
+
+
 def test_a_design_opens_and_is_judged_without_its_curve(case):
     made = case(greyscale=True, depth_curve="gone.csv")
     assert made.design.export.gds.depth_curve == str(made.folder / "gone.csv")

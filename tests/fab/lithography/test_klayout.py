@@ -1,5 +1,7 @@
 """KLayout, which shares no code with us, reads the files and checks their width and space."""
 
+import re
+
 import klayout.db as db
 import numpy as np
 import pytest
@@ -60,6 +62,20 @@ def test_only_the_corner_to_corner_check_flags_pixels_that_meet_diagonally(case,
         assert [judge.check(mask["layer"], rule).count() for rule in ("width", "space")] == [0, 0]
         markers = judge.check(mask["layer"], "width" if bias == "0.2 um" else "space", db.Metrics.Euclidian)
         assert markers.count() == 2 * mask["corner_contacts"] > 0
+
+
+@pytest.mark.parametrize(("tone", "bias"), [("clear", 0), ("dark", 0), ("clear", 300), ("dark", 300), ("clear", -300)])
+def test_the_sheet_counts_every_place_that_the_default_check_flags(case, extras, klayout_check, tone, bias):
+    """Some letters have corner contacts too."""
+    limits = {"min_width": "2 um", "min_space": "2 um"}
+    made = case({"name": "R&D_100"}, **extras | limits | {"oasis": False}, tone=tone, bias=f"{bias} nm").write()
+    judge = klayout_check["Judge"](made.folder / "gds/wafer.gds", made.design, made.geometry)
+    assert made.violations() == []
+    for mask in made.facts["masks"]:
+        checks = [judge.check(mask["layer"], rule, db.Metrics.Euclidian) for rule in ("width", "space")]
+        places = db.Region([marker.bbox().enlarged(1, 1) for check in checks for marker in check.each()]).merged()
+        assert places.count() == mask["corner_contacts"] > 0
+        assert re.search(rf"{mask['name']} .* {places.count()}\n", made.sheet)
 
 
 def test_the_judge_notices_one_wrong_pixel(case, verdicts):

@@ -78,6 +78,11 @@ def test_tone_and_mirror_change_the_order(case):
     assert all(words in made.sheet for words in ("DARK for positive", "RIGHT READING, CHROME UP", "are kept"))
 
 
+@pytest.mark.parametrize("mirror", [False, True])
+def test_a_direct_writer_is_told_to_undo_the_mirror(case, mirror):
+    assert ("mirror them back" in case(greyscale=True, mirror=mirror).write().sheet) == mirror
+
+
 def test_the_smallest_feature_is_measured(case):
     made = case(order_sheet=True)
     made.levels[:] = 7
