@@ -90,7 +90,7 @@ def export(folder: Path, formats: Sequence[str], overrides: Mapping[str, object]
         done = {name: figures for name, figures in stored.report["exports"].items() if name in wanted}
         changed = {*_outdated_formats(stored), *(key.split(".")[1] for key in overrides if key.startswith("export."))}
         chosen = [name for name in wanted if name in formats or name in changed or not formats]
-        stored.plan.check_inputs()
+        stored.plan.check_inputs(chosen)
         space.claim(_files_of(stored.plan, chosen))
         report = stored.report | {"exports": done}
         stages = Stages(stored.plan, space, progress, report, stored.kept)

@@ -1,11 +1,12 @@
 """Everything that can be known about a design without training it. Nothing here loads torch."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from d2fab.data.datasets import Dataset, Summary, describe_dataset, load_dataset
 from d2fab.design.advice import physics_warnings
+from d2fab.design.export import Export
 from d2fab.design.file import design_error, read_design
 from d2fab.design.geometry import Geometry
 from d2fab.design.layout import lay_out
@@ -15,7 +16,9 @@ from d2fab.design.units import short_length, short_quantity
 from d2fab.design.values import KeyProblem
 from d2fab.errors import InputError
 from d2fab.fab.exports import check_inputs, check_writable, export_advice, violations
-from d2fab.fab.modulator.frames import underlay_of
+from d2fab.fab.modulator.fold import fold_of
+from d2fab.fab.modulator.frames import settings_of, underlay_of
+from d2fab.fab.modulator.window import simulation_bytes
 
 
 @dataclass(frozen=True)
@@ -38,10 +41,11 @@ class Plan:
         fatal = " (a rule of the named process: the build will fail on it)"
         return self.advice + [f"{rule}{fatal * rule.binding}" for rule in violations(self.design, self.geometry)]
 
-    def check_inputs(self) -> None:
-        """The files that the exports read. A build opens without them, so this is not part of making a plan."""
+    def check_inputs(self, formats: Collection[str] = ()) -> None:
+        """The files that these exports read, or all. A build opens without them, so no plan is made to need them."""
+        tables = {name: table for name, table in self.design.export.formats().items() if name in formats or not formats}
         try:
-            check_inputs(self.design, self.geometry)
+            check_inputs(self.design.model_copy(update={"export": Export().model_copy(update=tables)}), self.geometry)
         except KeyProblem as problem:
             raise design_error(self.source, [(problem.key, str(problem))]) from None
 
@@ -65,6 +69,9 @@ class Plan:
         geometry = self.geometry
         grid, plate = geometry.grid, geometry.plate
         places = geometry.planes() if self.design.on_modulators else geometry.mounts()
+        memory = estimated_bytes(self.design, geometry)
+        if geometry.device:
+            memory += simulation_bytes(fold_of(settings_of(self.design), geometry), geometry)
         sizes = {
             "plates": f"{geometry.layers} of {grid.rows} x {grid.cols} pixels at {short_length(grid.pitch)}, "
             f"{short_length(grid.height)} by {short_length(grid.width)}",
@@ -78,7 +85,7 @@ class Plan:
             f"for {geometry.classes} classes",
             "model": f"trained as {self.design.train.model} plates",
             "propagation": ", ".join(geometry.methods if len(set(geometry.methods)) > 1 else geometry.methods[:1]),
-            "memory": f"up to about {estimated_bytes(self.design, geometry) / 1e9:.1f} GB",
+            "memory": f"up to about {memory / 1e9:.1f} GB",
         }
         if not (device := geometry.device):
             return sizes

@@ -397,3 +397,13 @@ def test_name_stays_text_in_the_page(design_file, tmp_path):
     page = (result.path / "report.html").read_text(encoding="utf-8")
     assert "&lt;b&gt;x&amp;y" in page
     assert "<b>" not in page
+
+
+def test_a_format_is_written_without_the_files_that_only_another_needs(folder, tmp_path):
+    (tmp_path / "curve.csv").write_text("grey,depth (mm)\n0,0\n255,1.1\n")
+    pipeline.export(folder, ["gds"], {"export.gds": {"greyscale": True, "depth_curve": tmp_path / "curve.csv"}}, QUIET)
+    (tmp_path / "curve.csv").unlink()
+    pipeline.export(folder, ["slm"], {"export.slm.sign": -1}, QUIET)
+    assert (folder / "gds/grey_1.png").exists()
+    with pytest.raises(InputError, match=r"export\.gds\.depth_curve: .*cannot be read"):
+        pipeline.export(folder, [], {}, QUIET)

@@ -19,15 +19,14 @@ from d2fab.design.grid import Grid
 from d2fab.design.schema import Design
 from d2fab.fab.modulator.fold import Fold, Tile
 from d2fab.fab.modulator.frames import Shown
+from d2fab.fab.modulator.window import fringes, margins, samples_across
 from d2fab.optics.enlarged import Enlarged
 from d2fab.optics.kernel.fft import fft_length
 from d2fab.optics.stack import Stack
 
 _Mask = NDArray[np.complex64]
 
-_SAMPLES = 3  # across a design pixel, which holds all of its first orders
 _SUBSAMPLES = 7  # across a pixel of the device, where the panel is drawn
-_FRESNEL_ZONES = 3  # round a tile, for the fringes of its edges
 
 
 @dataclass(frozen=True)
@@ -45,39 +44,17 @@ def frames_system(
 ) -> Enlarged:
     """The slow references: `whole` keeps all of every panel, and `samples` across a design pixel may be raised."""
     fold, grid = shown.fold, geometry.grid
-    margins = _margins(fold, geometry, whole)
-    samples = samples or max(geometry.binning, _SAMPLES)
-    rows, cols = (_padded(side, margin / grid.pitch, samples) for side, margin in zip(grid.shape, margins, strict=True))
+    around, samples = margins(fold, geometry, whole), samples or samples_across(geometry)
+    rows, cols = (_padded(side, margin / grid.pitch, samples) for side, margin in zip(grid.shape, around, strict=True))
     window = Grid(rows, cols, grid.pitch / samples)
     legs = list(_legs(shown, window))
-    soft = _soft_rim(window, _fringes(fold, geometry) / 2)
+    soft = _soft_rim(window, fringes(fold, geometry) / 2)
     masks = np.stack([leg.mask * soft for leg in legs if leg.mask is not None]).astype(np.complex64)
     offsets = np.array([(0, 0, 0), *((*leg.offset, 0) for leg in legs)])
     slants = tuple((float(fold.slants[leg.gap, 0]), float(fold.slants[leg.gap, 1])) for leg in legs)
     fine = replace(geometry, grid=window, gaps=tuple(leg.path for leg in legs), slants=slants)
     methods = tuple("rayleigh-sommerfeld" if gap >= fine.alias_free_gap else "angular-spectrum" for gap in fine.gaps)
     return Enlarged(Stack(replace(fine, methods=methods), offsets), torch.from_numpy(masks), grid)
-
-
-def _margins(fold: Fold, geometry: Geometry, whole: bool) -> NDArray[np.float64]:
-    """Above and beside a tile: as far as light can both get from the object and return to the detectors.
-
-    The background turns back only unmodulated light, by the carrier's angle. A neighbouring tile can turn back any,
-    which matters as far as the design's steepest wave walks in one gap. So can the panel's edge, if light gets there.
-    """
-    grid, panel = geometry.grid, Grid(*fold.device.pixels, fold.device.pitch)
-    walks = geometry.medium_wavelength * np.abs(fold.carrier[::-1]) * fold.paths.max()
-    if fold.mirror:
-        neighbours = np.ptp(fold.centres, axis=0)[1::-1] > 0  # a carrier along y puts them above and below too
-        walks += neighbours * geometry.steepest_sine * fold.paths[1]
-    aside = np.abs(fold.centres - fold.panels).max(0)[1::-1]
-    to_edges = np.array([panel.height - grid.height, panel.width - grid.width]) / 2 + aside
-    reach = math.inf if whole else geometry.steepest_sine * fold.paths.sum() / 2
-    return _fringes(fold, geometry) + np.where(to_edges <= reach, to_edges, np.minimum(walks, to_edges))
-
-
-def _fringes(fold: Fold, geometry: Geometry) -> float:
-    return _FRESNEL_ZONES * math.sqrt(geometry.medium_wavelength * fold.paths.max())
 
 
 def _padded(side: int, margin: float, samples: int) -> int:

@@ -15,6 +15,7 @@ from d2fab.fab.modulator.calibration import read_response
 from d2fab.fab.modulator.clearance import clipping, half_widths, mirror_clearances, obstructions
 from d2fab.fab.modulator.fold import Fold, fold_of
 from d2fab.fab.modulator.frames import settings_of
+from d2fab.fab.modulator.window import seconds_an_object, simulation_bytes
 from d2fab.fab.trade import outer_size
 
 _FINEST_PANEL_PITCH = 3.74e-6
@@ -23,6 +24,7 @@ _PANEL_WAVELENGTHS = 0.35e-6, 2e-6
 _STEEPEST_UNCALIBRATED = math.radians(15)
 _SHORTEST_CARRIER = 4  # pixels; a blaze of four steps loses a fifth of the light before any crosstalk
 _OFF_AXIS = 0.15  # of a design pixel
+_MUCH_MEMORY, _SLOW_OBJECT = 6e9, 0.3  # bytes and seconds
 
 
 def violations(design: Design, geometry: Geometry, levels: Levels | None) -> Iterator[str]:
@@ -50,6 +52,7 @@ def advice(design: Design, geometry: Geometry) -> Iterator[str]:
         )
     if fold.mirror:
         yield from _tight_fold(fold, geometry, half_widths(design, geometry))
+    yield from _costly_frames(fold, geometry)
 
 
 def _beyond_the_device(settings: Slm, device: Device, wavelength: float) -> Iterator[str]:
@@ -100,6 +103,17 @@ def _tight_fold(fold: Fold, geometry: Geometry, halves: list[float]) -> Iterator
         yield (
             f"device.incidence: whole pixels put a tile {short_length(off_axis)} off the beam's axis, which can cost "
             f'accuracy; "{angle:.6g} deg" makes the step {step} pixels exactly'
+        )
+
+
+def _costly_frames(fold: Fold, geometry: Geometry) -> Iterator[str]:
+    memory, seconds = simulation_bytes(fold, geometry), seconds_an_object(fold, geometry)
+    if memory > _MUCH_MEMORY or seconds > _SLOW_OBJECT:
+        yield (
+            f"layers.pixels: simulating the whole frames takes about {memory / 1e9:.0f} GB, and "
+            f"{1000 * seconds / 60:,.0f} minutes on one core for every 1,000 objects, of which a build or a check "
+            "sends several thousand; use fewer pixels, a larger layers.pitch or shorter gaps. `d2fab import` writes "
+            "frames without simulating them"
         )
 
 

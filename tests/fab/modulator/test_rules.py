@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from d2fab.errors import InputError
 from d2fab.fab.modulator import export
+from d2fab.plan import make_plan
 
 SEPARATE = {"export.slm.tiled": False}
 
@@ -103,3 +104,18 @@ def test_the_advised_angle_puts_every_tile_on_the_axis(panel_plan, written):
     (angle,) = re.findall(r'off the beam\'s axis.*"(.+)"', "\n".join(panel_plan(off_axis).warnings))
     tiles = written(panel_plan({"device.incidence": angle}))[2]["tiles"]
     assert max(abs(tile["off_axis"][0]) for tile in tiles) < 1e-8
+
+
+@pytest.mark.parametrize(
+    ("overrides", "least", "most", "warned"),
+    [
+        ({}, 1.7, 3, False),  # 1.6 GB were measured for the frames alone
+        (SEPARATE | {"layers": {"count": 2, "pixels": 500, "spacing": "20 mm"}}, 8.1, 12, True),  # and 8.1 GB
+        (SEPARATE | {"layers": {"count": 2, "pixels": [1080, 1920], "spacing": "0.2 m"}}, 50, 99, True),
+        (SEPARATE | {"layers": {"count": 3, "pixels": 96, "spacing": "0.2 m"}}, 50, 99, True),  # light fills the panel
+    ],
+)
+def test_frames_that_are_costly_to_simulate_are_announced_before_training(repository, overrides, least, most, warned):
+    plan = make_plan(repository / "designs/mnist_slm.toml", overrides)
+    assert least < float(plan.sizes()["memory"].split()[-2]) < most
+    assert any("simulating the whole frames takes" in warning for warning in plan.warnings) == warned
