@@ -36,12 +36,12 @@ def judge(design: Design, geometry: Geometry, report: Report, altered: list[str]
     useful = _beats_guessing(accuracy, geometry.classes)
     lines = [
         f"{accuracy:.2%} of {report['test_images']:,} test images are classified correctly by the {source.upper()} "
-        f"files, {'as whole frames' if design.device else f'in the {model} model'}{kept}.",
+        f"files, {_simulated_how(design, model)}{kept}.",
         *([] if useful else [_NO_CLASSIFIER]),
         *_measured(report),
         *_accessories(report, accuracy),
         *_wrong_model(design, report, model),
-        *([_outlook(report["tolerance"]), *_culprits(report), *_signal(report)] if useful else []),
+        *([_outlook(design, report["tolerance"]), *_culprits(report), *_signal(report)] if useful else []),
         *_rough_shortcut(report["tolerance"]),
         *_altered_files(altered),
         *_unsettled(report, model),
@@ -51,6 +51,10 @@ def judge(design: Design, geometry: Geometry, report: Report, altered: list[str]
         "headline": {"accuracy": accuracy, "export": source, "model": model},
         "verdict": {"passed": not failures, "lines": failures + lines},
     }
+
+
+def _simulated_how(design: Design, model: str) -> str:
+    return "as whole frames" if design.device else f"in the {model} model"
 
 
 def _failures(design: Design, report: Report, accuracy: float) -> Iterator[str]:
@@ -76,7 +80,7 @@ def _altered_files(names: list[str]) -> list[str]:
     ]
 
 
-def _outlook(tolerance: Report) -> str:
+def _outlook(design: Design, tolerance: Report) -> str:
     if not tolerance["draws"]:
         return "Workshop errors were not simulated (check.draws = 0)."
     share = tolerance["yield"]
@@ -84,7 +88,7 @@ def _outlook(tolerance: Report) -> str:
     low, high = tolerance["yield_interval"]
     return (
         f"{outlook} to survive the workshop's errors: {share:.0%} of {tolerance['draws']} simulated stacks reach "
-        f"{tolerance['required_accuracy']:.2%} in the {tolerance['model']} model "
+        f"{tolerance['required_accuracy']:.2%} {_simulated_how(design, tolerance['model'])} "
         f"(95% interval: {low:.0%} to {high:.0%})."
     )
 
@@ -160,7 +164,8 @@ def _wrong_model(design: Design, report: Report, model: str) -> Iterator[str]:
     if design.device and thin - report["exports"]["slm"]["accuracy"] > _NOTABLE_LOSS:
         yield (
             f"Caution: on the design's own pixels, these layers score {thin:.2%}. If a carrier or a flatness "
-            "correction was changed after training, run `d2fab build` with it. Otherwise raise train.smoothness."
+            "correction was changed after training, or the sign, flips or offset under one, run `d2fab build` with it. "
+            "Otherwise check the warnings, or raise train.smoothness."
         )
     if model != "thick" or thin - thick <= _NOTABLE_LOSS:
         return

@@ -80,7 +80,7 @@ def write(folder: Path, job: Job) -> dict[str, Any]:
         write_copies(folder / name, calibration.greys(grating_frame(fold.device)), fold.device.bits)
     facts |= bench_facts(fold, settings, geometry)
     drawing = draw_layout(design.name, fold, half_widths(design, geometry))
-    for name, text in ((_LAYOUT, drawing), (_NOTE, bench_note(design.name, fold, settings, facts))):
+    for name, text in ((_LAYOUT, drawing), (_NOTE, bench_note(design.name, geometry, fold, settings, facts))):
         (folder / name).write_text(text, encoding="utf-8", newline="\n")
     return facts
 

@@ -1,9 +1,11 @@
 """slm/README.txt: how to set up the bench and the driver."""
 
+import math
 import textwrap
 from typing import Any
 
 from d2fab.design.export import Slm
+from d2fab.design.geometry import Geometry
 from d2fab.design.units import short_length, short_quantity
 from d2fab.fab.modulator.fold import Fold
 
@@ -13,16 +15,16 @@ _ARRANGEMENTS = {
     "zigzag": "Each layer has its own panel, and each panel faces the next. They, the object and the camera are "
     "parallel.",
     "splitters": "Each layer has its own panel, lit head on through a beam splitter: the light goes straight through "
-    "it to the panel, and is reflected by it on the way back. z is the unfolded path, as in air.",
+    "it to the panel, and is reflected sideways by it on the way back. z is the unfolded path, as in air.",
     "transmissive": "Each layer has its own panel, and the light goes straight through them.",
 }
 
 
-def bench_note(name: str, fold: Fold, settings: Slm, facts: dict[str, Any]) -> str:
+def bench_note(name: str, geometry: Geometry, fold: Fold, settings: Slm, facts: dict[str, Any]) -> str:
     sections = {
         f"{name}: frames for the modulator": _paragraphs(_driver(fold, settings), *facts["warnings"]),
-        "First show the test grating": _paragraphs(*_test(facts["test_grating"])),
-        "The bench (see layout.svg)": f"{_paragraphs(*_bench(fold))}\n\n{_positions(facts)}",
+        "First show the test grating": _paragraphs(*_test(fold, facts["test_grating"])),
+        "The bench (see layout.svg)": f"{_paragraphs(*_bench(fold), _sizes(geometry))}\n\n{_positions(facts)}",
     }
     return "\n\n".join(f"{title}\n{'-' * len(title)}\n{text}" for title, text in sections.items()) + "\n"
 
@@ -43,22 +45,29 @@ def _driver(fold: Fold, settings: Slm) -> str:
     )
 
 
-def _test(angles: dict[str, float]) -> list[str]:
+def _test(fold: Fold, angles: dict[str, float]) -> list[str]:
     right, up = (short_quantity(_CARD * angles[way], "m") for way in ("right", "up"))
+    if fold.arrangement == "splitters":
+        side, letter = "left", "be reversed left to right, because the splitter mirrors it. If its arms point right"
+    else:
+        side, letter = "right", "read normally. If it is reversed left to right"
     return [
-        f"Light the whole panel, and hold tracing paper square to the beam, {short_length(_CARD)} after it. Look "
-        "through the paper towards the panel. A dark letter F is left in the beam, and its light makes a bright F.",
-        "1. The F must read normally. If it is reversed left to right, change export.slm.mirror. If it is upside "
-        "down, change export.slm.flip_vertical.",
-        f"2. The bright F must lie {right} to the right of the dark one, where its arms point, and {up} higher. The "
+        "Polarise the light along the axis that the panel modulates, here and in use. Light the whole of one panel, "
+        "with no object, mirror or other panel in the way. Hold tracing paper square to the beam, "
+        f"{short_length(_CARD)} after the panel, and look at its back. A dark letter F is left in the beam, and its "
+        "light makes a bright F.",
+        f"1. The F must {letter}, change export.slm.mirror. If it is upside down, change export.slm.flip_vertical.",
+        f"2. The bright F must lie {right} to the {side} of the dark one, where its arms point, and {up} higher. The "
         "spot in the focus of a lens of that focal length moves as far. If it goes the opposite way, change "
         "export.slm.sign. If the dark F is faint, measure export.slm.grey_2pi or export.slm.lut.",
+        "Give changed settings to `d2fab export`. With a flatness correction, build again instead: the flips and the "
+        "sign move the wraps that the layers were trained for.",
     ]
 
 
 def _bench(fold: Fold) -> list[str]:
     incidence = fold.device.incidence
-    slant = f" The beam meets them at {short_quantity(incidence, 'rad')}, and walks towards +x." * bool(incidence)
+    slant = f" The beam meets them at {math.degrees(incidence):.6g} deg, and walks towards +x." * bool(incidence)
     turn = " The carrier turns the beam at every layer, and the positions follow its first order." * any(fold.carrier)
     return [
         _ARRANGEMENTS[fold.arrangement] + slant + turn,
@@ -72,6 +81,15 @@ def _bench(fold: Fold) -> list[str]:
         )
         + "A camera made for a lens shows this view turned by half a turn.",
     ]
+
+
+def _sizes(geometry: Geometry) -> str:
+    return (
+        f"The wavelength is {short_length(geometry.plate.wavelength)}. The object's whole picture is "
+        f"{short_length(geometry.object_size)} across, and each detector is a square of "
+        f"{short_length(geometry.detectors[0].size)}. No housing is allowed for: where one does not fit, image the "
+        "object or the detector plane with relay lenses."
+    )
 
 
 def _positions(facts: dict[str, Any]) -> str:

@@ -1,5 +1,6 @@
 import json
 import math
+import re
 from xml.etree import ElementTree
 
 import numpy as np
@@ -137,6 +138,14 @@ def test_a_splitter_before_each_panel_mirrors_every_frame_and_not_the_camera(pan
         shown = greys(folder / tile["frame"])[tile["top"] :: 2, tile["left"] :: 2][:8, :10]
         assert np.array_equal(shown, pattern[:, ::-1])
     assert not facts["camera"]["mirrored"]
+
+
+@pytest.mark.parametrize("arrangement", ARRANGEMENTS)
+def test_the_note_allows_for_a_splitter_between_the_test_grating_and_the_paper(panel_plan, written, arrangement):
+    note = " ".join((written(panel_plan(ARRANGEMENTS[arrangement]))[0] / "slm/README.txt").read_text().split())
+    expected = ("be reversed", "left") if arrangement == "splitters" else ("read normally", "right")
+    assert re.search(r"The F must {}.* to the {} of the dark one".format(*expected), note)
+    assert re.search("Polarise .* wavelength is 633 nm.* 96 um across", note)
 
 
 @pytest.mark.parametrize("flips", [{}, {"mirror": True, "flip_vertical": True}])
