@@ -7,9 +7,9 @@ card's outline, on the face that does not set the position: a frame's downstream
 
 from typing import TYPE_CHECKING
 
-from d2fab.design.export import Stl
 from d2fab.design.geometry import Geometry
 from d2fab.design.schema import Design
+from d2fab.fab.printing.settings import stl_settings
 
 if TYPE_CHECKING:
     from shapely import Polygon
@@ -33,7 +33,7 @@ def card_notch(design: Design, geometry: Geometry) -> "Polygon":
     from shapely import box
 
     half, rim = card_side(geometry) / 2, card_rim(geometry)
-    middle = half / 2 if (design.export.stl or Stl()).mirror else -half / 2
+    middle = half / 2 if stl_settings(design).mirror else -half / 2
     return box(middle - rim / 4, -half, middle + rim / 4, -half + rim / 2)
 
 

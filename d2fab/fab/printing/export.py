@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from d2fab.design.export import Stl
 from d2fab.design.geometry import Geometry
 from d2fab.design.schema import Design
 from d2fab.design.units import short_length
@@ -18,6 +17,7 @@ from d2fab.fab.printing.frame import plate_frame
 from d2fab.fab.printing.holder import check_holder, holder_facts, holder_terrain, plan_holder
 from d2fab.fab.printing.mesh import terrain_mesh
 from d2fab.fab.printing.rules import violations
+from d2fab.fab.printing.settings import stl_settings
 from d2fab.fab.printing.solids import check_copies, solid_names, write_solid
 from d2fab.fab.printing.stl import read_stl, write_stl
 from d2fab.fab.printing.terrain import bridge_size
@@ -43,7 +43,7 @@ def check_inputs(design: Design, geometry: Geometry) -> None:
 
 
 def advice(design: Design, geometry: Geometry) -> Iterator[str]:
-    settings, process = _settings(design), design.process
+    settings, process = stl_settings(design), design.process
     volume = _least_volume(design, geometry) * 1e9
     if settings.unit == "mm" and volume < _LOOKS_LIKE_INCHES:
         yield (
@@ -61,7 +61,7 @@ def advice(design: Design, geometry: Geometry) -> Iterator[str]:
 
 
 def files(design: Design, geometry: Geometry) -> dict[str, str]:
-    settings = _settings(design)
+    settings = stl_settings(design)
     solid = "one solid a plate and its numbered frame" if settings.framed else "one solid a plate"
     solids = dict.fromkeys(layer_names("stl", "", geometry), (solid, "the flat side"))
     if settings.holder:
@@ -76,7 +76,7 @@ def files(design: Design, geometry: Geometry) -> dict[str, str]:
 
 
 def write(folder: Path, job: Job) -> dict[str, Any]:
-    design, geometry, settings = job.design, job.geometry, _settings(job.design)
+    design, geometry, settings = job.design, job.geometry, stl_settings(job.design)
     plates = zip(layer_names("stl", ".stl", geometry), settings.oriented(job.levels), strict=True)
     for number, (name, pattern) in enumerate(plates, 1):
         frame = plate_frame(design, geometry, number)
@@ -91,7 +91,7 @@ def write(folder: Path, job: Job) -> dict[str, Any]:
 
 
 def read(folder: Path, design: Design, geometry: Geometry) -> NDArray[np.float64]:
-    settings, stems = _settings(design), layer_names("stl", "", geometry)
+    settings, stems = stl_settings(design), layer_names("stl", "", geometry)
     plates = [
         read_stl(folder / f"{stem}.stl", geometry.grid, plate_frame(design, geometry, number))
         for number, stem in enumerate(stems, 1)
@@ -103,9 +103,5 @@ def read(folder: Path, design: Design, geometry: Geometry) -> NDArray[np.float64
 
 def _least_volume(design: Design, geometry: Geometry) -> float:
     area = geometry.grid.width * geometry.grid.height
-    frame_area = (card_side(geometry) ** 2 - area) * _settings(design).framed
+    frame_area = (card_side(geometry) ** 2 - area) * stl_settings(design).framed
     return area * geometry.plate.bottom + frame_area * card_thickness(design, geometry)
-
-
-def _settings(design: Design) -> Stl:
-    return (design.export.stl or Stl()).filled(design.process.name, design.light.wavelength)

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from d2fab.design.export import Stl
 from d2fab.design.geometry import Geometry
 from d2fab.design.schema import Design
 from d2fab.fab.printing.card import card_outline, card_rim, card_side, card_thickness
+from d2fab.fab.printing.settings import stl_settings
 
 if TYPE_CHECKING:
     from shapely import Geometry as Shape
@@ -44,7 +44,7 @@ class Frame:
 def plate_frame(design: Design, geometry: Geometry, number: int) -> Frame | None:
     from shapely import box
 
-    settings = design.export.stl or Stl()
+    settings = stl_settings(design)
     if not settings.framed:
         return None
     (x, y), side, thickness = geometry.grid.edges(), card_side(geometry), card_thickness(design, geometry)

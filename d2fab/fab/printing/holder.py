@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
-from d2fab.design.export import Stl
 from d2fab.design.geometry import Geometry
 from d2fab.design.schema import Design
 from d2fab.design.units import short_length
 from d2fab.design.values import KeyProblem
 from d2fab.fab.printing.card import card_notch, card_rim, card_side, card_thickness, foil_thickness
+from d2fab.fab.printing.settings import stl_settings
 from d2fab.fab.printing.terrain import Terrain, bare_ground, smallest_length
 
 
@@ -54,7 +54,7 @@ class Holder:
 
 
 def plan_holder(design: Design, geometry: Geometry) -> Holder | None:
-    settings = (design.export.stl or Stl()).filled(design.process.name, design.light.wavelength)
+    settings = stl_settings(design)
     if not settings.holder:
         return None
     clearance = float(settings.clearance)

@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass
 
-from d2fab.design.export import Stl
 from d2fab.design.schema import Design
+from d2fab.fab.printing.settings import stl_settings
+
+SLACK = 1 + 1e-9  # a length that equals its limit passes, however it was rounded
 
 
 @dataclass(frozen=True)
@@ -18,7 +20,7 @@ class Printer:
     def holds(self, size: tuple[float, float, float]) -> bool:
         """Whether a part fits, lying on its base and along either side of the bed."""
         pairs = zip([*sorted(size[:2]), size[2]], [*sorted(self.bed[:2]), self.bed[2]], strict=True)
-        return all(part <= room * (1 + 1e-9) for part, room in pairs)
+        return all(part <= room * SLACK for part, room in pairs)
 
 
 PRESETS = {
@@ -32,7 +34,7 @@ UNNAMED = Printer("the printer", 0, 0, (0.3, 0.3, 0.3))
 
 def printer_of(design: Design) -> Printer:
     """The preset of the design's process, with the design's own figures in place of the preset's."""
-    preset, own = PRESETS.get(design.process.name or "", UNNAMED), design.export.stl or Stl()
+    preset, own = PRESETS.get(design.process.name or "", UNNAMED), stl_settings(design)
     return Printer(
         preset.name,
         own.smallest_feature or preset.smallest_feature,

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from d2fab.design.export import Stl
 from d2fab.design.geometry import Geometry
 from d2fab.design.plate import Levels
 from d2fab.design.schema import Design
@@ -14,15 +13,15 @@ from d2fab.design.units import short_length
 from d2fab.fab.printing.card import card_side
 from d2fab.fab.printing.frame import label_stroke
 from d2fab.fab.printing.holder import Holder, plan_holder
-from d2fab.fab.printing.printers import PRESETS, Printer, printer_of
+from d2fab.fab.printing.printers import PRESETS, SLACK, Printer, printer_of
+from d2fab.fab.printing.settings import stl_settings
 from d2fab.fab.trade import outer_size
 
 _RESIN_LAYER = 25e-6
-_SLACK = 1 + 1e-9  # a length that equals its limit passes, however it was rounded
 
 
 def violations(design: Design, geometry: Geometry, levels: Levels | None) -> Iterator[str]:
-    printer, settings = printer_of(design), design.export.stl or Stl()
+    printer, settings = printer_of(design), stl_settings(design)
     if design.process.name in PRESETS:
         yield from _print_layers(design.process.layer_height, geometry, levels)
     elif not settings.smallest_feature:
@@ -30,10 +29,10 @@ def violations(design: Design, geometry: Geometry, levels: Levels | None) -> Ite
     yield from _features(printer, geometry, levels)
     yield from _base(printer, geometry, levels)
     yield from _plate_size(printer, geometry, settings.framed)
-    if settings.framed and label_stroke(geometry) * _SLACK < printer.smallest_feature:
+    if settings.framed and label_stroke(geometry) * SLACK < printer.smallest_feature:
         yield (
             f"the number at the top of each frame has strokes of {short_length(label_stroke(geometry))}, "
-            f"{_too_fine(printer)}; use larger plates or no frames, {_or_set('smallest_feature')}"
+            f"{too_fine(printer)}; use larger plates or no frames, {or_set('smallest_feature')}"
         )
     if holder := plan_holder(design, geometry):
         yield from _holder(printer, holder)
@@ -67,25 +66,25 @@ def _which_printer(geometry: Geometry) -> Iterator[str]:
 
 def _features(printer: Printer, geometry: Geometry, levels: Levels | None) -> Iterator[str]:
     pitch = geometry.grid.pitch
-    width = math.ceil(printer.smallest_feature / pitch / _SLACK)
+    width = math.ceil(printer.smallest_feature / pitch / SLACK)
     if width <= 1:
         return
-    fix = f"raise layers.pitch to {short_length(printer.smallest_feature)}, {_or_set('smallest_feature')}"
+    fix = f"raise layers.pitch to {short_length(printer.smallest_feature)}, {or_set('smallest_feature')}"
     if levels is None:
-        yield f"every plate has pixels of {short_length(pitch)}, {_too_fine(printer)}; {fix}"
+        yield f"every plate has pixels of {short_length(pitch)}, {too_fine(printer)}; {fix}"
         return
     rank = np.unique(geometry.plate.heights, return_inverse=True)[1] + 1  # print layers can make levels equal
     if places := _places([narrow_pixels(rank[pattern], width) for pattern in levels]):
-        yield f"ridges and pits can be as narrow as {short_length(pitch)}, {_too_fine(printer)}: {places}; {fix}"
+        yield f"ridges and pits can be as narrow as {short_length(pitch)}, {too_fine(printer)}: {places}; {fix}"
 
 
 def _base(printer: Printer, geometry: Geometry, levels: Levels | None) -> Iterator[str]:
     plate = geometry.plate
-    thin = plate.heights * _SLACK < printer.thinnest_wall
+    thin = plate.heights * SLACK < printer.thinnest_wall
     if thin.any() and (places := _levels_used(thin, levels)):
         yield (
-            f"the plates are as thin as {short_length(plate.bottom)}, {_too_thin(printer)}: {places}; add "
-            f"{short_length(printer.thinnest_wall - plate.bottom)} to layers.substrate, {_or_set('thinnest_wall')}"
+            f"the plates are as thin as {short_length(plate.bottom)}, {too_thin(printer)}: {places}; add "
+            f"{short_length(printer.thinnest_wall - plate.bottom)} to layers.substrate, {or_set('thinnest_wall')}"
         )
 
 
@@ -107,36 +106,36 @@ def _print_layers(layer: float, geometry: Geometry, levels: Levels | None) -> It
 def _plate_size(printer: Printer, geometry: Geometry, framed: bool) -> Iterator[str]:
     grid, side, top = geometry.grid, card_side(geometry), geometry.plate.top
     if not printer.holds((side, side, top) if framed else (grid.width, grid.height, top)):
-        parts = f"framed plates of {_sides((side, side))}" if framed else f"plates of {outer_size(geometry)}"
+        parts = f"framed plates of {sides((side, side))}" if framed else f"plates of {outer_size(geometry)}"
         yield (
-            f"{parts}, {short_length(top)} thick, are larger than {_bed(printer)}; use fewer layers.pixels, "
-            f"{_or_set('bed')}"
+            f"{parts}, {short_length(top)} thick, are larger than {print_bed(printer)}; use fewer layers.pixels, "
+            f"{or_set('bed')}"
         )
 
 
 def _holder(printer: Printer, holder: Holder) -> Iterator[str]:
     if not printer.holds(holder.size):
         yield (
-            f"the holder, {_sides(holder.size)}, is larger than {_bed(printer)}; shorten layers.spacing, use fewer "
-            f"layers.pixels or no holder, {_or_set('bed')}"
+            f"the holder, {sides(holder.size)}, is larger than {print_bed(printer)}; shorten layers.spacing, use fewer "
+            f"layers.pixels or no holder, {or_set('bed')}"
         )
     for room, before, after in holder.partitions():
-        if room * _SLACK < printer.thinnest_wall:
+        if room * SLACK < printer.thinnest_wall:
             yield (
                 f"the holder's wall between {before.part} and {after.part}, at z = {short_length(before.end)}, is "
-                f"{short_length(room)} thick, {_too_thin(printer)}; widen layers.spacing there by "
-                f"{short_length(printer.thinnest_wall - room)}, {_or_set('thinnest_wall')}"
+                f"{short_length(room)} thick, {too_thin(printer)}; widen layers.spacing there by "
+                f"{short_length(printer.thinnest_wall - room)}, {or_set('thinnest_wall')}"
             )
-    if holder.rib_width * _SLACK < printer.thinnest_wall:
+    if holder.rib_width * SLACK < printer.thinnest_wall:
         yield (
-            f"the rib in each of the holder's slots is {short_length(holder.rib_width)} wide, {_too_thin(printer)}; "
-            f"lower export.stl.clearance or use larger plates, {_or_set('thinnest_wall')}"
+            f"the rib in each of the holder's slots is {short_length(holder.rib_width)} wide, {too_thin(printer)}; "
+            f"lower export.stl.clearance or use larger plates, {or_set('thinnest_wall')}"
         )
     slot = holder.slots[0].end - holder.slots[0].start
-    if slot * _SLACK < printer.smallest_feature:
+    if slot * SLACK < printer.smallest_feature:
         yield (
-            f"the holder's slots are {short_length(slot)} wide, {_too_fine(printer)}; add to "
-            f"layers.substrate, {_or_set('smallest_feature')}"
+            f"the holder's slots are {short_length(slot)} wide, {too_fine(printer)}; add to "
+            f"layers.substrate, {or_set('smallest_feature')}"
         )
 
 
@@ -155,21 +154,21 @@ def _places(masks: list[NDArray[np.bool_]]) -> str:
     )
 
 
-def _too_fine(printer: Printer) -> str:
+def too_fine(printer: Printer) -> str:
     return f"but the smallest feature of {printer.name} is {short_length(printer.smallest_feature)}"
 
 
-def _too_thin(printer: Printer) -> str:
+def too_thin(printer: Printer) -> str:
     return f"but the thinnest wall of {printer.name} is {short_length(printer.thinnest_wall)}"
 
 
-def _bed(printer: Printer) -> str:
-    return f"the print bed ({_sides(printer.bed)})"
+def print_bed(printer: Printer) -> str:
+    return f"the print bed ({sides(printer.bed)})"
 
 
-def _sides(size: tuple[float, ...]) -> str:
+def sides(size: tuple[float, ...]) -> str:
     return " by ".join(map(short_length, size))
 
 
-def _or_set(key: str) -> str:
+def or_set(key: str) -> str:
     return f"or give your printer's own export.stl.{key}"

@@ -1,7 +1,6 @@
 """Closed triangle meshes, and the files that [export.stl] asks for of each."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,9 +8,6 @@ from numpy.typing import NDArray
 from d2fab.design.export import Stl
 from d2fab.fab.printing.facets import read_facets, unusable, write_facets
 from d2fab.fab.printing.threemf import read_3mf, write_3mf
-
-if TYPE_CHECKING:
-    from shapely import MultiPolygon, Polygon
 
 # Vertices [vertex, (x, y, z)] in metres, and faces [triangle, corner], anticlockwise seen from outside.
 Mesh = tuple[NDArray[np.float64], NDArray[np.integer]]
@@ -41,24 +37,6 @@ def check_copies(stem: Path, settings: Stl) -> None:
                 raise unusable(path, f"is not the solid of {original}")
         if next(parts, None) is not None:
             raise unusable(path, f"is not the solid of {original}")
-
-
-def extrude(outline: "Polygon | MultiPolygon", bottom: float, top: float) -> Mesh:
-    """A prism between two heights. It is manifold unless two of the outline's rings touch in a point."""
-    import shapely
-
-    tiles = shapely.get_parts(shapely.constrained_delaunay_triangles(outline))
-    corners = shapely.get_coordinates(shapely.orient_polygons(tiles)).reshape(-1, 4, 2)[:, :3]
-    points, index = np.unique(corners.reshape(-1, 2), axis=0, return_inverse=True)
-    flats, count = index.reshape(-1, 3), len(points)
-
-    # An edge that no triangle runs along the other way lies on the outline.
-    start, end = flats.ravel(), np.roll(flats, -1, axis=1).ravel()
-    on_outline = ~np.isin(end * count + start, start * count + end)
-    start, end = start[on_outline], end[on_outline]
-    walls = np.column_stack([start, end, end + count, start, end + count, start + count]).reshape(-1, 3)
-    vertices = np.column_stack([np.tile(points, (2, 1)), np.repeat([bottom, top], count)])
-    return vertices, np.concatenate([flats[:, ::-1], flats + count, walls])
 
 
 def _unit(name: str, settings: Stl) -> str:

@@ -8,7 +8,7 @@ import shapely
 import trimesh
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from manifold3d import Error, Manifold, Mesh64
+from manifold3d import CrossSection, Error, Manifold, Mesh64
 
 from d2fab import pipeline
 from d2fab.errors import InputError
@@ -17,7 +17,6 @@ from d2fab.fab.printing.card import card_outline, card_thickness, foil_thickness
 from d2fab.fab.printing.frame import label_stroke, plate_frame
 from d2fab.fab.printing.holder import plan_holder
 from d2fab.fab.printing.mesh import terrain_mesh
-from d2fab.fab.printing.solids import extrude
 from d2fab.fab.printing.terrain import bare_ground
 from d2fab.progress import Progress
 
@@ -36,6 +35,12 @@ def solid(vertices, faces):
     made = Manifold(Mesh64(np.array(vertices, dtype=float), np.array(faces, dtype=np.uint64)))
     assert made.status() == Error.NoError and made.volume() > 0
     return made
+
+
+def prism(outline, bottom, top):
+    """Drawn in micrometres, as a cross-section's corners are rounded to 1e-8."""
+    section = CrossSection([shapely.get_coordinates(shapely.orient_polygons(outline))[:-1] * 1e6])
+    return section.extrude(top - bottom).scale((1e-6, 1e-6, 1)).translate((0, 0, bottom))
 
 
 def load(path):
@@ -73,10 +78,10 @@ def assert_seated(card, holder, datum_side, clearance):
 def assert_stack_fits(folder, design, geometry, plate_z, detector_z, axis_height):
     holder, clearance = on_the_bench(folder, axis_height), design.export.stl.clearance
     outline, thickness = card_outline(design, geometry), card_thickness(design, geometry)
-    foil = solid(*extrude(outline, thickness, thickness + foil_thickness(design, geometry)))
-    cards = [solid(*extrude(outline, -thickness, 0))]
+    foil = prism(outline, thickness, thickness + foil_thickness(design, geometry))
+    cards = [prism(outline, -thickness, 0)]
     cards += [load(folder / f"stl/layer_{n}.stl").translate((0, 0, z)) for n, z in enumerate(plate_z, 1)]
-    cards += [solid(*extrude(outline, detector_z, detector_z + thickness))]
+    cards += [prism(outline, detector_z, detector_z + thickness)]
     for place, card in enumerate(cards):
         assert_seated(card, holder, -1 if place else 1, clearance)
     assert all(overlap(foil, holder, (0, 0, z + clearance)) < ROUNDING for z in plate_z)

@@ -4,32 +4,27 @@ import numpy as np
 import pytest
 import shapely
 import trimesh
-from hypothesis import given
-from hypothesis import strategies as st
 from lxml import etree
 
 from d2fab.design.export import Stl
 from d2fab.errors import InputError
 from d2fab.fab.printing import export
-from d2fab.fab.printing.solids import check_copies, extrude, write_solid
+from d2fab.fab.printing.mesh import terrain_mesh
+from d2fab.fab.printing.solids import check_copies, write_solid
+from d2fab.fab.printing.terrain import bare_ground
 
 EVERYTHING = {"export.stl.holder": True, "export.stl.with_3mf": True, "export.stl.unit": "um"}
 COPIES = Stl(unit="um", with_3mf=True)
 RING = shapely.box(-5e-3, -4e-3, 5e-3, 4e-3).difference(shapely.box(1e-3, 1e-3, 2e-3, 3e-3))
 
 
-@given(dots=st.lists(st.tuples(st.floats(-1, 1), st.floats(-1, 1)), min_size=1, max_size=8), holes=st.booleans())
-def test_an_extruded_outline_is_a_solid_of_its_volume(dots, holes):
-    spots = shapely.union_all(shapely.buffer(shapely.points(np.round(dots, 2)), 0.3137, quad_segs=3))
-    outline = shapely.box(-2, -2, 2, 2).difference(spots) if holes else spots
-    mesh = trimesh.Trimesh(*extrude(outline, 1, 3), process=False)
-    assert mesh.is_volume
-    assert mesh.volume == pytest.approx(2 * outline.area)
+def slab(outline, top):
+    return terrain_mesh(bare_ground().with_heights([(outline, top)]))
 
 
 @pytest.mark.parametrize(("unit", "name", "scale"), [("mm", "millimeter", 1e3), ("um", "micron", 1e6)])
 def test_a_3mf_declares_its_unit_and_holds_an_indexed_mesh_on_the_bed(tmp_path, unit, name, scale):
-    vertices, faces = extrude(RING, 0, 1e-3)
+    vertices, faces = slab(RING, 1e-3)
     write_solid(tmp_path / "ring", vertices, faces, Stl(unit=unit, with_3mf=True))
     with zipfile.ZipFile(tmp_path / "ring.3mf") as package:
         assert {entry.date_time for entry in package.infolist()} == {(1980, 1, 1, 0, 0, 0)}
@@ -63,13 +58,13 @@ def test_a_change_of_process_keeps_what_was_filled_in():
 
 
 def in_other_unit(path):
-    write_solid(path.with_name("other"), *extrude(RING, 0, 1e-3), Stl(with_3mf=True))
+    write_solid(path.with_name("other"), *slab(RING, 1e-3), Stl(with_3mf=True))
     path.with_name("other.stl").replace(path)
 
 
 def other_solid(outline, top):
     def replace(path):
-        write_solid(path.with_name("other"), *extrude(outline, 0, top), COPIES)
+        write_solid(path.with_name("other"), *slab(outline, top), COPIES)
         path.with_name(path.name.replace("ring", "other")).replace(path)
 
     return replace
@@ -87,7 +82,7 @@ DAMAGE = {
 @pytest.mark.parametrize("name", ["ring_um.stl", "ring.3mf"])
 @pytest.mark.parametrize("damage", DAMAGE)
 def test_a_copy_that_differs_from_the_stl_is_refused(tmp_path, name, damage):
-    write_solid(tmp_path / "ring", *extrude(RING, 0, 1e-3), COPIES)
+    write_solid(tmp_path / "ring", *slab(RING, 1e-3), COPIES)
     check_copies(tmp_path / "ring", COPIES)
     DAMAGE[damage](tmp_path / name)
     with pytest.raises(InputError, match=rf"{name}.*d2fab export"):

@@ -14,8 +14,8 @@ from d2fab.fab.printing.accessories.coupon import lay_out_coupon, write_sheet
 from d2fab.fab.printing.accessories.drawing import drawing_names
 from d2fab.fab.printing.accessories.rules import violations
 from d2fab.fab.printing.accessories.screens import APERTURE, SURROUND, opening_size, write_screens
-from d2fab.fab.printing.accessories.settings import stl_settings
 from d2fab.fab.printing.accessories.stencils import stencil_recipe, write_stencils
+from d2fab.fab.printing.settings import stl_settings
 from d2fab.fab.printing.solids import solid_names
 from d2fab.fab.printing.stl import write_stl
 from d2fab.fab.trade import Job
@@ -71,7 +71,7 @@ def files(design: Design, geometry: Geometry) -> dict[str, str]:
     groups: dict[str, list[str]] = {}
     if settings.surrounds:
         groups |= {
-            "To cut from foil, one a plate: stops the light that would pass round it.": (drawing_names(SURROUND)),
+            "To cut from foil, one a plate: stops the light that would pass round it.": drawing_names(SURROUND),
             "To cut from foil: the aperture plate, with an opening for each detector. The numbers are the classes.": (
                 drawing_names(APERTURE)
             ),

@@ -8,12 +8,11 @@ from d2fab.design.schema import Design
 from d2fab.design.units import short_length
 from d2fab.fab.printing.accessories.coupon import lay_out_coupon
 from d2fab.fab.printing.accessories.screens import detector_spacing, opening_size
-from d2fab.fab.printing.accessories.settings import stl_settings
 from d2fab.fab.printing.accessories.stencils import stencil_recipe
 from d2fab.fab.printing.card import card_side, card_thickness
-from d2fab.fab.printing.printers import printer_of
-
-_SLACK = 1 + 1e-9  # a length that equals its limit passes, however it was rounded
+from d2fab.fab.printing.printers import SLACK, printer_of
+from d2fab.fab.printing.rules import or_set, print_bed, sides, too_thin
+from d2fab.fab.printing.settings import stl_settings
 
 
 def violations(design: Design, geometry: Geometry, levels: Levels | None) -> Iterator[str]:
@@ -35,16 +34,8 @@ def violations(design: Design, geometry: Geometry, levels: Levels | None) -> Ite
         sizes["the coupon"] = grid.width, grid.height, geometry.plate.top
 
     for what, thickness, key in walls:
-        if thickness * _SLACK < printer.thinnest_wall:
-            yield (
-                f"{what} {short_length(thickness)} thick, but the thinnest wall of {printer.name} is "
-                f"{short_length(printer.thinnest_wall)}; raise {key}, or give your printer's own "
-                "export.stl.thinnest_wall"
-            )
+        if thickness * SLACK < printer.thinnest_wall:
+            yield f"{what} {short_length(thickness)} thick, {too_thin(printer)}; raise {key}, {or_set('thinnest_wall')}"
     for what, size in sizes.items():
         if not printer.holds(size):
-            part, bed = (" by ".join(map(short_length, sides)) for sides in (size, printer.bed))
-            yield (
-                f"{what}, {part}, is larger than the print bed ({bed}); leave it out, or give your printer's own "
-                "export.stl.bed"
-            )
+            yield f"{what}, {sides(size)}, is larger than {print_bed(printer)}; leave it out, {or_set('bed')}"

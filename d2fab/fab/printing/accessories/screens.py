@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 from d2fab.design.geometry import Geometry
 from d2fab.design.schema import Design
 from d2fab.fab.printing.accessories.drawing import Note, write_drawings
-from d2fab.fab.printing.accessories.settings import stl_settings
 from d2fab.fab.printing.card import card_outline, card_side, card_thickness
 from d2fab.fab.printing.holder import plan_holder
 from d2fab.fab.printing.mesh import terrain_mesh
+from d2fab.fab.printing.settings import stl_settings
 from d2fab.fab.printing.solids import write_solid
 from d2fab.fab.printing.terrain import bare_ground
 

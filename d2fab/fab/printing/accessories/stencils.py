@@ -12,10 +12,10 @@ from d2fab.design.grid import Grid
 from d2fab.design.schema import Design
 from d2fab.fab.printing.accessories.cutting import Mask, bright_pixels, object_window, with_bridges, without_pinches
 from d2fab.fab.printing.accessories.drawing import write_drawings
-from d2fab.fab.printing.accessories.settings import stl_settings
 from d2fab.fab.printing.card import card_outline, card_thickness
 from d2fab.fab.printing.facets import area_vectors, read_facets, unusable
 from d2fab.fab.printing.mesh import terrain_mesh
+from d2fab.fab.printing.settings import stl_settings
 from d2fab.fab.printing.solids import check_copies, write_solid
 from d2fab.fab.printing.terrain import bare_ground
 from d2fab.fab.trade import Job
