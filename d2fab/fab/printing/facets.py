@@ -17,7 +17,7 @@ _FACET = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("attribute
 
 def stored(lengths: NDArray, unit: str) -> NDArray[np.float32]:
     """Metres as a file holds them."""
-    return (lengths / UNITS[unit]).astype(np.float32)
+    return np.divide(lengths, UNITS[unit], out=np.empty(lengths.shape, np.float32))
 
 
 def area_vectors(triangles: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -27,10 +27,11 @@ def area_vectors(triangles: NDArray[np.float64]) -> NDArray[np.float64]:
 
 
 def write_facets(path: Path, vertices: NDArray, faces: NDArray, unit: str) -> None:
+    vertices = stored(vertices, unit)
     with path.open("wb") as file:
         file.write(f"d2fab, in {unit}".encode().ljust(_HEADER, b"\0") + len(faces).to_bytes(4, "little"))
         for first in range(0, len(faces), PART):
-            corners = stored(vertices[faces[first : first + PART]], unit)
+            corners = vertices.take(faces[first : first + PART], axis=0)
             areas = area_vectors(corners.astype(np.float64))
             sizes = np.linalg.norm(areas, axis=1, keepdims=True)
             facets = np.zeros(len(corners), _FACET)

@@ -101,7 +101,7 @@ class _Lines:
         hit = np.ravel_multi_index((self.plane[apex], end, self.along[apex]), self.shape)
         height = np.abs(self.depth[apex] - end).astype(np.int32)
         # Forward rays see the same picture turned by half a turn.
-        order = np.lexsort((height, -hit if forward else hit))
+        order = np.argsort((-hit if forward else hit) * (self.shape[1] + 1) + height)
         apex, height = apex[order], height[order]
         edge = np.searchsorted(self.keys, hit[order], "left" if forward else "right")
         first, last = self.order[edge - (not forward)], self.order[edge - forward]
