@@ -2,7 +2,7 @@
 
 The holder has a slot for each card. The object's downstream face lies at z = 0 and the aperture plate's upstream face
 at the detectors' position; neither may be thicker than `card_thickness`. Each slot also has room for a foil of the
-card's outline, on the face that does not set the position: a frame's downstream face.
+card's outline: on a frame's downstream face, or on the object's or the aperture plate's face that sets the position.
 """
 
 from typing import TYPE_CHECKING

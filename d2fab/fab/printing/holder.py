@@ -131,6 +131,7 @@ def holder_facts(holder: Holder) -> dict[str, Any]:
         "orientation": (
             "Print the holder on its base. Light travels along its file's +x. Lower each card with its notch over the "
             "rib: a plate's number and relief then face the detectors' end. Press the object towards the detectors, "
-            "and every other card towards the source. Foil goes on the face that is not the datum."
+            "and every other card towards the source. A plate's foil goes on its downstream face; a stencil's and the "
+            "aperture plate's go on the datum face."
         ),
     }

@@ -27,7 +27,7 @@ def violations(design: Design, geometry: Geometry, levels: Levels | None) -> Ite
     elif not settings.smallest_feature:
         yield from _which_printer(geometry)
     yield from _features(printer, geometry, levels)
-    yield from _base(printer, geometry, levels)
+    yield from _base(printer, geometry, float(design.layers.print_layer), levels)
     yield from _plate_size(printer, geometry, settings.framed)
     if settings.framed and label_stroke(geometry) * SLACK < printer.smallest_feature:
         yield (
@@ -69,7 +69,7 @@ def _features(printer: Printer, geometry: Geometry, levels: Levels | None) -> It
     width = math.ceil(printer.smallest_feature / pitch / SLACK)
     if width <= 1:
         return
-    fix = f"raise layers.pitch to {short_length(printer.smallest_feature)}, {or_set('smallest_feature')}"
+    fix = f"raise layers.pitch to {_at_least(printer.smallest_feature)}, {or_set('smallest_feature')}"
     if levels is None:
         yield f"every plate has pixels of {short_length(pitch)}, {too_fine(printer)}; {fix}"
         return
@@ -78,13 +78,14 @@ def _features(printer: Printer, geometry: Geometry, levels: Levels | None) -> It
         yield f"ridges and pits can be as narrow as {short_length(pitch)}, {too_fine(printer)}: {places}; {fix}"
 
 
-def _base(printer: Printer, geometry: Geometry, levels: Levels | None) -> Iterator[str]:
+def _base(printer: Printer, geometry: Geometry, print_layer: float, levels: Levels | None) -> Iterator[str]:
     plate = geometry.plate
     thin = plate.heights * SLACK < printer.thinnest_wall
     if thin.any() and (places := _levels_used(thin, levels)):
+        missing = printer.thinnest_wall - plate.bottom
         yield (
             f"the plates are as thin as {short_length(plate.bottom)}, {too_thin(printer)}: {places}; add "
-            f"{short_length(printer.thinnest_wall - plate.bottom)} to layers.substrate, {or_set('thinnest_wall')}"
+            f"{_at_least(missing, print_layer)} to layers.substrate, {or_set('thinnest_wall')}"
         )
 
 
@@ -124,7 +125,7 @@ def _holder(printer: Printer, holder: Holder) -> Iterator[str]:
             yield (
                 f"the holder's wall between {before.part} and {after.part}, at z = {short_length(before.end)}, is "
                 f"{short_length(room)} thick, {too_thin(printer)}; widen layers.spacing there by "
-                f"{short_length(printer.thinnest_wall - room)}, {or_set('thinnest_wall')}"
+                f"{_at_least(printer.thinnest_wall - room)}, {or_set('thinnest_wall')}"
             )
     if holder.rib_width * SLACK < printer.thinnest_wall:
         yield (
@@ -152,6 +153,13 @@ def _places(masks: list[NDArray[np.bool_]]) -> str:
         for number, mask in enumerate(masks, 1)
         for row, col in np.argwhere(mask)[:1]
     )
+
+
+def _at_least(length: float, step: float = 0) -> str:
+    """Rounded up, to whole steps if there are any, so that following the advice mends the rule."""
+    for unit in filter(None, (step, 10.0 ** (math.floor(math.log10(max(length, step))) - 2))):
+        length = math.ceil(length / unit / SLACK) * unit
+    return short_length(length)
 
 
 def too_fine(printer: Printer) -> str:

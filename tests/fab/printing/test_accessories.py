@@ -27,7 +27,8 @@ from d2fab.fab.trade import Job
 
 MM = 1e-3
 SVG = "{http://www.w3.org/2000/svg}"
-ALL = {"export.stl.surrounds": True, "export.stl.coupon": True, "export.stl.stencils.count": 4}
+SCREENS = {"export.stl.surrounds": True, "export.stl.frame": True}
+ALL = SCREENS | {"export.stl.coupon": True, "export.stl.stencils.count": 4}
 
 
 def pictures():
@@ -110,7 +111,7 @@ def test_the_surround_fits_the_holder(plan_with, tmp_path, mirror):
 @pytest.mark.parametrize("mirror", [False, True])
 @pytest.mark.parametrize("scheme", ["standard", "differential"])
 def test_each_opening_is_on_its_detector_and_names_its_class(plan_with, tmp_path, mirror, scheme):
-    plan = plan_with({"export.stl.surrounds": True, "export.stl.mirror": mirror, "detectors.scheme": scheme})
+    plan = plan_with(SCREENS | {"export.stl.mirror": mirror, "detectors.scheme": scheme})
     stem = written(plan, tmp_path) / "aperture"
     foil, texts = read_foil(stem), ezdxf.readfile(stem.with_suffix(".dxf")).query("TEXT")
     places = {text.dxf.text: np.array(text.dxf.align_point)[:2] * MM for text in texts}
@@ -128,7 +129,7 @@ def test_each_opening_is_on_its_detector_and_names_its_class(plan_with, tmp_path
 
 def test_touching_detectors_keep_walls_between_them(plan_with, tmp_path):
     positions = [["0 mm", "0 mm"], ["2 mm", "0 mm"], ["-2 mm", "2 mm"]]
-    plan = plan_with({"export.stl.surrounds": True, "detectors.size": "2 mm", "detectors.positions": positions})
+    plan = plan_with(SCREENS | {"detectors.size": "2 mm", "detectors.positions": positions})
     folder = written(plan, tmp_path)
     areas = [shapely.Polygon(hole).area for hole in read_foil(folder / "aperture").interiors]
     assert areas == pytest.approx([(1.8 * MM) ** 2] * 3)
@@ -222,7 +223,8 @@ def test_impossible_stencils_are_refused(design_file, overrides, key):
         ({}, []),
         ({"export.stl.stencils.bridge_width": "0.3 mm"}, ["bridges are 397.5 um"]),
         ({"export.stl.stencils.hold": "backing", "export.stl.thinnest_wall": "0.6 mm"}, ["backing is 495 um"]),
-        ({"detectors.size": "4.4 mm"}, ["nearest openings"]),
+        ({"detectors.size": "4.4 mm"}, ["nearest openings, 0 and 1, is"]),
+        ({"export.stl.smallest_feature": "1.6 mm"}, ["openings are 1.59 mm wide"]),
         ({"export.stl.bed": "25 mm"}, ["a stencil", "the aperture plate", "the coupon"]),
     ],
 )
@@ -239,4 +241,22 @@ def test_grey_objects_and_clear_walls_draw_warnings(plan_with):
         return " ".join(export.advice(plan.design, plan.geometry))
 
     assert "grey objects" in advice({}) and "45.9% of the light" in advice({})
-    assert advice({"input.threshold": 0.5, "material.kappa": 0.4}) == ""
+    sound = {"input.threshold": 0.5, "material.kappa": 0.4}
+    assert advice(sound) == ""
+    assert "nothing to lie on" in advice(sound | {"export.stl.frame": False})
+    assert "have no backing" in advice(sound | {"export.stl.stencils.backing_thickness": "0.5 mm"})
+
+
+@pytest.mark.parametrize(
+    ("overrides", "pixels"),
+    [
+        ({"process.name": "resin"}, 2),
+        ({"process.name": "polyjet"}, 2),
+        ({"export.stl.thinnest_wall": "1 mm"}, 3),
+        ({"light.wavelength": "633 nm", "process.name": "two-photon"}, 1),
+    ],
+)
+def test_the_default_bridges_can_be_printed(stl_plan, overrides, pixels):
+    plan = stl_plan({"export.stl.stencils.count": 1} | overrides)
+    assert stencil_recipe(plan.design, plan.geometry).bridge_pixels == pixels
+    assert not list(export.violations(plan.design, plan.geometry, None))

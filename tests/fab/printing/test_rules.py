@@ -1,9 +1,12 @@
+import re
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
+from d2fab.design.units import parse_length
 from d2fab.errors import InputError
 from d2fab.fab.printing.rules import narrow_pixels, violations
 from d2fab.plan import make_plan
@@ -59,6 +62,22 @@ def test_a_thin_base_is_counted_and_placed_and_the_fix_works(broken):
     (text,) = broken(strict, levels)
     assert "2 of plate 1's pixels (first at row 30, column 34); add 100 um to layers.substrate" in text
     assert broken(strict | {"layers.substrate": "100 um"}, levels) == []
+
+
+@pytest.mark.parametrize("overrides", [{"process.name": "polyjet"}, {"light.wavelength": "0.74948 mm"}])
+def test_the_substrate_that_is_advised_is_enough(broken, overrides):
+    overrides |= {"export.stl.thinnest_wall": "0.6 mm", "export.stl.smallest_feature": "0.1 mm"}
+    (text,) = broken(overrides)
+    assert broken(overrides | {"layers.substrate": re.search(r"add (.*) to layers.substrate", text)[1]}) == []
+
+
+@pytest.mark.parametrize("gap", [1.6, 1.60003, 1.60007])
+def test_the_spacing_that_is_advised_is_enough(broken, gap):
+    def with_gap(metres):
+        return broken(HOLDER | {"layers.spacing": ["9 mm", f"{metres} m", "9 mm"]})
+
+    (text,) = with_gap(gap * 1e-3)
+    assert with_gap(gap * 1e-3 + parse_length(re.search(r"there by (.*?),", text)[1])) == []
 
 
 def test_levels_that_print_as_one_break_a_rule_unless_they_were_trained_as_one(broken):

@@ -14,7 +14,7 @@ from d2fab.fab.printing.accessories.coupon import lay_out_coupon, write_sheet
 from d2fab.fab.printing.accessories.drawing import drawing_names
 from d2fab.fab.printing.accessories.rules import violations
 from d2fab.fab.printing.accessories.screens import APERTURE, SURROUND, opening_size, write_screens
-from d2fab.fab.printing.accessories.stencils import stencil_recipe, write_stencils
+from d2fab.fab.printing.accessories.stencils import stencil_recipe, widest_bridge, write_stencils
 from d2fab.fab.printing.settings import stl_settings
 from d2fab.fab.printing.solids import solid_names
 from d2fab.fab.printing.stl import write_stl
@@ -24,7 +24,6 @@ __all__ = ["advice", "check_writable", "files", "violations", "write"]
 
 _STENCILS = "export.stl.stencils"
 _COUPON, _SHEET = "stl/coupon", "stl/coupon.csv"
-_WIDEST_BRIDGE = 0.25  # of the object
 _OPAQUE = 0.001  # in power
 
 
@@ -35,9 +34,10 @@ def check_writable(design: Design, geometry: Geometry) -> None:
     if design.input.encoding == "phase":
         problem = "a stencil blocks light, but this design's objects delay it"
         raise KeyProblem(_STENCILS, f'{problem}; remove this table, or train with input.encoding = "amplitude"')
-    widest = max(_WIDEST_BRIDGE * min(recipe.size, recipe.window.width, recipe.window.height), recipe.window.pitch)
+    widest = widest_bridge(recipe.window, recipe.size)
     if (table.bridge_width or 0) > widest:
-        raise KeyProblem(f"{_STENCILS}.bridge_width", f"would hide the object; give at most {short_length(widest)}")
+        most = short_length(0.99 * widest)
+        raise KeyProblem(f"{_STENCILS}.bridge_width", f"would hide the object; give at most {most}")
     if recipe.backing > 0.9 * recipe.thickness:
         problem = f"leaves no walls on a card {short_length(recipe.thickness)} thick"
         raise KeyProblem(
@@ -46,7 +46,10 @@ def check_writable(design: Design, geometry: Geometry) -> None:
 
 
 def advice(design: Design, geometry: Geometry) -> Iterator[str]:
+    settings = stl_settings(design)
     if recipe := stencil_recipe(design, geometry):
+        if settings.stencils and settings.stencils.backing_thickness and not recipe.backing:
+            yield f'{_STENCILS}.backing_thickness: bridged stencils have no backing; set {_STENCILS}.hold = "backing"'
         if design.input.threshold is None:
             yield (
                 f"{_STENCILS}: the design is trained on grey objects, but a stencil is open or shut; "
@@ -58,8 +61,13 @@ def advice(design: Design, geometry: Geometry) -> Iterator[str]:
                 f"{_STENCILS}: printed walls of the plates' material pass up to {leak:.1%} of the light; "
                 "cover their upper face with foil or metal paint"
             )
+    if settings.surrounds and not settings.framed:
+        yield (
+            "export.stl.surrounds: the foil's window is as large as a plate without a frame, so it has nothing to lie "
+            "on; set export.stl.frame = true, or hold it in a mount of your own"
+        )
     size = geometry.detectors[0].size
-    if stl_settings(design).surrounds and opening_size(geometry) < size * (1 - 1e-6):
+    if settings.surrounds and opening_size(geometry) < size * (1 - 1e-6):
         yield (
             f"export.stl.surrounds: to leave walls between detectors of {short_length(size)}, the aperture plate's "
             f"openings are {short_length(opening_size(geometry))}, which is not simulated; lower detectors.size"

@@ -1,9 +1,11 @@
 """What keeps stray light out: the surround of each plate, and the aperture plate before the detectors."""
 
 from itertools import combinations
+from operator import itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from d2fab.design.detectors import Detector
 from d2fab.design.geometry import Geometry
 from d2fab.design.schema import Design
 from d2fab.fab.printing.accessories.drawing import Note, write_drawings
@@ -38,15 +40,20 @@ def surround_outline(design: Design, geometry: Geometry) -> "Polygon":
     return sheet.difference(window)
 
 
-def detector_spacing(geometry: Geometry) -> float:
-    """Between the nearest two centres, along x or y."""
-    return min(max(abs(a.x - b.x), abs(a.y - b.y)) for a, b in combinations(geometry.detectors, 2))
+def nearest_detectors(geometry: Geometry) -> tuple[float, Detector, Detector]:
+    """The two, after the distance between their centres along x or y."""
+    pairs = ((max(abs(a.x - b.x), abs(a.y - b.y)), a, b) for a, b in combinations(geometry.detectors, 2))
+    return min(pairs, key=itemgetter(0))
+
+
+def opening_name(detector: Detector, geometry: Geometry) -> str:
+    return f"{detector.label}" + ("+" if detector.sign > 0 else "-") * geometry.differential
 
 
 def opening_size(geometry: Geometry) -> float:
     """Detectors that nearly touch would leave no wall. All openings then shrink alike, to favour no class."""
     size = geometry.detectors[0].size
-    return min(size, detector_spacing(geometry) - _WALL_PER_DETECTOR * size)
+    return min(size, nearest_detectors(geometry)[0] - _WALL_PER_DETECTOR * size)
 
 
 def write_screens(folder: Path, design: Design, geometry: Geometry) -> dict[str, Any]:
@@ -56,7 +63,7 @@ def write_screens(folder: Path, design: Design, geometry: Geometry) -> dict[str,
     holes, notes = [], []
     for detector in geometry.detectors:
         x, y = -detector.x if settings.mirror else detector.x, detector.y
-        name = f"{detector.label}" + ("+" if detector.sign > 0 else "-") * geometry.differential
+        name = opening_name(detector, geometry)
         holes.append(box(x - half, y - half, x + half, y + half).exterior)
         notes.append(Note(name, x, y, 2 * half / (len(name) + 1)))
     aperture = Polygon(card_outline(design, geometry).exterior, holes)

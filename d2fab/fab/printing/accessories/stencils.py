@@ -15,6 +15,7 @@ from d2fab.fab.printing.accessories.drawing import write_drawings
 from d2fab.fab.printing.card import card_outline, card_thickness
 from d2fab.fab.printing.facets import area_vectors, read_facets, unusable
 from d2fab.fab.printing.mesh import terrain_mesh
+from d2fab.fab.printing.printers import PRESETS
 from d2fab.fab.printing.settings import stl_settings
 from d2fab.fab.printing.solids import check_copies, write_solid
 from d2fab.fab.printing.terrain import bare_ground
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 
 _THRESHOLD = 0.5
 _BRIDGE_PER_OBJECT = 0.02
+_WIDEST_BRIDGE = 0.25  # of the object
 
 
 @dataclass(frozen=True)
@@ -60,16 +62,29 @@ def stencil_recipe(design: Design, geometry: Geometry) -> Recipe | None:
     if not (table and table.count):
         return None
     size, thickness = geometry.object_size, card_thickness(design, geometry)
-    width = table.bridge_width or _BRIDGE_PER_OBJECT * size
+    window = object_window(geometry.grid, size)
+    width = table.bridge_width or min(_usual_bridge(design, geometry), widest_bridge(window, size))
     return Recipe(
         count=table.count,
-        window=object_window(geometry.grid, size),
+        window=window,
         size=size,
         threshold=design.input.threshold or _THRESHOLD,
         bridge_pixels=max(int(np.ceil(width / geometry.grid.pitch - 1e-6)), 1),
         thickness=thickness,
         backing=(table.backing_thickness or min(geometry.plate.bottom, thickness / 2)) * (table.hold == "backing"),
     )
+
+
+def widest_bridge(window: Grid, size: float) -> float:
+    """A wider one would hide the object."""
+    return max(_WIDEST_BRIDGE * min(size, window.width, window.height), window.pitch)
+
+
+def _usual_bridge(design: Design, geometry: Geometry) -> float:
+    """It must not depend on [process], which can change once the files are written."""
+    resin = PRESETS["resin"]
+    wall = stl_settings(design).thinnest_wall or resin.thinnest_wall * (geometry.grid.pitch >= resin.smallest_feature)
+    return max(_BRIDGE_PER_OBJECT * geometry.object_size, wall)
 
 
 def choose_pictures(labels: NDArray[np.int64], count: int) -> NDArray[np.intp]:
