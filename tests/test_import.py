@@ -102,6 +102,17 @@ def test_bad_layers_exit_2_before_anything_is_written(design_file, kind, values,
     assert words in result.stderr
 
 
+def test_a_negative_thickness_is_refused_however_large_the_step(design_file):
+    result, _ = imported(design_file, "thickness", np.full(SHAPE, -4e-4), "--set", "layers.bits=1")
+    assert result.exit_code == 2 and "holds -0.0004" in result.stderr
+
+
+def test_a_device_takes_optical_paths_as_its_thickness(device_design_file):
+    assert "use --phase" in imported(device_design_file, "thickness", np.ones((2, 24, 28)))[0].stderr
+    _, out = imported(device_design_file, "thickness", np.full((2, 24, 28), 633e-9 / 4))
+    assert (d2fab.load(out).levels == 64).all()
+
+
 def test_damaged_missing_or_doubled_files_are_refused(design_file):
     path = design_file.with_name("a.npy")
     assert "No such file" in run("import", design_file, "--phase", path).stderr

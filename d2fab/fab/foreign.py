@@ -27,7 +27,7 @@ def read_layers(path: Path, kind: str, geometry: Geometry) -> tuple[Levels, dict
     if kind == "levels":
         levels, error = _whole_levels(path, values, plate), np.zeros(1)
     elif kind == "thickness":
-        levels = _thickness_levels(path, values, plate)
+        levels = _thickness_levels(path, values, geometry)
         error = plate.exponent.imag * (plate.thickness(levels) - values)
     else:
         offsets = np.array([_best_offset(layer, plate) for layer in values])
@@ -71,13 +71,17 @@ def _whole_levels(path: Path, values: Array, plate: Plate) -> NDArray[np.intp]:
     return values.astype(np.intp)
 
 
-def _thickness_levels(path: Path, values: Array, plate: Plate) -> NDArray[np.intp]:
+def _thickness_levels(path: Path, values: Array, geometry: Geometry) -> NDArray[np.intp]:
+    plate = geometry.plate
     reach = 1.001 * plate.step  # a whole wave of relief ends one step above the top that "auto" gives
+    least = max(plate.bottom - reach, -1e-3 * plate.step)  # below 0 by no more than rounding
+    span = f"{short_length(plate.bottom)} to {short_length(plate.top)}"
     advice = (
-        f"the design's plates are {short_length(plate.bottom)} to {short_length(plate.top)} thick: give the whole "
-        "thickness in metres, or change layers.thickness"
+        f"a [device] has optical paths of {span} in place of a thickness: give them in metres, or use --phase"
+        if geometry.device
+        else f"the design's plates are {span} thick: give the whole thickness in metres, or change layers.thickness"
     )
-    _require(path, values, (values >= plate.bottom - reach) & (values <= plate.top + reach), advice)
+    _require(path, values, (values >= least) & (values <= plate.top + reach), advice)
     return plate.nearest_level(values)
 
 
