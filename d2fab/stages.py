@@ -17,6 +17,7 @@ from d2fab.design.file import design_error, design_text, dotted_keys, trained_ke
 from d2fab.design.plate import Levels
 from d2fab.design.schema import MODELS, Design
 from d2fab.fab.exports import TRADES, violations
+from d2fab.fab.modulator.export import outdated
 from d2fab.fab.modulator.frames import read_frames
 from d2fab.fab.trade import Job
 from d2fab.folder import Workspace
@@ -54,6 +55,7 @@ class Stages:
         self._plan, self._space, self._progress, self._report, self._kept = plan, space, progress, report, kept
         self._design, self._geometry = plan.design, plan.geometry
         self._simulator = Simulator(plan, report, kept)
+        self._warnings: list[str] = []
         self.checkpoint: Path | None = None
 
     def train(self, start: Levels | None = None) -> Levels:
@@ -106,6 +108,7 @@ class Stages:
         """The files in the build: of imported layers, or of a device whose calibration may have been edited."""
         folder, design, geometry = self._space.folder, self._design, self._geometry
         read = {name: TRADES[name].read(folder, design, geometry) for name in design.export.formats()}
+        self._warnings += outdated(folder, Job(design, geometry, levels, self._simulator.test_set))
         self._simulator.settle_samples(geometry.plate.thickness(levels), self._simulator.bench)
         self._simulate_files(levels, folder, read)
 
@@ -172,7 +175,7 @@ class Stages:
         altered = space.altered(unchanged)
         exported = [name for name in altered if "/" in name]
         broken = violations(design, geometry, levels)
-        warnings = self._plan.advice + [str(violation) for violation in broken if not violation.binding]
+        warnings = self._plan.advice + self._warnings + [str(each) for each in broken if not each.binding]
         for figures in self._report["exports"].values():
             warnings += figures.get("facts", {}).get("warnings", [])
         report = self._report | {"warnings": warnings, "rules": list(map(asdict, broken))}

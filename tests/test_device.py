@@ -63,6 +63,17 @@ def test_check_repeats_the_build_and_refuses_changed_frames(built, folder):
         pipeline.check(folder, {}, Progress(False))
 
 
+def test_check_says_when_the_frames_were_written_for_another_lookup_table(folder, tmp_path):
+    def warned(table):
+        (tmp_path / "lut.csv").write_text(f"grey,phase (waves)\n0,0\n255,{table}\n")
+        pipeline.check(folder, {"check.draws": 0}, Progress(False))
+        return any("export.slm.lut: the file has been edited" in each for each in d2fab.load(folder).report["warnings"])
+
+    (tmp_path / "lut.csv").write_text("grey,phase (waves)\n0,0\n255,1.1\n")
+    pipeline.export(folder, [], {"export.slm.lut": tmp_path / "lut.csv"}, Progress(False))
+    assert [warned(0.6), warned(1.1)] == [True, False]
+
+
 def test_ten_bits_train_more_than_256_levels(device_design_file, tmp_path):
     settings = {"device.bits": 10, "device.incidence": "0 deg", "check.draws": 0}
     result = d2fab.build(device_design_file, tmp_path / "out", overrides=settings, progress=False)

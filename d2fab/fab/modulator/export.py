@@ -13,8 +13,15 @@ from d2fab.design.geometry import Geometry
 from d2fab.design.schema import Design
 from d2fab.design.values import KeyProblem
 from d2fab.errors import InputError
-from d2fab.fab.modulator.bitmap import SUFFIXES, write_copies
-from d2fab.fab.modulator.calibration import bits_of, calibrate, has_own_files, read_flatness, read_response
+from d2fab.fab.modulator.bitmap import SUFFIXES, read_copies, write_copies
+from d2fab.fab.modulator.calibration import (
+    Calibration,
+    bits_of,
+    calibrate,
+    has_own_files,
+    read_flatness,
+    read_response,
+)
 from d2fab.fab.modulator.clearance import half_widths
 from d2fab.fab.modulator.drawing import draw_layout
 from d2fab.fab.modulator.facts import bench_facts
@@ -23,6 +30,7 @@ from d2fab.fab.modulator.fold import fold_of
 from d2fab.fab.modulator.frames import compose, frame_names, read_delays, read_frames, settings_of, wrapped
 from d2fab.fab.modulator.grating import grating_frame
 from d2fab.fab.modulator.note import bench_note
+from d2fab.fab.modulator.response import Phase
 from d2fab.fab.modulator.rules import advice, violations
 from d2fab.fab.trade import Job
 
@@ -63,12 +71,10 @@ def files(design: Design, geometry: Geometry) -> dict[str, str]:
 
 def write(folder: Path, job: Job) -> dict[str, Any]:
     design, geometry, settings, device = job.design, job.geometry, settings_of(job.design), job.geometry.device
-    phases = geometry.plate.exponent.imag * geometry.plate.thickness(job.levels)
-    fold = fold_of(settings, geometry) if device else None
-    frames = compose(fold, phases, geometry.binning) if fold else list(phases)
-    calibrations, shares = calibrate(settings, device, len(frames)), []
-    for name, frame, calibration in zip(frame_names(settings, geometry), frames, calibrations, strict=True):
+    fold, calibrations, shares = fold_of(settings, geometry) if device else None, [], []
+    for name, frame, calibration in _frames(job):
         write_copies(folder / name, calibration.greys(frame), bits_of(device))
+        calibrations.append(calibration)
         shares.append(calibration.response.unreachable(calibration.corrected(frame)))
     if fold:
         shares = [tile.facing(shares[tile.panel])[tile.pixels] for tile in fold.tiles]
@@ -91,6 +97,27 @@ def read(folder: Path, design: Design, geometry: Geometry) -> NDArray[np.float64
     else:
         phases = np.stack([delay for delay, _ in read_delays(folder, design, geometry)])
     return wrapped(phases) / geometry.plate.exponent.imag
+
+
+def outdated(folder: Path, job: Job) -> Iterator[str]:
+    """A warning if the user's calibration now gives other greys than the files hold."""
+    settings, bits = settings_of(job.design), bits_of(job.geometry.device)
+    keys = " or ".join(f"export.slm.{key}" for key in ("lut", "flatness") if getattr(settings, key))
+    if keys and any(
+        not np.array_equal(calibration.greys(frame), read_copies(folder / name, frame.shape, bits))
+        for name, frame, calibration in _frames(job)
+    ):
+        yield (
+            f"{keys}: the file has been edited since slm/ was written, so the figures are for the old frames on the "
+            "panel as it now describes it; run `d2fab export` for new ones"
+        )
+
+
+def _frames(job: Job) -> Iterator[tuple[str, Phase, Calibration]]:
+    geometry, settings, device = job.geometry, settings_of(job.design), job.geometry.device
+    phases = geometry.plate.exponent.imag * geometry.plate.thickness(job.levels)
+    frames = compose(fold_of(settings, geometry), phases, geometry.binning) if device else list(phases)
+    return zip(frame_names(settings, geometry), frames, calibrate(settings, device, len(frames)), strict=True)
 
 
 def _purpose(settings: Slm, geometry: Geometry) -> str:
