@@ -25,6 +25,8 @@ _REPLACES = {
     "material.name": ("file", "n", "kappa"),
     "material.file": ("name", "n", "kappa"),
     "device.name": ("pixels", "pitch", "bits"),
+    "export.slm.lut": ("grey_2pi",),
+    "export.slm.grey_2pi": ("lut",),
     "detectors.field": ("positions",),
     "process.name": tuple(key for key in ERROR_KEYS if key != "detector_noise"),
 }

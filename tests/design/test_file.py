@@ -190,3 +190,9 @@ def test_commented_process_figures_in_the_preset_are_the_defaults(tmp_path):
     (tmp_path / "default.toml").write_text(before)
     (tmp_path / "written.toml").write_text(before + "\n[process]" + re.sub(r"\n# (?!name|source_power)", "\n", process))
     assert read_design(tmp_path / "written.toml").process == read_design(tmp_path / "default.toml").process
+
+
+def test_a_lookup_table_given_later_replaces_the_grey_of_one_wave(design_file):
+    design_file.write_text(design_file.read_text() + "[export.slm]\ngrey_2pi = 218\n")
+    settings = read_design(design_file, {"export.slm.lut": "lut.csv"}).export.slm
+    assert (settings.grey_2pi, settings.lut) == (None, (str(design_file.with_name("lut.csv")),))
