@@ -45,8 +45,8 @@ class ReadBack:
         if stl and stl.surrounds:
             from d2fab.check.stray import accuracy_without_surrounds
 
-            frame = card_side(self._geometry) * stl.framed
-            figures["accuracy_without_surrounds"] = accuracy_without_surrounds(part, simulator.bench.upright, frame)
+            trial, card = simulator.bench.upright, card_side(self._geometry)
+            figures["accuracy_without_surrounds"] = accuracy_without_surrounds(part, trial, card, stl.framed)
         if stl and stl.stencils:
             from d2fab.check.stencils import stencil_figures
 

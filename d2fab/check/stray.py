@@ -17,13 +17,27 @@ from d2fab.optics.stack import Stack
 from d2fab.optics.systems import Masked
 
 
-def accuracy_without_surrounds(part: Part, trial: Trial, frame_side: float) -> float:
+def accuracy_without_surrounds(part: Part, trial: Trial, card_side: float, framed: bool) -> float:
     """The thick `part`'s powers, each scaled by what the surrounds' absence does to its equivalent masks."""
     enclosed = part.assemble().likeness()
     assert isinstance(enclosed, Masked), "plates as designed are square to the axis"
-    bare = without_surrounds(part.geometry, enclosed.masks, frame_side)
-    change = power_ratio(trial.powers(bare), trial.powers(enclosed))
-    return trial.accuracy(part.system, trial.powers(part.system) * change)
+    bare = without_surrounds(part.geometry, enclosed.masks, card_side * framed)
+    bare.expect(len(trial.labels))
+    stray = bare.stack.on_detectors(round_the_card(bare.stack.geometry.grid, card_side), bare.masks)
+    powers = torch.cat([bare.detectors.powers(bare.on_detectors(objects) + stray) for objects in trial.objects()])
+    return trial.accuracy(part.system, trial.powers(part.system) * power_ratio(powers, trial.powers(enclosed)))
+
+
+def round_the_card(window: Grid, card_side: float) -> Tensor:
+    """[1, rows, cols]: what the object's opaque card lets by. It fades before the window's edge, which is no edge."""
+    x, y = (torch.from_numpy(abs(axis)).float() for axis in window.centres())
+
+    def fade(distance: Tensor, side: float) -> Tensor:
+        start = (side / 2 + min(card_side, 0.9 * side) / 2) / 2
+        return torch.cos(math.pi / 2 * ((distance - start) / (side / 2 - start)).clamp(0, 1)) ** 2
+
+    beside = torch.maximum(x, y[:, None]) > card_side / 2
+    return (beside * fade(x, window.width) * fade(y, window.height)[:, None])[None]
 
 
 def without_surrounds(geometry: Geometry, masks: Tensor, frame_side: float) -> Enlarged:

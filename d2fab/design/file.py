@@ -152,7 +152,10 @@ def _explain(error: ErrorDetails) -> tuple[str, str]:
     elif error["type"] == "model_type" and keys[0] == "export" and len(keys) < 3:
         message = "must be a table; write [export.stl], [export.gds] or [export.slm] for just the formats that you want"
     elif error["type"] == "model_type":
-        message = f"must be a table; write [{'.'.join(keys)}] on a line of its own, with its keys below"
+        table = ".".join(keys)
+        message = (
+            f"must be a table; write [{table}] on a line of its own, with its keys below, or --set {table}.KEY=..."
+        )
     else:
         message = f"{error['msg'].replace('Input should', 'must')}, not {error['input']!r}"
     return ".".join(keys), message

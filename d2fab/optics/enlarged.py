@@ -16,7 +16,7 @@ class Enlarged:
     """`stack` and `masks` are on the large grid, which is centred on `grid`. Powers keep the unit of `grid`'s pixel."""
 
     def __init__(self, stack: Stack, masks: Tensor, grid: Grid) -> None:
-        self.stack, self.detectors, self._masks, self._grid = stack, stack.detectors, masks, grid
+        self.stack, self.detectors, self.masks, self._grid = stack, stack.detectors, masks, grid
         self._factor = round(grid.pitch / stack.geometry.grid.pitch)
         self._part = max(_SAMPLES_PER_PART // stack.beam.numel(), 2)
         self._expected = 0
@@ -44,11 +44,11 @@ class Enlarged:
     def on_detector_plane(self, objects: Tensor) -> Tensor:
         """As far as the design's grid reaches."""
         fine = self._refined(objects)
-        return self.stack.on_detector_plane(fine, self._masks).flatten(1)[:, self.stack.window(fine)].view(fine.shape)
+        return self.stack.on_detector_plane(fine, self.masks).flatten(1)[:, self.stack.window(fine)].view(fine.shape)
 
     def _directly(self, objects: Tensor) -> Tensor:
         parts = objects.split(self._part)
-        return torch.cat([self.stack.on_detectors(self._refined(part), self._masks) for part in parts])
+        return torch.cat([self.stack.on_detectors(self._refined(part), self.masks) for part in parts])
 
     def _refined(self, objects: Tensor) -> Tensor:
         return refine(_centred(objects, self._grid), self._factor)

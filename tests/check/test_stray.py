@@ -6,7 +6,7 @@ import torch
 
 import d2fab
 from d2fab.check.part import Part
-from d2fab.check.stray import without_surrounds
+from d2fab.check.stray import round_the_card, without_surrounds
 from d2fab.design.grid import Grid
 from d2fab.optics.stack import Stack
 
@@ -53,3 +53,13 @@ def test_dark_plates_need_their_surrounds_and_the_verdict_says_so(design_file, t
     figures = report["exports"]["stl"]
     assert figures["accuracy_without_surrounds"] < figures["accuracy"] - 0.2
     assert any("without opaque surrounds" in line for line in report["verdict"]["lines"])
+
+
+def test_the_beam_round_the_card_lights_the_middle_of_its_shadow_as_babinet_says(plan_with):
+    geometry = plan_with({"material": {"n": 1.0001}, "layers.pixels": 120, "layers.spacing": "5 lambda"}).geometry
+    bare, card = without_surrounds(geometry, flat_masks(geometry, geometry.plate.bottom), 0), 24 * geometry.grid.pitch
+    window = bare.stack.geometry.grid
+    shadow = bare.stack.on_detector_plane(round_the_card(window, card), bare.masks)[0]
+    opening = bare.stack.on_detector_plane(torch.ones(1, 24, 24), bare.masks)[0]
+    assert (shadow + opening)[110:130, 110:130].abs().numpy() == pytest.approx(1, abs=0.03)
+    assert shadow[120, 120].abs() > 0.1
