@@ -16,7 +16,7 @@ from d2fab.progress import Progress
 from d2fab.report.verdict import Report
 from d2fab.scans import Scans
 from d2fab.stages import Stages, tolerance_settings
-from d2fab.stored import DESIGN, KEPT, LIGHT, MEASURED, NETWORK, PAGE, REPORT, Plates, Stored, read_build
+from d2fab.stored import DESIGN, KEPT, LIGHT, MEASURED, NETWORK, PAGE, REPORT, Plates, Stored, read_build, still_holds
 
 
 def build(plan: Plan, folder: Path, progress: Progress) -> None:
@@ -31,7 +31,7 @@ def import_layers(plan: Plan, kind: str, path: Path, folder: Path, progress: Pro
         space.claim([DESIGN, NETWORK, REPORT, PAGE, *_files_of(plan, formats)])
         report = {"name": plan.design.name, "exports": {}, "seconds": {}, "imported": account}
         stages = Stages(plan, space, progress, report, {})
-        stages.adopt(levels)
+        stages.save_network(levels)
         stages.export(levels, formats)
         stages.publish(levels, {}, unchanged={})
 
@@ -183,7 +183,7 @@ def _evaluate_again(stored: Stored, space: Workspace, stages: Stages) -> list[st
 
 
 def _tolerance_outdated(stored: Stored) -> bool:
-    return not _still_hold(stored.report["tolerance"]["settings"], tolerance_settings(stored.plan.design))
+    return not still_holds(stored.report["tolerance"]["settings"], tolerance_settings(stored.plan.design))
 
 
 def _outdated_formats(stored: Stored) -> list[str]:
@@ -198,15 +198,11 @@ def _outdated_formats(stored: Stored) -> list[str]:
 def _as_written(settings: Format, recorded: Mapping[str, object]) -> bool:
     """A key that the build's version lacked counts as written at its default, or at whatever "auto" now gives."""
     defaults = {key: value for key, value in type(settings)().model_dump(mode="json").items() if value != "auto"}
-    return _still_hold(defaults | dict(recorded), settings.model_dump(mode="json"))
+    return still_holds(defaults | dict(recorded), settings.model_dump(mode="json"))
 
 
 def _files_but(stored: Stored, dropped: Sequence[str]) -> dict[str, str]:
     return {name: sha for name, sha in stored.manifest.files.items() if name not in dropped}
-
-
-def _still_hold(recorded: Mapping[str, object], settings: Mapping[str, object]) -> bool:
-    return recorded.items() <= settings.items()
 
 
 def _files_of(plan: Plan, formats: Sequence[str]) -> list[str]:

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from d2fab.data.datasets import Dataset, Summary, describe_dataset, load_dataset
 from d2fab.design.advice import physics_warnings
-from d2fab.design.export import Export
 from d2fab.design.file import design_error, read_design
 from d2fab.design.geometry import Geometry
 from d2fab.design.layout import lay_out
@@ -15,7 +14,7 @@ from d2fab.design.schema import Design
 from d2fab.design.units import short_length, short_quantity
 from d2fab.design.values import KeyProblem
 from d2fab.errors import InputError
-from d2fab.fab.exports import check_inputs, check_writable, export_advice, violations
+from d2fab.fab.exports import TRADES, check_writable, export_advice, violations
 from d2fab.fab.modulator.fold import fold_of
 from d2fab.fab.modulator.frames import settings_of, underlay_of
 from d2fab.fab.modulator.window import simulation_bytes
@@ -43,9 +42,9 @@ class Plan:
 
     def check_inputs(self, formats: Collection[str] = ()) -> None:
         """The files that these exports read, or all. A build opens without them, so no plan is made to need them."""
-        tables = {name: table for name, table in self.design.export.formats().items() if name in formats or not formats}
         try:
-            check_inputs(self.design.model_copy(update={"export": Export().model_copy(update=tables)}), self.geometry)
+            for name in formats or self.design.export.formats():
+                TRADES[name].check_inputs(self.design, self.geometry)
         except KeyProblem as problem:
             raise design_error(self.source, [(problem.key, str(problem))]) from None
 

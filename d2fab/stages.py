@@ -80,14 +80,16 @@ class Stages:
         self._progress.note(f"Validation accuracy {plain:.2%}, and {moved:.2%} with the objects transformed")
         figures = {"images": len(validation), "accuracy": plain, "accuracy_transformed": moved}
         self._report["training"] = {"model": model, "images": len(training), "validation": figures} | trained.facts
-        self._save_network(trained.levels)
+        self.save_network(trained.levels)
         if self._kept:
             save_plates(self._space.staged / KEPT, self._kept)
         return trained.levels
 
-    def adopt(self, levels: Levels) -> None:
-        """In place of training."""
-        self._save_network(levels)
+    def save_network(self, levels: Levels) -> None:
+        arrays: dict[str, Any] = {"levels": levels, "thickness": self._geometry.plate.thickness(levels)}
+        if self._geometry.underlay is not None:
+            arrays["underlay"] = self._geometry.underlay
+        np.savez_compressed(self._space.staged / NETWORK, **arrays)
 
     def export(self, levels: Levels, names: Sequence[str]) -> None:
         """Write the files, rebuild the plates from them, and simulate any that have not been simulated yet."""
@@ -199,12 +201,6 @@ class Stages:
             return None
         folder = self._space.staged if (self._space.staged / "slm").exists() else self._space.folder
         return self._simulator.on_panels(read_frames(folder, self._design, self._geometry))
-
-    def _save_network(self, levels: Levels) -> None:
-        arrays: dict[str, Any] = {"levels": levels, "thickness": self._geometry.plate.thickness(levels)}
-        if self._geometry.underlay is not None:
-            arrays["underlay"] = self._geometry.underlay
-        np.savez_compressed(self._space.staged / NETWORK, **arrays)
 
     def _simulate_files(self, levels: Levels, folder: Path, read: Mapping[str, NDArray[np.float64]]) -> None:
         exports = self._report["exports"]

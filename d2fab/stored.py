@@ -61,7 +61,7 @@ def read_build(folder: Path, overrides: Mapping[str, object] | None = None, retr
     plan = make_plan(folder / DESIGN, overrides, data, data_needed=False)
     plan = replace(plan, geometry=replace(plan.geometry, underlay=network.get("underlay")))
     now = dotted_keys(plan.design)
-    changed = [key for key, value in manifest.trained.items() if not _same(value, now.get(key))]
+    changed = [key for key, value in manifest.trained.items() if not still_holds(value, now.get(key))]
     changed = [key for key in changed if not _data_moved(key, manifest.trained[key])]
     changed = [key for key in changed if not (retraining and key.startswith("train."))]
     if changed:
@@ -98,7 +98,7 @@ def _require_intact(folder: Path, manifest: Manifest, name: str) -> None:
         raise InputError(f"{folder / name} is missing or has changed since the build; restore it, or {command}")
 
 
-def _same(then: object, now: object) -> bool:
+def still_holds(then: object, now: object) -> bool:
     """A table may have gained keys since the build."""
     return then.items() <= now.items() if isinstance(then, dict) and isinstance(now, dict) else then == now
 

@@ -1,6 +1,5 @@
 """Pictures placed on the input plane as transmissions."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -31,9 +30,7 @@ class ObjectPlane:
     @property
     def window(self) -> Grid:
         """The centre of the grid, as far as an object can reach. Objects are given on it."""
-        grid, reach = self.grid, self.ranges.reach(self.input.size) / self.grid.pitch
-        rows, cols = (side - 2 * max(math.floor(side / 2 - reach + 1e-9), 0) for side in grid.shape)
-        return Grid(rows, cols, grid.pitch)
+        return self.grid.within(self.ranges.reach(self.input.size))
 
     @property
     def linear(self) -> bool:

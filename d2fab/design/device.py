@@ -14,12 +14,11 @@ _PRESETS = {
     "meadowlark-1920": ([1152, 1920], "9.2 um", 8),
     "santec-slm-200": ([1200, 1920], "8 um", 10),
 }
-_Name = Literal["holoeye-pluto-2", "holoeye-gaea-2", "hamamatsu-x15213", "meadowlark-1920", "santec-slm-200"]
 _Side = Annotated[Whole, Field(ge=2, le=8192)]
 
 
 class Device(Table):
-    name: Annotated[_Name, AnyCase] | None = None
+    name: Annotated[str, AnyCase] | None = None
     pixels: tuple[_Side, _Side]  # rows, cols
     pitch: Size
     bits: Literal[8, 10] = 8

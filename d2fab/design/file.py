@@ -164,6 +164,8 @@ def _explain(error: ErrorDetails) -> tuple[str, str]:
 _LIST_SHAPES = {
     "tilt": "one angle, or [towards x, towards y]",
     "device.pixels": "[rows, cols]",
+    "offset": "[rows down, columns right] in the device's pixels",
+    "carrier": 'one period, such as "64 um", or [along x, y]',
     "bed": "one length, or [x, y, z]",
     "pixels": "one number, or [rows, cols]",
     "spacing": "one length, or a list of them",

@@ -1,5 +1,6 @@
 """The pixel grid, and the one definition of its orientation."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,6 +26,11 @@ class Grid:
     @property
     def height(self) -> float:
         return self.rows * self.pitch
+
+    def within(self, reach: float) -> "Grid":
+        """The centre of the grid, as far as this distance from the axis along x and y."""
+        rows, cols = (side - 2 * max(math.floor(side / 2 - reach / self.pitch + 1e-9), 0) for side in self.shape)
+        return Grid(rows, cols, self.pitch)
 
     def margins(self, batch: tuple[int, ...]) -> tuple[int, int]:
         """The rows above, and the columns to the left of, centred objects whose shape is [count, rows, cols]."""

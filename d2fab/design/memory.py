@@ -10,8 +10,7 @@ _SAVED_FIELD_BYTES = 1 << 30
 _MODE_BYTES = 1 << 30
 _MOST_MODES = 500
 _PROGRAM_BYTES = 700 << 20
-_WORKING_FIELDS = 120  # to make a response
-_MESH_FIELDS = 100  # to write or read one plate's STL
+_WORKING_FIELDS = 120  # to make a response, or one plate's STL
 _WORKING_FIELDS_PER_LAYER = 50  # responses, transfer functions, gradients and the optimiser's state
 
 
@@ -29,8 +28,6 @@ def estimated_bytes(design: Design, geometry: Geometry) -> int:
     modes = most_modes(geometry.grid) if design.train.modes == "auto" else design.train.modes
     saved = min(modes, fields_per_pass(geometry)) * (geometry.layers + 1)
     fields = 3 * modes + saved + _WORKING_FIELDS + _WORKING_FIELDS_PER_LAYER * geometry.layers
-    if design.export.stl:
-        fields = max(fields, _MESH_FIELDS + _WORKING_FIELDS_PER_LAYER * geometry.layers)
     return _PROGRAM_BYTES + POOL_BYTES + fields * _field_bytes(geometry.grid)
 
 

@@ -32,11 +32,6 @@ def check_writable(design: Design, geometry: Geometry) -> None:
         TRADES[name].check_writable(design, geometry)
 
 
-def check_inputs(design: Design, geometry: Geometry) -> None:
-    for name in design.export.formats():
-        TRADES[name].check_inputs(design, geometry)
-
-
 def violations(design: Design, geometry: Geometry, levels: Levels | None = None) -> list[Violation]:
     return [
         Violation(name, text, design.process.name in _PROCESSES[name])

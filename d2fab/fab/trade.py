@@ -1,6 +1,7 @@
 """What each trade (printing, lithography, modulators) offers to a build."""
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
@@ -12,6 +13,8 @@ from d2fab.design.geometry import Geometry
 from d2fab.design.plate import Levels
 from d2fab.design.schema import Design
 from d2fab.design.units import short_length
+from d2fab.design.values import KeyProblem
+from d2fab.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -49,8 +52,16 @@ class Trade(Protocol):
         """The thickness [layers, rows, cols] that the files make; for bitmaps, the least that has their phase."""
 
 
-def layer_names(folder: str, suffix: str, geometry: Geometry) -> list[str]:
-    return [f"{folder}/layer_{number}{suffix}" for number in range(1, geometry.layers + 1)]
+@contextmanager
+def blaming_key(key: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise KeyProblem(key, str(error)) from None
+
+
+def layer_names(folder: str, suffix: str, geometry: Geometry, stem: str = "layer") -> list[str]:
+    return [f"{folder}/{stem}_{number}{suffix}" for number in range(1, geometry.layers + 1)]
 
 
 def outer_size(geometry: Geometry) -> str:

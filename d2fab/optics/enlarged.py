@@ -2,11 +2,10 @@
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
 
 from d2fab.design.grid import Grid
 from d2fab.design.memory import MATRIX_BYTES
-from d2fab.optics.pixels import lit_pixels, refine
+from d2fab.optics.pixels import centred, lit_pixels, refine
 from d2fab.optics.stack import Stack
 
 _SAMPLES_PER_PART = 1 << 22
@@ -38,7 +37,7 @@ class Enlarged:
             window = Grid(rows, cols, self._grid.pitch)
             parts = [self._directly(lit_pixels(part, window)) for part in torch.arange(rows * cols).split(self._part)]
             self._matrix = torch.cat(parts).unflatten(0, window.shape)
-        whole = _centred(objects, Grid(len(self._matrix), self._matrix.shape[1], self._grid.pitch))
+        whole = centred(objects, Grid(len(self._matrix), self._matrix.shape[1], self._grid.pitch))
         return whole.flatten(1).to(self._matrix) @ self._matrix.flatten(0, 1)
 
     def on_detector_plane(self, objects: Tensor) -> Tensor:
@@ -51,9 +50,4 @@ class Enlarged:
         return torch.cat([self.stack.on_detectors(self._refined(part), self.masks) for part in parts])
 
     def _refined(self, objects: Tensor) -> Tensor:
-        return refine(_centred(objects, self._grid), self._factor)
-
-
-def _centred(objects: Tensor, grid: Grid) -> Tensor:
-    top, left = grid.margins(objects.shape)
-    return pad(objects, (left, left, top, top))
+        return refine(centred(objects, self._grid), self._factor)

@@ -2,8 +2,15 @@
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from d2fab.design.grid import Grid
+
+
+def centred(objects: Tensor, grid: Grid) -> Tensor:
+    """On the whole grid, with darkness round them."""
+    top, left = grid.margins(objects.shape)
+    return pad(objects, (left, left, top, top))
 
 
 def refine(fields: Tensor, factor: int) -> Tensor:

@@ -12,7 +12,7 @@ from d2fab.design.grid import Grid
 from d2fab.design.memory import MATRIX_BYTES
 from d2fab.optics.enlarged import Enlarged
 from d2fab.optics.frames import Warp, rotate
-from d2fab.optics.pixels import coarsen, lit_pixels, refine
+from d2fab.optics.pixels import centred, coarsen, lit_pixels, refine
 from d2fab.optics.stack import Stack
 
 Passage = Callable[[Tensor], Tensor]
@@ -98,8 +98,7 @@ class Chain:
 
     def _forward(self, objects: Tensor) -> Tensor:
         if self._carrier > 1:
-            top, left = self._grid.margins(objects.shape)
-            objects = refine(pad(objects, (left, left, top, top)), self._carrier)
+            objects = refine(centred(objects, self._grid), self._carrier)
         light = self.stack.on_first_plate(objects)
         for gap, plate in enumerate(self._plates, start=1):
             light = self.stack.across(gap, plate(light))

@@ -1,6 +1,5 @@
 """Sample objects, and their light on the detectors."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -41,10 +40,8 @@ class Outline:
 
 def window(geometry: Geometry) -> Grid:
     """The centre of the grid that is shown. On the whole of it, the detectors may be too small to see."""
-    grid = geometry.grid
     reach = _SURROUNDINGS * max(max(abs(each.x), abs(each.y)) + each.size / 2 for each in geometry.detectors)
-    rows, cols = (side - 2 * max(math.floor(side / 2 - reach / grid.pitch), 0) for side in grid.shape)
-    return Grid(rows, cols, grid.pitch)
+    return geometry.grid.within(reach)
 
 
 def samples(geometry: Geometry, classes: Sequence[str], light: Mapping[str, NDArray[Any]]) -> list[Sample]:

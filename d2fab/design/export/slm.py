@@ -33,20 +33,6 @@ class Slm(Format):
             raise ValueError(f"must be 1 if a lighter grey delays the light more, or -1 if less, not {sign}")
         return sign
 
-    @field_validator("offset", mode="before")
-    @classmethod
-    def _rows_and_cols(cls, offset: object) -> object:
-        if not isinstance(offset, list) or len(offset) != 2:
-            raise ValueError(f"{offset!r} has the wrong shape; write [rows down, columns right] in the device's pixels")
-        return offset
-
-    @field_validator("carrier", mode="before")
-    @classmethod
-    def _one_period_or_two(cls, periods: object) -> object:
-        if isinstance(periods, list) and len(periods) != 2:
-            raise ValueError(f'{periods!r} has the wrong shape; write one period, such as "64 um", or [along x, y]')
-        return periods
-
     @field_validator("lut", "flatness")
     @classmethod
     def _located(cls, paths: tuple[str, ...], info: ValidationInfo) -> tuple[str, ...] | None:

@@ -4,15 +4,25 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field
 
-from d2fab.design.export.accessories import Accessories
+from d2fab.design.export.format import Format
 from d2fab.design.process import RESIN_SHORTEST_WAVELENGTH
-from d2fab.design.values import AnyCase, Auto, Flag, OrAuto, Size, listed
+from d2fab.design.values import AnyCase, Auto, Flag, OrAuto, Size, Table, Whole, listed
 
 # Typical of a sliding fit, and no more play than each process's own `shift` and `axial`.
 _CLEARANCES = {"polyjet": 150e-6, "resin": 100e-6, "filament": 300e-6, "two-photon": 400e-9}
 
 
-class Stl(Accessories):
+class Stencils(Table):
+    count: Annotated[Whole, Field(ge=0, le=100)] = 10
+    hold: Annotated[Literal["bridges", "backing"], AnyCase] = "bridges"
+    bridge_width: Size | None = None
+    backing_thickness: Size | None = None
+
+
+class Stl(Format):
+    surrounds: Flag = False
+    coupon: Flag = False
+    stencils: Stencils | None = None
     unit: Annotated[Literal["auto", "mm", "um"], AnyCase] = "auto"
     with_3mf: Flag = False
     frame: Flag = False

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from d2fab.design.export import Gds
 from d2fab.design.plate import Plate
 from d2fab.design.units import short_length
-from d2fab.design.values import KeyProblem
 from d2fab.errors import InputError
 from d2fab.fab.curves import Curve, read_curve
+from d2fab.fab.trade import blaming_key
 
 _UNITS = {"nm": 1e-9, "nanomet": 1e-9, "um": 1e-6, "micro": 1e-6, "mm": 1e-3, "millimet": 1e-3}
 # Not the unit of a figure ("7 um thick") or of an area ("mJ/mm2").
@@ -42,15 +42,13 @@ def response(settings: Gds, plate: Plate) -> Response:
     if not settings.depth_curve:
         return Response(np.linspace(0, relief, values))
     path = Path(settings.depth_curve)
-    try:
+    with blaming_key("export.gds.depth_curve"):
         found = _from_curve(path, values)
         if (deepest := np.nanmax(found.depths)) < relief - _SLACK * plate.step:
             raise InputError(
                 f"{path} spans {short_length(deepest)} of depth, but the relief is {short_length(relief)}. "
                 "Measure deeper exposures, or make layers.thickness span less; a curve is never extrapolated"
             )
-    except InputError as error:
-        raise KeyProblem("export.gds.depth_curve", str(error)) from None
     return found
 
 

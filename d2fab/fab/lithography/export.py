@@ -93,12 +93,12 @@ def files(design: Design, geometry: Geometry) -> dict[str, str]:
         made[_WAFER] = "For lithography: the masks of all plates on one substrate." + mirrored
     if settings.level_layers:
         purpose = "For a greyscale writer: one plate, whose layer k is k steps deep."
-        made |= dict.fromkeys(_numbered("levels", ".gds", geometry), purpose + mirrored)
+        made |= dict.fromkeys(layer_names("gds", ".gds", geometry, "levels"), purpose + mirrored)
     if settings.oasis:
         made |= {name.replace(".gds", ".oas"): f"{purpose} As OASIS." for name, purpose in made.items()}
     for suffix in greyscale.suffixes(settings) if settings.greyscale else ():
         purpose = f"For a greyscale writer: the dose map of one plate, as {suffix[1:].upper()}."
-        made |= dict.fromkeys(_numbered("grey", suffix, geometry), purpose + mirrored)
+        made |= dict.fromkeys(layer_names("gds", suffix, geometry, "grey"), purpose + mirrored)
     if settings.has_sheet:
         made[_SHEET] = "The order sheet for the mask shop and the cleanroom."
     return made
@@ -112,14 +112,14 @@ def write(folder: Path, job: Job) -> dict[str, Any]:
     if wafer:
         masks.write_wafer(folder / _WAFER, wafer, job.levels)
     if settings.level_layers:
-        for name, levels in zip(_numbered("levels", ".gds", geometry), job.levels, strict=True):
+        for name, levels in zip(layer_names("gds", ".gds", geometry, "levels"), job.levels, strict=True):
             masks.write_level_layers(folder / name, die, levels)
     facts = mask_facts(die, wafer, plate, job.levels)
     if settings.greyscale:
         facts["greyscale"] = grey_facts(die, plate, response(settings, plate))
         greys = np.array(facts["greyscale"]["greys"])
         for suffix in greyscale.suffixes(settings):
-            for name, levels in zip(_numbered("grey", suffix, geometry), job.levels, strict=True):
+            for name, levels in zip(layer_names("gds", suffix, geometry, "grey"), job.levels, strict=True):
                 greyscale.write_bitmap(folder / name, greys[levels], settings, die.grid)
     if settings.has_sheet:
         (folder / _SHEET).write_text(order_sheet(die, geometry, facts), encoding="utf-8", newline="\n")
@@ -133,23 +133,19 @@ def read(folder: Path, design: Design, geometry: Geometry) -> NDArray[np.float64
     if wafer:
         _require_same(folder / _WAFER, masks.read_wafer(folder / _WAFER, wafer), levels)
     if die.settings.level_layers:
-        for name, expected in zip(_numbered("levels", ".gds", geometry), levels, strict=True):
+        for name, expected in zip(layer_names("gds", ".gds", geometry, "levels"), levels, strict=True):
             _require_same(folder / name, masks.read_level_layers(folder / name, die), expected)
     if not die.settings.greyscale:
         return plate.thickness(levels)
     curve, thickness = response(die.settings, plate), np.empty(levels.shape)
     greys = curve.greys(plate)
     for suffix in greyscale.suffixes(die.settings):
-        for index, name in enumerate(_numbered("grey", suffix, geometry)):
+        for index, name in enumerate(layer_names("gds", suffix, geometry, "grey")):
             with masks.blaming(folder / name):
                 grey = greyscale.read_bitmap(folder / name, die.settings, die.grid)
             _require_same(folder / name, grey, greys[levels[index]])
             thickness[index] = plate.top - curve.depths[grey]
     return thickness
-
-
-def _numbered(stem: str, suffix: str, geometry: Geometry) -> list[str]:
-    return [f"gds/{stem}_{number}{suffix}" for number in range(1, geometry.layers + 1)]
 
 
 def _require_same(path: Path, found: NDArray, expected: NDArray) -> None:

@@ -1,7 +1,6 @@
 """The `Trade` of [export.slm]."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +10,6 @@ from numpy.typing import NDArray
 from d2fab.design.export import Slm
 from d2fab.design.geometry import Geometry
 from d2fab.design.schema import Design
-from d2fab.design.values import KeyProblem
-from d2fab.errors import InputError
 from d2fab.fab.modulator.bitmap import SUFFIXES, read_copies, write_copies
 from d2fab.fab.modulator.calibration import (
     Calibration,
@@ -32,7 +29,7 @@ from d2fab.fab.modulator.grating import grating_frame
 from d2fab.fab.modulator.note import bench_note
 from d2fab.fab.modulator.response import Phase
 from d2fab.fab.modulator.rules import advice, violations
-from d2fab.fab.trade import Job
+from d2fab.fab.trade import Job, blaming_key
 
 __all__ = ["advice", "check_inputs", "check_writable", "files", "read", "violations", "write"]
 
@@ -46,10 +43,10 @@ _COPIES = {
 
 def check_inputs(design: Design, geometry: Geometry) -> None:
     settings, device = settings_of(design), geometry.device
-    with _blaming("export.slm.lut"):
+    with blaming_key("export.slm.lut"):
         for panel in range(len(settings.lut or ())):
             read_response(settings, device, panel)
-    with _blaming("export.slm.flatness"):
+    with blaming_key("export.slm.flatness"):
         for path in settings.flatness or ():
             assert device, "check_writable has refused this"
             read_flatness(Path(path), device)
@@ -143,11 +140,3 @@ def _table_warnings(settings: Slm, reach: float, share: float) -> Iterator[str]:
             f"export.slm.lut: the table reaches only {reach:.2f} of a wave, so {100 * share:.3g}% of the layers' "
             "pixels went to the nearer end of it; train for it with device.stroke"
         )
-
-
-@contextmanager
-def _blaming(key: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise KeyProblem(key, str(error)) from None

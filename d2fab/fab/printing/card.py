@@ -46,11 +46,11 @@ def card_rim(geometry: Geometry) -> float:
     return max(0.1 * max(geometry.grid.width, geometry.grid.height), 4 * geometry.plate.top)
 
 
-def card_thickness(design: Design, geometry: Geometry) -> float:
+def card_thickness(geometry: Geometry) -> float:
     """A frame is as thick as the top level, so it takes no more room along the beam than its plate does."""
     return geometry.plate.top
 
 
-def foil_thickness(design: Design, geometry: Geometry) -> float:
+def foil_thickness(geometry: Geometry) -> float:
     """The room for a surround in a slot: `FOIL`, or less where the plates themselves are that thin."""
-    return min(FOIL, card_thickness(design, geometry) / 10)
+    return min(FOIL, card_thickness(geometry) / 10)

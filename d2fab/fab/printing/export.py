@@ -10,8 +10,6 @@ from numpy.typing import NDArray
 from d2fab.design.geometry import Geometry
 from d2fab.design.schema import Design
 from d2fab.design.units import short_length
-from d2fab.design.values import KeyProblem
-from d2fab.errors import InputError
 from d2fab.fab.printing.card import card_side, card_thickness, foil_thickness
 from d2fab.fab.printing.frame import plate_frame
 from d2fab.fab.printing.holder import check_holder, holder_facts, holder_terrain, plan_holder
@@ -21,7 +19,7 @@ from d2fab.fab.printing.settings import stl_settings
 from d2fab.fab.printing.solids import check_copies, solid_names, write_solid
 from d2fab.fab.printing.stl import read_stl, write_stl
 from d2fab.fab.printing.terrain import bridge_size
-from d2fab.fab.trade import Job, layer_names
+from d2fab.fab.trade import Job, blaming_key, layer_names
 
 __all__ = ["advice", "check_inputs", "check_writable", "files", "read", "violations", "write"]
 
@@ -30,10 +28,8 @@ _LOOKS_LIKE_INCHES, _LOOKS_LIKE_METRES = 9.0, 1e-3  # PrusaSlicer's limits on a 
 
 
 def check_writable(design: Design, geometry: Geometry) -> None:
-    try:
+    with blaming_key("layers.pitch"):
         bridge_size(geometry.grid)
-    except InputError as error:
-        raise KeyProblem("layers.pitch", str(error)) from None
     if holder := plan_holder(design, geometry):
         check_holder(holder)
 
@@ -83,10 +79,10 @@ def write(folder: Path, job: Job) -> dict[str, Any]:
         write_stl(folder / name, geometry.plate.thickness(pattern), geometry.grid.pitch, frame, settings)
     facts: dict[str, Any] = {"unit": settings.unit}
     if settings.framed:
-        facts["frame"] = {"side": card_side(geometry), "thickness": card_thickness(design, geometry)}
+        facts["frame"] = {"side": card_side(geometry), "thickness": card_thickness(geometry)}
     if holder := plan_holder(design, geometry):
         write_solid(folder / _HOLDER, *terrain_mesh(holder_terrain(holder, design, geometry)), settings)
-        facts["holder"] = holder_facts(holder) | {"foil": foil_thickness(design, geometry)}
+        facts["holder"] = holder_facts(holder) | {"foil": foil_thickness(geometry)}
     return facts
 
 
@@ -104,4 +100,4 @@ def read(folder: Path, design: Design, geometry: Geometry) -> NDArray[np.float64
 def _least_volume(design: Design, geometry: Geometry) -> float:
     area = geometry.grid.width * geometry.grid.height
     frame_area = (card_side(geometry) ** 2 - area) * stl_settings(design).framed
-    return area * geometry.plate.bottom + frame_area * card_thickness(design, geometry)
+    return area * geometry.plate.bottom + frame_area * card_thickness(geometry)

@@ -47,7 +47,7 @@ def plate_frame(design: Design, geometry: Geometry, number: int) -> Frame | None
     settings = stl_settings(design)
     if not settings.framed:
         return None
-    (x, y), side, thickness = geometry.grid.edges(), card_side(geometry), card_thickness(design, geometry)
+    (x, y), side, thickness = geometry.grid.edges(), card_side(geometry), card_thickness(geometry)
     dot, plate = label_stroke(geometry), geometry.plate
     label = _label(str(number), -dot if settings.mirror else dot, side / 2 - dot)
     face = card_outline(design, geometry).difference(box(x[0], y[-1], x[-1], y[0])).difference(label)

@@ -58,7 +58,7 @@ def plan_holder(design: Design, geometry: Geometry) -> Holder | None:
     if not settings.holder:
         return None
     clearance = float(settings.clearance)
-    width = card_thickness(design, geometry) + foil_thickness(design, geometry) + clearance
+    width = card_thickness(geometry) + foil_thickness(geometry) + clearance
     *plates, detectors = geometry.mounts()
     slots = (
         Slot("object", "downstream face", 0.0, -width, 0.0),

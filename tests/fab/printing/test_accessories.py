@@ -123,7 +123,7 @@ def test_each_opening_is_on_its_detector_and_names_its_class(plan_with, tmp_path
         expected -= shapely.Point(centre).buffer(each.size / 2, cap_style="square")
     assert same(foil, expected) and not list(export.advice(plan.design, plan.geometry))
     assert sound_solid(stem.with_suffix(".stl")).volume * MM**3 == pytest.approx(
-        foil.area * card_thickness(plan.design, plan.geometry), rel=1e-5
+        foil.area * card_thickness(plan.geometry), rel=1e-5
     )
 
 

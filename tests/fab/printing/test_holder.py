@@ -77,8 +77,8 @@ def assert_seated(card, holder, datum_side, clearance):
 
 def assert_stack_fits(folder, design, geometry, plate_z, detector_z, axis_height):
     holder, clearance = on_the_bench(folder, axis_height), design.export.stl.clearance
-    outline, thickness = card_outline(design, geometry), card_thickness(design, geometry)
-    foil = prism(outline, thickness, thickness + foil_thickness(design, geometry))
+    outline, thickness = card_outline(design, geometry), card_thickness(geometry)
+    foil = prism(outline, thickness, thickness + foil_thickness(geometry))
     cards = [prism(outline, -thickness, 0)]
     cards += [load(folder / f"stl/layer_{n}.stl").translate((0, 0, z)) for n, z in enumerate(plate_z, 1)]
     cards += [prism(outline, detector_z, detector_z + thickness)]
@@ -105,7 +105,7 @@ def test_every_card_rests_at_its_position_and_the_beam_is_clear(stack):
 def test_a_plate_goes_in_from_above_and_only_one_way(stack):
     folder, job, plan = stack
     holder, plate = on_the_bench(folder, plan.axis_height), load(folder / "stl/layer_1.stl")
-    thickness, z = card_thickness(job.design, job.geometry), job.geometry.mounts()[0]
+    thickness, z = card_thickness(job.geometry), job.geometry.mounts()[0]
     centred = plate.translate((0, 0, -thickness / 2))
     for flip, turn in itertools.product((0, 180), (0, 90, 180, 270)):
         card = centred.rotate((0, flip, turn)).translate((0, 0, z + thickness / 2))

@@ -7,7 +7,7 @@ from scipy import ndimage
 from d2fab.data.objects import ObjectPlane
 from d2fab.design.grid import Grid
 from d2fab.design.schema import Input, Robustness
-from d2fab.fab.printing.accessories.cutting import bright_pixels, object_window, with_bridges, without_pinches
+from d2fab.fab.printing.accessories.cutting import bright_pixels, with_bridges, without_pinches
 
 
 @st.composite
@@ -27,7 +27,7 @@ def has_pinch(opening):
 def test_openings_are_the_objects_of_training_with_a_threshold(grid, size, shape):
     pictures = np.random.default_rng(0).integers(0, 256, (6, *shape), dtype=np.uint8)
     plane = ObjectPlane(grid, Input.model_construct(size=size, threshold=0.4), Robustness())
-    window = object_window(grid, size)
+    window = grid.within(size / 2)
     top, left = grid.margins((1, *window.shape))
     openings = np.pad(bright_pixels(pictures, window, size, 0.4), [(0, 0), (top, top), (left, left)])
     assert np.array_equal(openings, plane.on_grid(pictures).numpy() > 0)

@@ -1,6 +1,5 @@
 """From a picture to the pixels that its stencil leaves open. Walls are the other pixels, and all beyond them."""
 
-import math
 from functools import reduce
 
 import numpy as np
@@ -10,12 +9,6 @@ from d2fab.design.grid import Grid
 
 Mask = NDArray[np.bool_]
 Block = tuple[slice, slice]
-
-
-def object_window(grid: Grid, size: float) -> Grid:
-    """The centre of the grid, as far as a picture of this size reaches."""
-    rows, cols = (side - 2 * max(math.floor((side - size / grid.pitch) / 2), 0) for side in grid.shape)
-    return Grid(rows, cols, grid.pitch)
 
 
 def bright_pixels(pictures: NDArray[np.uint8], window: Grid, size: float, threshold: float) -> Mask:

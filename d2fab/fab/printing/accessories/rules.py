@@ -17,7 +17,7 @@ from d2fab.fab.printing.settings import stl_settings
 
 def violations(design: Design, geometry: Geometry, levels: Levels | None) -> Iterator[str]:
     printer, settings, recipe = printer_of(design), stl_settings(design), stencil_recipe(design, geometry)
-    card = card_side(geometry), card_side(geometry), card_thickness(design, geometry)
+    card = card_side(geometry), card_side(geometry), card_thickness(geometry)
     walls, sizes = [], {}
     if recipe:
         sizes["a stencil"] = card

@@ -68,7 +68,7 @@ def write_screens(folder: Path, design: Design, geometry: Geometry) -> dict[str,
         notes.append(Note(name, x, y, 2 * half / (len(name) + 1)))
     aperture = Polygon(card_outline(design, geometry).exterior, holes)
     write_drawings(folder, APERTURE, aperture, notes)
-    card = bare_ground().with_heights([(aperture, card_thickness(design, geometry))])
+    card = bare_ground().with_heights([(aperture, card_thickness(geometry))])
     write_solid(folder / APERTURE, *terrain_mesh(card), settings)
     write_drawings(folder, SURROUND, surround_outline(design, geometry))
     return {"opening": 2 * half}

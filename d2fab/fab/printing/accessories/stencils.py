@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from d2fab.design.geometry import Geometry
 from d2fab.design.grid import Grid
 from d2fab.design.schema import Design
-from d2fab.fab.printing.accessories.cutting import Mask, bright_pixels, object_window, with_bridges, without_pinches
+from d2fab.fab.printing.accessories.cutting import Mask, bright_pixels, with_bridges, without_pinches
 from d2fab.fab.printing.accessories.drawing import write_drawings
 from d2fab.fab.printing.card import card_outline, card_thickness
 from d2fab.fab.printing.facets import area_vectors, read_facets, unusable
@@ -61,8 +61,8 @@ def stencil_recipe(design: Design, geometry: Geometry) -> Recipe | None:
     table = stl_settings(design).stencils
     if not (table and table.count):
         return None
-    size, thickness = geometry.object_size, card_thickness(design, geometry)
-    window = object_window(geometry.grid, size)
+    size, thickness = geometry.object_size, card_thickness(geometry)
+    window = geometry.grid.within(size / 2)
     width = table.bridge_width or min(_usual_bridge(design, geometry), widest_bridge(window, size))
     return Recipe(
         count=table.count,
@@ -124,7 +124,7 @@ def read_stencil(stem: Path, design: Design, geometry: Geometry) -> Mask:
     settings, path = stl_settings(design), stem.with_suffix(".stl")
     triangles = np.concatenate(list(read_facets(path, "mm")))
     check_copies(stem, settings)
-    on_face = np.isclose(triangles[:, :, 2], card_thickness(design, geometry), rtol=1e-6, atol=0).all(axis=1)
+    on_face = np.isclose(triangles[:, :, 2], card_thickness(geometry), rtol=1e-6, atol=0).all(axis=1)
     face = shapely.union_all(shapely.polygons(triangles[on_face & (area_vectors(triangles)[:, 2] > 0), :, :2]))
     if face.is_empty:
         raise unusable(path, "is not a stencil of this design")
