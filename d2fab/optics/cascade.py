@@ -13,7 +13,7 @@ class TorchCascade:
     """Multiplies a field by mask k and convolves it with response k, for each k.
 
     Fields enter as [batch, inlet pixels] and leave as [batch, outlet pixels], where `inlet` and `outlet` list
-    distinct pixels by their flat index. Masks are [hops, rows, cols].
+    distinct pixels by their flat index. Masks are [hops, rows, cols], and the first `fixed` of them take no gradient.
     """
 
     def __init__(self, responses: Sequence[Tensor]) -> None:
@@ -22,12 +22,12 @@ class TorchCascade:
         self._transfers = [transfer_function(response, size) for response in responses]
         self._cast: dict[tuple[torch.device, torch.dtype], list[Tensor]] = {}
 
-    def __call__(self, fields: Tensor, masks: Tensor, inlet: Tensor, outlet: Tensor) -> Tensor:
+    def __call__(self, fields: Tensor, masks: Tensor, inlet: Tensor, outlet: Tensor, fixed: int = 0) -> Tensor:
         kind = masks.device, masks.dtype
         if kind not in self._cast:
             self._cast[kind] = [transfer.to(*kind) for transfer in self._transfers]
         light = masks.new_zeros(len(fields), self._shape[0] * self._shape[1])
         light = light.index_copy(1, inlet.to(masks.device), fields.to(masks.dtype)).unflatten(1, self._shape)
-        for mask, transfer in zip(masks, self._cast[kind], strict=True):
+        for mask, transfer in zip([*masks[:fixed].detach(), *masks[fixed:]], self._cast[kind], strict=True):
             light = convolve(light * mask, transfer)
         return light.flatten(1)[:, outlet.to(masks.device)]

@@ -90,11 +90,12 @@ class Stack:
             responses = [response.flip(0, 1).conj_physical() for response in responses] if backwards else responses
             self._cascades[key] = FusedCascade(responses) if fused else TorchCascade(responses)
         cascade, inlet = self._cascades[key], self.window(fields)
+        rest = masks, inlet, outlet, int(first_gap == 0 and len(masks) > 1)  # the beam's mask is not trained
         parts = fields.flatten(1).split(fields_per_pass(self.geometry))
         if len(parts) > 1 and torch.is_grad_enabled() and masks.requires_grad:
             # Too many fields to keep for the gradient: compute each part again when its turn comes.
-            return torch.cat([checkpoint(cascade, part, masks, inlet, outlet, use_reentrant=True) for part in parts])
-        return torch.cat([cascade(part, masks, inlet, outlet) for part in parts])
+            return torch.cat([checkpoint(cascade, part, *rest, use_reentrant=True) for part in parts])
+        return torch.cat([cascade(part, *rest) for part in parts])
 
     def _responses(self, gaps: Sequence[int]) -> list[Tensor]:
         geometry, plate = self.geometry, self.geometry.plate

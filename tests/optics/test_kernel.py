@@ -12,11 +12,13 @@ from d2fab.optics.kernel.fused import FusedCascade
 from d2fab.optics.kernel.hops import emit_hops
 
 
-def problem(rows, cols, hops=3, batch=5):
+def problem(rows, cols, hops=3, batch=5, symmetric=False):
     """Random responses have no symmetry that could hide a flipped axis or a missing conjugate."""
     torch.manual_seed(0)
     pixels = rows * cols
     responses = [torch.randn(2 * rows - 1, 2 * cols - 1, dtype=torch.complex128) / pixels**0.5 for _ in range(hops)]
+    for axis in (0, 1) * symmetric:
+        responses = [response + response.flip(axis) for response in responses]
     inlet, outlet = torch.randperm(pixels)[: pixels // 2 + 1], torch.randperm(pixels)[: pixels // 3 + 1]
     fields = torch.randn(batch, len(inlet), dtype=torch.complex64, requires_grad=True)
     masks = torch.randn(hops, rows, cols, dtype=torch.complex64, requires_grad=True)
@@ -37,14 +39,47 @@ def assert_agrees(rows, cols, lanes, **sizes):
         assert (actual - expected).abs().max() < 1e-5 * expected.abs().max()
 
 
+@pytest.mark.parametrize("symmetric", [False, True])
 @pytest.mark.parametrize("lanes", [4, 8, 16])
 @pytest.mark.parametrize("shape", [(2, 3), (32, 32), (37, 37), (13, 70)])
-def test_kernel_equals_plain_torch_at_every_vector_width(shape, lanes):
-    assert_agrees(*shape, lanes)
+def test_kernel_equals_plain_torch_at_every_vector_width(shape, lanes, symmetric):
+    assert_agrees(*shape, lanes, symmetric=symmetric)
 
 
-def test_kernel_equals_plain_torch_at_the_published_size():
-    assert_agrees(200, 200, None, hops=5, batch=3)
+@pytest.mark.parametrize("shape", [(200, 200), (8, 400), (600, 8), (12, 1000), (512, 16)])
+def test_kernel_equals_plain_torch_at_the_published_size_and_for_long_sides(shape):
+    assert_agrees(*shape, None, hops=5, batch=3, symmetric=True)
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_response_that_is_even_along_one_axis_only_is_not_taken_for_symmetric(axis):
+    responses, arguments = problem(32, 32, symmetric=True)
+    (uneven,), _ = problem(32, 32, hops=1)
+    responses[1] = uneven + uneven.flip(axis)
+    torch.testing.assert_close(
+        FusedCascade(responses)(*arguments), TorchCascade(responses)(*arguments), atol=1e-4, rtol=1e-4
+    )
+
+
+@pytest.mark.parametrize("shuffled", [False, True])
+@pytest.mark.parametrize("shape", [(32, 32), (20, 24), (30, 32), (32, 36)])
+def test_whole_fields_go_in_and_out_in_any_order(shape, shuffled):
+    responses, (_, masks, _, _) = problem(*shape)
+    pixels = (torch.randperm if shuffled else torch.arange)(shape[0] * shape[1])
+    arguments = torch.randn(3, len(pixels), dtype=torch.complex64, requires_grad=True), masks, pixels, pixels
+    results = (with_gradients(kind(responses), *arguments) for kind in (FusedCascade, TorchCascade))
+    for actual, expected in zip(*results, strict=True):
+        assert (actual - expected).abs().max() < 1e-5 * expected.abs().max()
+
+
+@pytest.mark.parametrize("kind", [FusedCascade, TorchCascade])
+@pytest.mark.parametrize("of_fields", [False, True])
+def test_fixed_masks_take_no_gradient_and_leave_the_others_as_they_were(kind, of_fields):
+    responses, (fields, masks, *ends) = problem(32, 32)
+    fields = fields.detach().requires_grad_(of_fields)
+    free, fixed = (torch.autograd.grad(kind(responses)(fields, masks, *ends, n).norm(), masks)[0] for n in (0, 1))
+    assert free[0].any() and not fixed[0].any()
+    torch.testing.assert_close(fixed[1:], free[1:])
 
 
 @settings(max_examples=8)
@@ -103,12 +138,12 @@ def test_compiled_code_is_cached_and_a_damaged_entry_is_replaced(tmp_path, monke
     monkeypatch.setenv("D2FAB_KERNELS", str(tmp_path))
     compiled, compile_now = [], jit._compile
     monkeypatch.setattr(jit, "_compile", lambda source: compiled.append(source) or compile_now(source))
-    layout = Layout(4, 6, 4)
-    jit.Program(emit_hops, layout)
-    jit.Program(emit_hops, layout)
+    layout = Layout(8, 12, 4)
+    jit.Program(emit_hops, layout, True)
+    jit.Program(emit_hops, layout, True)
     assert len(compiled) == 1
     (entry,) = tmp_path.iterdir()
     whole = entry.read_bytes()
     entry.write_bytes(whole[:-100] + np.random.default_rng(0).bytes(100))
-    jit.Program(emit_hops, layout)
+    jit.Program(emit_hops, layout, True)
     assert (len(compiled), entry.read_bytes()) == (2, whole)

@@ -37,7 +37,7 @@ class Layout:
 
     @property
     def scratch_size(self) -> int:
-        """Two lines and two transposed fields. Two working fields follow it."""
+        """Two lines and two transposed fields. The working field follows it."""
         return 2 * (self.line_size + self.transposed_size)
 
     def tile(self, transposed: Array, row_strip: Index, column_strip: Index) -> Array:
@@ -76,32 +76,47 @@ class Batch:
     def field(self, fields: Array, number: Index) -> Array:
         return fields.part(number, self._layout.field_size)
 
-    def working_field(self, number: Index) -> Array:
-        """One of two, used in turn."""
-        turn = self.emit.builder.and_(self.emit.index(number), INDEX(1))
-        return self.field(self.scratch.part(self._layout.scratch_size), turn)
+    def working_field(self) -> Array:
+        return self.scratch.part(self._layout.scratch_size)
 
     def transfer(self, step: Index) -> Array:
         builder = self.emit.builder
         return Array(self.emit, builder.inttoptr(builder.load(self.emit.offset(self._transfers, step)), FLOATS))
 
     def scatter(self, item: Index, field: Array) -> None:
-        zero = self.emit.constant(0)
-        with self.emit.loop(self._layout.field_size) as position:
-            field[position] = Complex(self.emit, zero, zero)
-        self._copy_samples(self._source, item, field, into_field=True)
+        self._copy(self._source, item, field, into_field=True)
 
     def gather(self, item: Index, field: Array) -> None:
-        self._copy_samples(self._target, item, field, into_field=False)
+        self._copy(self._target, item, field, into_field=False)
 
-    def _copy_samples(self, samples: list[ir.Value], item: Index, field: Array, into_field: bool) -> None:
-        """Between torch's interleaved complex numbers and the places in a field that a table gives."""
-        emit = self.emit
-        values, places, count = samples
-        with emit.loop(count) as number:
-            sample = emit.offset(values, emit.index(number, item, count), 2)
-            place = emit.offset(field.pointer, emit.builder.load(emit.offset(places, number)))
-            for half in (0, 1):
-                ends = emit.offset(sample, half), emit.offset(place, half, emit.lanes)
-                origin, destination = ends if into_field else ends[::-1]
-                emit.builder.store(emit.builder.load(origin), destination)
+    def _copy(self, samples: list[ir.Value], item: Index, field: Array, into_field: bool) -> None:
+        """Between torch's interleaved complex numbers and a field: at a table's places or, with no table, all of it."""
+        emit, (values, places, count) = self.emit, samples
+        values = emit.offset(values, emit.index(0, item, count), 2)
+        with emit.builder.if_else(emit.builder.icmp_unsigned("==", places, INDICES(None))) as (whole, listed):
+            with whole:
+                self._copy_whole(Array(emit, values), field, into_field)
+            with listed:
+                if into_field:
+                    with emit.loop(self._layout.field_size) as position:
+                        field[position] = Complex(emit, emit.constant(0), emit.constant(0))
+                with emit.loop(count) as number:
+                    sample = emit.offset(values, number, 2)
+                    place = emit.offset(field.pointer, emit.builder.load(emit.offset(places, number)))
+                    for half in (0, 1):
+                        ends = emit.offset(sample, half), emit.offset(place, half, emit.lanes)
+                        origin, destination = ends if into_field else ends[::-1]
+                        emit.builder.store(emit.builder.load(origin), destination)
+
+    def _copy_whole(self, interleaved: Array, field: Array, into_field: bool) -> None:
+        emit, layout, floats = self.emit, self._layout, range(2 * self._layout.lanes)
+        picks = [*floats[::2], *floats[1::2]] if into_field else [k // 2 + k % 2 * emit.lanes for k in floats]
+        with emit.loop(layout.rows) as row, emit.loop(layout.column_strips) as strip:
+            ends = (
+                interleaved.part(emit.index(strip, row, layout.column_strips)),
+                field.part(emit.index(row, strip, layout.rows)),
+            )
+            origin, destination = ends if into_field else ends[::-1]
+            value = origin[0]
+            halves = (emit.shuffle(value.re, value.im, half) for half in (picks[: emit.lanes], picks[emit.lanes :]))
+            destination[0] = Complex(emit, *halves)

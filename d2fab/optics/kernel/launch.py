@@ -6,12 +6,14 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from itertools import pairwise
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
 from d2fab.optics.kernel.batch import Layout
 
+_HUGE_PAGE = 1 << 19  # floats
 _kept = threading.local()
 
 
@@ -40,6 +42,12 @@ def unpack(layout: Layout, packed: Tensor, rows: int, cols: int) -> Tensor:
     return torch.complex(parts[0], parts[1]).flatten(2)[:, :rows, :cols]
 
 
+def large_empty(floats: int) -> Tensor:
+    """Aligned to any vector. Unlike torch, NumPy asks for huge pages, which are quicker to get and to use."""
+    memory = np.empty(floats + 2 * _HUGE_PAGE, np.float32)
+    return torch.from_numpy(memory[-memory.ctypes.data // 4 % _HUGE_PAGE :][:floats])
+
+
 def threads_for(fields: int) -> int:
     return min(torch.get_num_threads(), fields)
 
@@ -59,13 +67,14 @@ def launch(
     addresses = torch.tensor([transfer.data_ptr() for transfer in transfers])
     result = torch.empty(len(fields), len(target), dtype=torch.complex64)
     threads = threads_for(len(fields))
-    scratch = _scratch(threads, layout.scratch_size * 2 * layout.lanes + 2 * field_floats(layout))
+    scratch = _scratch(threads, layout.scratch_size * 2 * layout.lanes + field_floats(layout))
+    tables = [0 if _is_whole(layout, ends) else ends.data_ptr() for ends in (source, target)]
 
     def work(thread: int, first: int, end: int) -> None:
         function(
             *(end - first, len(transfers), masks.data_ptr(), addresses.data_ptr(), scratch[thread].data_ptr()),
-            *(fields[first].data_ptr(), source.data_ptr(), len(source)),
-            *(result[first].data_ptr(), target.data_ptr(), len(target)),
+            *(fields[first].data_ptr(), tables[0], len(source)),
+            *(result[first].data_ptr(), tables[1], len(target)),
             *extras(first, thread),
         )
 
@@ -77,8 +86,13 @@ def launch(
     return result
 
 
+def _is_whole(layout: Layout, listed: Tensor) -> bool:
+    full = len(listed) == layout.field_size * layout.lanes
+    return full and torch.equal(listed, places(layout, layout.rows, layout.column_strips * layout.lanes))
+
+
 def _scratch(threads: int, floats: int) -> Tensor:
     """Zeros. The memory is kept between calls, because fresh pages cost as much as the FFTs."""
     if len(getattr(_kept, "scratch", ())) <= threads * floats:
-        _kept.scratch = torch.empty(threads * floats + 1)
+        _kept.scratch = large_empty(threads * floats + 1)
     return _kept.scratch[: threads * floats].view(threads, floats).zero_()

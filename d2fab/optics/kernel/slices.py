@@ -16,7 +16,7 @@ def emit_slices(layout: Layout, backward: bool, recording: bool) -> ir.Module:
     module = ir.Module("d2fab")
     batch = Batch(module, "slices", layout, [INDEX, INDEX, FLOATS])
     emit, (first_mask, masks_per_item, surfaces) = batch.emit, batch.extra
-    field = batch.working_field(0)
+    field = batch.working_field()
     with emit.loop(batch.count) as item:
         batch.scatter(item, field)
         masks = batch.field(batch.masks, emit.index(first_mask, item, masks_per_item))

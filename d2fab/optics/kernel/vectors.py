@@ -14,6 +14,7 @@ INDEX = ir.IntType(64)
 FLOATS = FLOAT.as_pointer()
 INDICES = INDEX.as_pointer()
 _LANE = ir.IntType(32)
+_CACHE_LINE = 16  # floats
 _MAY_FUSE = ("contract", "nsz")  # multiply-adds, but no reordering: results stay reproducible
 
 Index: TypeAlias = int | ir.Value
@@ -63,6 +64,12 @@ class Emitter:
     def multiply(self, a: ir.Value, b: ir.Value) -> ir.Value:
         return self.builder.fmul(a, b, flags=_MAY_FUSE)
 
+    def multiply_add(self, a: ir.Value, b: ir.Value, to: ir.Value, sign: int = 1) -> ir.Value:
+        """to ± a b. Left to itself, LLVM would not fuse a product that it needs twice."""
+        kind = ir.FunctionType(self.vector, [self.vector] * 3)
+        function = self.function.module.declare_intrinsic(f"llvm.fmuladd.v{self.lanes}f32", fnty=kind)
+        return self.builder.call(function, [a if sign > 0 else self.builder.fneg(a), b, to])
+
     def constant(self, value: float) -> ir.Value:
         return self.vector([float(value)] * self.lanes)
 
@@ -77,13 +84,29 @@ class Emitter:
         first = self.builder.insert_element(self.vector(ir.Undefined), value, _LANE(0))
         return self.shuffle(first, first, [0] * self.lanes)
 
+    def global_constant(self, value: ir.Constant) -> ir.GlobalVariable:
+        module = self.function.module
+        variable = ir.GlobalVariable(module, value.type, module.get_unique_name("table"))
+        variable.initializer, variable.global_constant, variable.linkage = value, True, "internal"
+        return variable
+
+    def table(self, floats: list[float]) -> ir.Value:
+        return self.global_constant(ir.ArrayType(FLOAT, len(floats))(floats)).bitcast(FLOATS)
+
+    def prefetch(self, pointer: ir.Value, floats: int) -> None:
+        """Into the second-level cache. A bad address does no harm."""
+        kind = ir.FunctionType(ir.VoidType(), [FLOATS, _LANE, _LANE, _LANE])
+        function = self.function.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind)
+        for start in range(0, floats, _CACHE_LINE):
+            self.builder.call(function, [self.offset(pointer, start), _LANE(0), _LANE(2), _LANE(1)])
+
     def transpose(self, rows: list[ir.Value]) -> list[ir.Value]:
-        """Transpose a square of vectors by swapping ever larger off-diagonal blocks."""
+        """Transpose each square that the vectors hold side by side, by swapping ever larger off-diagonal blocks."""
         rows, lanes = list(rows), range(self.lanes)
-        for bit in (1 << power for power in range(self.lanes.bit_length() - 1)):
+        for bit in (1 << power for power in range(len(rows).bit_length() - 1)):
             upper = [self.lanes + lane - bit if lane & bit else lane for lane in lanes]
             lower = [self.lanes + lane if lane & bit else lane + bit for lane in lanes]
-            for row in (row for row in lanes if not row & bit):
+            for row in (row for row in range(len(rows)) if not row & bit):
                 pair = rows[row], rows[row + bit]
                 rows[row], rows[row + bit] = self.shuffle(*pair, upper), self.shuffle(*pair, lower)
         return rows
