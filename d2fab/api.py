@@ -12,18 +12,19 @@ from numpy.typing import NDArray
 
 from d2fab.data.pictures import read_picture
 from d2fab.design.file import read_ranges
+from d2fab.design.machine import CPU, read_machine
 from d2fab.design.plate import Levels
 from d2fab.design.schema import MODELS, Design, Robustness
 from d2fab.errors import InputError
-from d2fab.fab.process import as_displayed
 from d2fab.plan import make_plan
 from d2fab.progress import Progress
-from d2fab.stored import Stored, read_build, with_plates
+from d2fab.ranks import ALONE, Ranks, lead
+from d2fab.simulator import part_of
+from d2fab.stored import Stored, read_build
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from d2fab.check.part import Part
     from d2fab.optics.network import Network
 
 PathLike = str | os.PathLike[str]
@@ -42,8 +43,7 @@ class Build:
     """A build folder, as `d2fab.build` and `d2fab.load` return it."""
 
     def __init__(self, stored: Stored) -> None:
-        self._plan, self._kept = stored.plan, stored.kept
-        self._samples: int | None = stored.report["sampling"]["samples"] if stored.simulated else None
+        self._stored, self._plan = stored, stored.plan
         self.path: Path = stored.folder
         self.design: Design = stored.plan.design
         self.classes: tuple[str, ...] = stored.plan.data.classes
@@ -60,7 +60,7 @@ class Build:
         """A `torch.nn.Module` from `objects` to detector powers. Changing it changes nothing else in the build."""
         from d2fab.optics.network import Network
 
-        return Network(self._plan.geometry, self.levels, self.design.train.model, self._kept)
+        return Network(self._plan.geometry, self.levels, self.design.train.model, self._stored.kept)
 
     def objects(self, pictures: NDArray[np.uint8]) -> "Tensor":
         """Pictures [count, height, width], 0 to 255, as the design places them: [count, rows, cols]."""
@@ -72,20 +72,28 @@ class Build:
         return ObjectPlane(self._plan.geometry.grid, self.design.input, Robustness()).on_grid(pictures)
 
     def evaluate(
-        self, *, model: str | None = None, shift: str = "0 m", scale: float = 0, rotation: str = "0 deg"
+        self,
+        *,
+        model: str | None = None,
+        shift: str = "0 m",
+        scale: float = 0,
+        rotation: str = "0 deg",
+        device: str = "auto",
+        memory: str | None = None,
     ) -> float:
         """Accuracy on the whole test set, each picture in one random pose within these half-widths.
 
         `model` is "thin" or "thick"; without it, the one that the design was trained for, or the bitmaps' phase
-        alone in a design for modulators.
+        alone in a design for modulators. `device` and `memory` are as in `d2fab.build`.
         """
         if model not in (None, *MODELS):
             raise InputError(f"model: there is no plate model {model!r}; use thin or thick")
         ranges = read_ranges(self.design, shift=shift, scale=scale, rotation=rotation)
-        geometry, test = self._plan.geometry, self._plan.load_dataset().test
+        machine, test = read_machine(device, memory), self._plan.load_dataset().test
         from d2fab.check.bench import Bench
 
-        return Bench(self.design, geometry, test).trial(ranges).accuracy(self._part(model).system)
+        system = part_of(self._stored, model, machine).system
+        return Bench(self.design, self._plan.geometry, test).trial(ranges).accuracy(system)
 
     def predict(self, images: Iterable[PathLike] | PathLike) -> list[Prediction]:
         """Classify picture files, prepared as the training pictures were."""
@@ -93,7 +101,7 @@ class Build:
         pictures = [read_picture(path, self._plan.data.picture_shape) for path in paths]
         from d2fab.optics.stack import Stack
 
-        stack, system, predictions = Stack(self._plan.geometry), self._part(None).system, []
+        stack, system, predictions = Stack(self._plan.geometry), part_of(self._stored, None, CPU).system, []
         for path, picture in zip(paths, pictures, strict=True):
             placed = self.objects(picture[None])
             leaving, powers = stack.power_leaving(placed), system.detectors.powers(system.on_detectors(placed))
@@ -102,14 +110,6 @@ class Build:
             index = int(system.detectors.scores(powers).argmax())
             predictions.append(Prediction(index, self.classes[index], tuple((powers[0] / leaving).tolist())))
         return predictions
-
-    def _part(self, model: str | None) -> "Part":
-        from d2fab.check.part import Part
-
-        if self.design.device or (model is None and self.design.on_modulators):
-            return Part(*as_displayed(self._plan.geometry, self.thickness), "thin")
-        thickness = with_plates(self.thickness, self._kept)
-        return Part(self._plan.geometry, thickness, model or self.design.train.model, self._samples)
 
 
 def load(folder: PathLike) -> Build:
@@ -123,22 +123,25 @@ def build(
     *,
     overrides: Mapping[str, object] | None = None,
     progress: bool = True,
+    device: str = "auto",
+    memory: str | None = None,
+    distributed: bool = False,
 ) -> Build:
     """Train, export and check a design file, into `out` or else exports/<name>.
 
     `overrides` maps dotted keys to values as the file would hold them, such as {"layers.pitch": "0.4 mm"}.
     Progress and warnings go to standard error. A failed requirement shows in `report["verdict"]`; bad input raises
     `InputError`.
-    """
-    plan, display = make_plan(Path(design), overrides), Progress(progress)
-    for warning in (warnings := plan.warnings):
-        display.warn(warning)
-    from d2fab import pipeline
 
-    folder = Path("exports", plan.design.name) if out is None else Path(out)
-    pipeline.build(plan, folder, display)
-    result = load(folder)
-    for warning in result.report["warnings"]:
-        if warning not in warnings:
-            display.warn(warning)
-    return result
+    `device` is "cpu", "cuda", or "auto" for a GPU if there is one. `memory` is a budget, such as "4 GB". With
+    `distributed`, the ranks of a `torchrun` share the work: each must make this call, and each gets the result.
+    """
+
+    def work(ranks: Ranks) -> Build:
+        from d2fab import pipeline
+
+        plan = make_plan(Path(design), overrides).on(read_machine(device, memory))
+        folder = Path("exports", plan.design.name) if out is None else Path(out)
+        return Build(pipeline.build(plan, folder, Progress(progress), ranks))
+
+    return lead(work) if distributed else work(ALONE)

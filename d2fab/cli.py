@@ -5,12 +5,14 @@ import json
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 import d2fab
+from d2fab.ranks import Ranks, is_follower, lead
 
 app = typer.Typer(
     help="Compile a diffractive optical neural network to STL, GDSII and SLM files.",
@@ -34,6 +36,11 @@ Measured = Annotated[
 ScanUnit = Annotated[str | None, typer.Option(metavar="UNIT", help='Of the scans\' heights: um, or "0.1 nm".')]
 ScanPitch = Annotated[str | None, typer.Option(metavar="LENGTH", help='Between the scans\' samples: "100 um".')]
 ScanMirrored = Annotated[bool, typer.Option("--scan-mirrored", help="The instrument writes its rows in reverse.")]
+Processor = Annotated[
+    str,
+    typer.Option("--device", metavar="auto|cpu|cuda", envvar="D2FAB_DEVICE", help="auto takes a GPU if there is one."),
+]
+Memory = Annotated[str | None, typer.Option(metavar="SIZE", envvar="D2FAB_MEMORY", help='A budget, such as "4 GB".')]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 FAILED_REQUIREMENT, BAD_INPUT, INTERRUPTED = 1, 2, 130
@@ -58,19 +65,60 @@ def build(
     design: DesignFile,
     out: OutFolder = None,
     settings: Settings = None,
+    device: Processor = "auto",
+    memory: Memory = None,
 ) -> None:
     """Train, export, read the files back and check. Resumes if it was interrupted."""
     with _plain_errors("Run the same command to resume."):
-        _conclude(d2fab.build(design, out, overrides=_overrides(settings)))
+        result = d2fab.build(
+            design, out, overrides=_overrides(settings), device=device, memory=memory, distributed=True
+        )
+        _conclude(result)
 
 
 @app.command()
-def validate(design: DesignFile, settings: Settings = None) -> None:
+def sweep(
+    designs: Annotated[list[Path], typer.Argument(metavar="DESIGN...", help="Design files, or folders of them.")],
+    vary: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KEY=V1,V2...", help="A build for each value. Repeat it for every combination."),
+    ] = None,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="[default: exports/NAME_sweep]")] = None,
+    settings: Settings = None,
+    points: Annotated[
+        int | None, typer.Option(metavar="N", help="On each curve, or 0 for no curves [default: 9 to 17].")
+    ] = None,
+    own_curves: Annotated[
+        bool, typer.Option("--own-curves", help="Test a design only against what it was trained for, if anything.")
+    ] = False,
+    device: Processor = "auto",
+    memory: Memory = None,
+) -> None:
+    """Build a family of designs, skipping those that are built, and compare them."""
+    with _plain_errors("Run the same command to go on."):
+        from d2fab.design.machine import read_machine
+        from d2fab.progress import Progress
+        from d2fab.report.comparison import summary_rows
+        from d2fab.sweep import Request, run_sweep
+
+        request = Request(designs, vary or (), _overrides(settings), out, points, own_curves)
+        folder, entries = lead(partial(run_sweep, request, read_machine(device, memory), Progress(True)))
+    if not is_follower():
+        print()
+        _print_table(summary_rows(entries))
+        print(f"\nThe builds, plots and tables are in {folder}")
+        if not all(entry.passed for entry in entries):
+            raise typer.Exit(FAILED_REQUIREMENT)
+
+
+@app.command()
+def validate(design: DesignFile, settings: Settings = None, memory: Memory = None) -> None:
     """Show a design's errors, warnings, sizes and memory, without training."""
+    from d2fab.design.machine import read_machine
     from d2fab.plan import make_plan
 
     with _plain_errors():
-        plan = make_plan(design, _overrides(settings))
+        plan = make_plan(design, _overrides(settings)).on(read_machine("cpu", memory))
         plan.check_inputs()
     print(f"{design} is valid.")
     _print_table(plan.sizes().items())
@@ -132,19 +180,26 @@ def check(
     coupon: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A filled-in copy of stl/coupon.csv, to set [process] from.")
     ] = None,
+    device: Processor = "auto",
+    memory: Memory = None,
 ) -> None:
     """Simulate the workshop's errors again, or plates as they were measured."""
     with _plain_errors():
         from d2fab import pipeline
+        from d2fab.design.machine import read_machine
         from d2fab.progress import Progress
         from d2fab.scans import Scans
 
-        scans = Scans(measured or (), scan_unit, scan_pitch, scan_mirrored)
-        measured_process = pipeline.process_from_coupon(folder, coupon) if coupon else {}
-        for key, value in measured_process.items():
-            print(f"From the coupon: {key} = {json.dumps(value)}")
-        pipeline.check(folder, measured_process | _overrides(settings), Progress(True), scans)
-        _conclude(d2fab.load(folder), warnings=True)
+        def work(ranks: Ranks) -> "d2fab.Build":
+            scans = Scans(measured or (), scan_unit, scan_pitch, scan_mirrored)
+            measured_process = pipeline.process_from_coupon(folder, coupon) if coupon else {}
+            for key, value in measured_process.items():
+                print(f"From the coupon: {key} = {json.dumps(value)}")
+            overrides, machine = measured_process | _overrides(settings), read_machine(device, memory)
+            pipeline.check(folder, overrides, Progress(True), scans, machine, ranks)
+            return d2fab.load(folder)
+
+        _conclude(lead(work), warnings=True)
 
 
 @app.command()
@@ -156,17 +211,23 @@ def retrain(
     scan_unit: ScanUnit = None,
     scan_pitch: ScanPitch = None,
     scan_mirrored: ScanMirrored = False,
+    device: Processor = "auto",
+    memory: Memory = None,
 ) -> None:
     """Keep the measured plates, and train the others to make up for them."""
     with _plain_errors("Run the same command to resume."):
         from d2fab import pipeline
+        from d2fab.design.machine import read_machine
         from d2fab.progress import Progress
         from d2fab.scans import Scans
 
-        out = out or Path(f"{folder.resolve()}_retrained")
-        scans = Scans(measured or (), scan_unit, scan_pitch, scan_mirrored)
-        pipeline.retrain(folder, out, scans, _overrides(settings), Progress(True))
-        _conclude(d2fab.load(out), warnings=True)
+        def work(ranks: Ranks) -> "d2fab.Build":
+            new, machine = out or Path(f"{folder.resolve()}_retrained"), read_machine(device, memory)
+            scans = Scans(measured or (), scan_unit, scan_pitch, scan_mirrored)
+            pipeline.retrain(folder, new, scans, _overrides(settings), Progress(True), machine, ranks)
+            return d2fab.load(new)
+
+        _conclude(lead(work), warnings=True)
 
 
 @app.command()
@@ -177,11 +238,15 @@ def evaluate(
     scale: Annotated[float, typer.Option(metavar="X", help="Half-width of a random scale: 0.2.")] = 0.0,
     rotation: Annotated[str, typer.Option(metavar="ANGLE", help='Half-width of a random turn: "10 deg".')] = "0 deg",
     as_json: AsJson = False,
+    device: Processor = "auto",
+    memory: Memory = None,
 ) -> None:
     """Measure the accuracy on the test set."""
     with _plain_errors():
         result, model = d2fab.load(folder), model.lower() if model else None
-        accuracy = result.evaluate(model=model, shift=shift, scale=scale, rotation=rotation)
+        accuracy = result.evaluate(
+            model=model, shift=shift, scale=scale, rotation=rotation, device=device, memory=memory
+        )
     thin = result.design.device or (model is None and result.design.on_modulators)
     model = "thin" if thin else model or result.design.train.model
     print(json.dumps({"accuracy": accuracy, "model": model}) if as_json else f"accuracy {accuracy:.2%} ({model} model)")
@@ -228,7 +293,7 @@ def _plain_errors(on_interrupt: str = "") -> Iterator[None]:
     try:
         yield
     except d2fab.InputError as error:
-        for line in str(error).splitlines():
+        for line in () if is_follower() else str(error).splitlines():
             print(f"error: {line}", file=sys.stderr)
         raise typer.Exit(BAD_INPUT) from None
     except KeyboardInterrupt:
@@ -245,6 +310,8 @@ def _overrides(settings: list[str] | None) -> dict[str, object]:
 def _conclude(result: "d2fab.Build", warnings: bool = False) -> None:
     from d2fab.report.tables import budget_rows, figure_rows
 
+    if is_follower():
+        return
     for warning in result.report["warnings"] if warnings else ():
         print(f"warning: {warning}", file=sys.stderr)
     simulated = "accuracy" in result.report

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from d2fab.design.export import FORMATS, Format
 from d2fab.design.file import design_error
+from d2fab.design.machine import CPU, Machine
 from d2fab.design.plate import Levels
 from d2fab.errors import InputError
 from d2fab.fab.exports import TRADES
@@ -13,14 +14,32 @@ from d2fab.fab.foreign import read_layers
 from d2fab.folder import Workspace, workspace
 from d2fab.plan import Plan
 from d2fab.progress import Progress
+from d2fab.ranks import ALONE, Ranks
 from d2fab.report.verdict import Report
 from d2fab.scans import Scans
 from d2fab.stages import Stages, tolerance_settings
 from d2fab.stored import DESIGN, KEPT, LIGHT, MEASURED, NETWORK, PAGE, REPORT, Plates, Stored, read_build, still_holds
 
 
-def build(plan: Plan, folder: Path, progress: Progress) -> None:
-    _train_and_check(plan.for_new_layers(), folder, progress, {}, None, {})
+def build(plan: Plan, folder: Path, progress: Progress, ranks: Ranks = ALONE) -> Stored:
+    for warning in (warnings := plan.warnings):
+        progress.warn(warning)
+    _train_and_check(plan.for_new_layers(), folder, progress, {}, None, {}, ranks)
+    stored = read_build(folder)
+    for warning in stored.report["warnings"]:
+        if warning not in warnings:
+            progress.warn(warning)
+    return stored
+
+
+def build_on(plan: Plan, trained: Stored, folder: Path, progress: Progress, ranks: Ranks = ALONE) -> None:
+    """A build with the levels of another, whose design differs only in what comes after training."""
+    report = {key: trained.report[key] for key in ("training", "sampling")}
+    report["seconds"] = {"train": trained.report["seconds"]["train"]}
+    plan = plan.for_new_layers()
+    with _new_build(plan, folder, progress, report, {}, ranks) as stages:
+        stages.save_network(trained.levels)
+        _finish(plan, stages, trained.levels)
 
 
 def import_layers(plan: Plan, kind: str, path: Path, folder: Path, progress: Progress) -> None:
@@ -36,7 +55,15 @@ def import_layers(plan: Plan, kind: str, path: Path, folder: Path, progress: Pro
         stages.publish(levels, {}, unchanged={})
 
 
-def retrain(source: Path, folder: Path, scans: Scans, overrides: Mapping[str, object], progress: Progress) -> None:
+def retrain(
+    source: Path,
+    folder: Path,
+    scans: Scans,
+    overrides: Mapping[str, object],
+    progress: Progress,
+    machine: Machine = CPU,
+    ranks: Ranks = ALONE,
+) -> None:
     """Keep the measured plates of the build in `source`, and train the others to make up for them."""
     stored = read_build(source, overrides, retraining=True)
     if folder.resolve() == source.resolve():
@@ -57,23 +84,35 @@ def retrain(source: Path, folder: Path, scans: Scans, overrides: Mapping[str, ob
         "designed": stored.report.get("designed", stored.report["accuracy"]),
     }
     stored.plan.check_inputs()
-    _train_and_check(stored.plan, folder, progress, report, stored.levels, kept)
+    _train_and_check(stored.plan.on(machine), folder, progress, report, stored.levels, kept, ranks)
 
 
 def _train_and_check(
-    plan: Plan, folder: Path, progress: Progress, report: Report, start: Levels | None, kept: Plates
+    plan: Plan, folder: Path, progress: Progress, report: Report, start: Levels | None, kept: Plates, ranks: Ranks
 ) -> None:
-    formats = list(plan.design.export.formats())
-    with workspace(folder) as space:
-        space.claim([DESIGN, NETWORK, REPORT, PAGE, LIGHT, *[KEPT] * bool(kept), *_files_of(plan, formats)])
-        stages = Stages(plan, space, progress, {"name": plan.design.name, "exports": {}, "seconds": {}} | report, kept)
-        levels = stages.train(start)
-        stages.export(levels, formats)
-        stages.evaluate(levels)
-        stages.simulate_errors(levels, {})
-        stages.publish(levels, {}, unchanged={})
+    with _new_build(plan, folder, progress, report, kept, ranks) as stages:
+        _finish(plan, stages, stages.train(start))
         if stages.checkpoint:
             stages.checkpoint.unlink(missing_ok=True)
+
+
+@contextmanager
+def _new_build(
+    plan: Plan, folder: Path, progress: Progress, report: Report, kept: Plates, ranks: Ranks
+) -> Iterator[Stages]:
+    files = _files_of(plan, list(plan.design.export.formats()))
+    with workspace(folder) as space:
+        space.claim([DESIGN, NETWORK, REPORT, PAGE, LIGHT, *[KEPT] * bool(kept), *files])
+        yield Stages(
+            plan, space, progress, {"name": plan.design.name, "exports": {}, "seconds": {}} | report, kept, ranks
+        )
+
+
+def _finish(plan: Plan, stages: Stages, levels: Levels) -> None:
+    stages.export(levels, list(plan.design.export.formats()))
+    stages.evaluate(levels)
+    stages.simulate_errors(levels, {})
+    stages.publish(levels, {}, unchanged={})
 
 
 def export(folder: Path, formats: Sequence[str], overrides: Mapping[str, object], progress: Progress) -> None:
@@ -95,6 +134,8 @@ def export(folder: Path, formats: Sequence[str], overrides: Mapping[str, object]
         report = stored.report | {"exports": done}
         stages = Stages(stored.plan, space, progress, report, stored.kept)
         measured = stored.measured()
+        if stored.simulated and _thick_changed(stored):
+            raise design_error(stored.plan.source, [("check.thick", "has been edited; run `d2fab check` first")])
         stages.export(stored.levels, chosen)
         stale = tuple(f"{name}/" for name in FORMATS if name in chosen or name not in wanted)
         dropped = [file for file in stored.manifest.files if file.startswith(stale)]
@@ -107,22 +148,30 @@ def export(folder: Path, formats: Sequence[str], overrides: Mapping[str, object]
         stages.publish(stored.levels, measured, _files_but(stored, dropped))
 
 
-def check(folder: Path, overrides: Mapping[str, object], progress: Progress, scans: Scans | None = None) -> None:
+def check(
+    folder: Path,
+    overrides: Mapping[str, object],
+    progress: Progress,
+    scans: Scans | None = None,
+    machine: Machine = CPU,
+    ranks: Ranks = ALONE,
+) -> None:
     with _reopened(folder) as space:
         stored = read_build(folder, overrides)
         _allow_only(stored.plan, overrides, "check")
         if outdated := _outdated_formats(stored):
             problem = "has not been written with these settings; run `d2fab export` first"
             raise design_error(stored.plan.source, [(f"export.{name}", problem) for name in outdated])
-        if from_files := stored.plan.design.device or not stored.simulated:
+        if from_files := stored.plan.design.device or not stored.simulated or _thick_changed(stored):
             _require_files_as_written(stored, space)
         measured, accounts = (scans or Scans()).read(stored, progress)
         report = {key: value for key, value in stored.report.items() if key != "measured"}
         report["exports"] = dict(report["exports"])
-        stages = Stages(stored.plan, space, progress, report, stored.kept)
+        stages = Stages(stored.plan.on(machine), space, progress, report, stored.kept, ranks)
         if from_files:
             stages.simulate_written(stored.levels)
-        changed = not stored.simulated or _kind_changed(stored) or _frames_changed(stored, report)
+        changed = not stored.simulated or _thick_changed(stored) or _kind_changed(stored)
+        changed = changed or _frames_changed(stored, report)
         renewed = _evaluate_again(stored, space, stages) if changed else []
         if measured:
             space.claim([MEASURED])
@@ -160,7 +209,11 @@ def _allow_only(plan: Plan, overrides: Mapping[str, object], command: str) -> No
 
 def _kind_changed(stored: Stored) -> bool:
     """Whether a design for plates has become one for modulators, or the reverse."""
-    return stored.plan.design.on_modulators != (stored.report["model"] == "thin")
+    return stored.plan.design.judged_as_thin != (stored.report["model"] == "thin")
+
+
+def _thick_changed(stored: Stored) -> bool:
+    return stored.plan.design.check.thick != ("thick" in stored.report["accuracy"])
 
 
 def _frames_changed(stored: Stored, report: Report) -> bool:

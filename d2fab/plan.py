@@ -9,7 +9,8 @@ from d2fab.design.advice import physics_warnings
 from d2fab.design.file import design_error, read_design
 from d2fab.design.geometry import Geometry
 from d2fab.design.layout import lay_out
-from d2fab.design.memory import estimated_bytes
+from d2fab.design.machine import Machine
+from d2fab.design.memory import estimated_bytes, fitted
 from d2fab.design.schema import Design
 from d2fab.design.units import short_length, short_quantity
 from d2fab.design.values import KeyProblem
@@ -52,6 +53,10 @@ class Plan:
         """With the frames' carrier and flatness correction, which move the wraps that crosstalk blurs."""
         self.check_inputs()
         return replace(self, geometry=replace(self.geometry, underlay=underlay_of(self.design, self.geometry)))
+
+    def on(self, machine: Machine) -> "Plan":
+        fitting = fitted(machine, self.design, self.geometry)
+        return replace(self, geometry=replace(self.geometry, machine=fitting))
 
     def load_dataset(self) -> Dataset:
         try:

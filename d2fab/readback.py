@@ -23,7 +23,8 @@ class ReadBack:
         self._design, self._geometry, self._simulator = plan.design, plan.geometry, simulator
         self._folder, self._name, self._thickness = folder, name, thickness
         self._frames = read_frames(folder, plan.design, plan.geometry) if plan.design.device else None
-        self._stl = plan.design.export.stl if name == "stl" else None
+        self._stl = plan.design.export.stl if name == "stl" and plan.design.check.thick else None
+        self.model = "thick" if name != "slm" and plan.design.check.thick else "thin"
 
     @property
     def digest(self) -> str:
@@ -40,7 +41,9 @@ class ReadBack:
         simulator, stl = self._simulator, self._stl
         if self._frames:
             return simulator.figures(simulator.on_panels(self._frames), "thin")
-        part = simulator.displayed(self._thickness) if self._name == "slm" else simulator.part(self._thickness, "thick")
+        part = (
+            simulator.displayed(self._thickness) if self._name == "slm" else simulator.part(self._thickness, self.model)
+        )
         figures = simulator.figures(part.system, part.model)
         if stl and stl.surrounds:
             from d2fab.check.stray import accuracy_without_surrounds

@@ -10,12 +10,13 @@ from numpy.typing import NDArray
 from d2fab.data.datasets import Dataset
 from d2fab.design.file import design_error
 from d2fab.design.geometry import Geometry
+from d2fab.design.machine import Machine
 from d2fab.design.plate import Levels
 from d2fab.fab.modulator.frames import Shown
 from d2fab.fab.process import as_displayed
 from d2fab.plan import Plan
 from d2fab.report.verdict import Report
-from d2fab.stored import Plates, with_plates
+from d2fab.stored import Plates, Stored, with_plates
 
 if TYPE_CHECKING:
     from d2fab.check.bench import Bench
@@ -24,6 +25,18 @@ if TYPE_CHECKING:
 
 _DECODING_DRIFT = 0.005  # in accuracy, from another version of the picture library or another processor
 _OBJECTS_TO_SETTLE_ON = 8
+
+
+def part_of(stored: Stored, model: str | None, machine: Machine) -> "Part":
+    """By default in the model that was trained for; in a design for modulators, the bitmaps' phase alone."""
+    from d2fab.check.part import Part
+
+    design, geometry = stored.plan.design, stored.plan.on(machine).geometry
+    thickness = geometry.plate.thickness(stored.levels)
+    if design.device or (model is None and design.on_modulators):
+        return Part(*as_displayed(geometry, thickness), "thin")
+    samples = stored.report["sampling"]["samples"] if stored.simulated else None
+    return Part(geometry, with_plates(thickness, stored.kept), model or design.train.model, samples)
 
 
 class Simulator:
@@ -49,10 +62,13 @@ class Simulator:
 
     def settle_samples(self, thickness: NDArray[np.float64], bench: "Bench") -> None:
         from d2fab.check.part import SETTLED, Part, settle_samples
+        from d2fab.optics.assembly import fewest_samples
 
         objects = next(bench.transformed.objects())[:_OBJECTS_TO_SETTLE_ON]
         part = Part(self._geometry, with_plates(thickness, self._kept), "thick")
-        samples, change = (1, None) if self._geometry.device else settle_samples(part, objects)
+        samples, change = (1, None) if self._geometry.device else (fewest_samples(self._geometry), None)
+        if self._plan.design.check.thick and not self._geometry.device:
+            samples, change = settle_samples(part, objects)
         self._report["sampling"] = {"samples": samples, "change": change, "settled": (change or 0) <= SETTLED}
 
     def part(self, thickness: NDArray[np.float64], model: str, measured: Plates | None = None) -> "Part":

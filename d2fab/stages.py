@@ -24,6 +24,7 @@ from d2fab.folder import Workspace
 from d2fab.manifest import describe
 from d2fab.plan import Plan
 from d2fab.progress import Progress
+from d2fab.ranks import ALONE, Ranks
 from d2fab.readback import ACCESSORY_FIGURES, ReadBack
 from d2fab.report.verdict import Report, judge
 from d2fab.simulator import Simulator
@@ -43,6 +44,9 @@ from d2fab.stored import (
 if TYPE_CHECKING:  # torch loads only in the stages that simulate light
     from d2fab.optics.systems import System
 
+# Left out of a checkpoint's name, so that runs from before these keys existed still resume.
+_LATER_DEFAULTS = ("train.recipe", "auto"), ("train.augment", "auto")
+
 
 def tolerance_settings(design: Design) -> dict[str, object]:
     return {key: value for key, value in dotted_keys(design).items() if key.startswith(("process.", "check."))}
@@ -51,9 +55,11 @@ def tolerance_settings(design: Design) -> dict[str, object]:
 class Stages:
     """`kept` plates were made and measured before this build was trained, and count as measured in every figure."""
 
-    def __init__(self, plan: Plan, space: Workspace, progress: Progress, report: Report, kept: Plates) -> None:
+    def __init__(
+        self, plan: Plan, space: Workspace, progress: Progress, report: Report, kept: Plates, ranks: Ranks = ALONE
+    ) -> None:
         self._plan, self._space, self._progress, self._report, self._kept = plan, space, progress, report, kept
-        self._design, self._geometry = plan.design, plan.geometry
+        self._design, self._geometry, self._ranks = plan.design, plan.geometry, ranks
         self._simulator = Simulator(plan, report, kept)
         self._warnings: list[str] = []
         self.checkpoint: Path | None = None
@@ -67,7 +73,9 @@ class Stages:
         with self._timed("train"):
             training, validation = hold_out_validation(self._design, dataset.train)
             try:
-                trained = train(self._design, self._geometry, training, self.checkpoint, self._progress, restart)
+                trained = train(
+                    self._design, self._geometry, training, self.checkpoint, self._progress, restart, self._ranks
+                )
             except Diverged as error:
                 problem = f"{error}; check that light reaches the detectors, or lower the rate"
                 raise design_error(self._plan.source, [("train.learning_rate", problem)]) from None
@@ -118,12 +126,17 @@ class Stages:
         simulator, geometry = self._simulator, self._geometry
         simulator.require_same_test_set(levels)
         thickness, bench, accuracy = geometry.plate.thickness(levels), simulator.bench, {}
-        self._progress.note("Measuring the levels in both models")
+        self._progress.note(
+            f"Measuring the levels in {'both models' if self._design.check.thick else 'the thin model'}"
+        )
         with self._timed("evaluate"):
-            for model in MODELS:
+            models = MODELS if self._design.check.thick else ("thin",)
+            for model in models:
                 system = simulator.part(thickness, model).system
                 accuracy[model], accuracy[f"{model}_transformed"] = bench.accuracies(system)
-            part = simulator.displayed(thickness) if self._design.on_modulators else simulator.part(thickness, "thick")
+            part = (
+                simulator.displayed(thickness) if self._design.on_modulators else simulator.part(thickness, models[-1])
+            )
             real, faces = self._whole_frames() or part.system, 0 if geometry.device else 2 * geometry.layers
             arrays: dict[str, Any] = bench.samples(real)
             np.savez_compressed(self._space.staged / LIGHT, **arrays)
@@ -163,9 +176,9 @@ class Stages:
             draws = Draws(part, self._simulator.bench, design.seed, self._whole_frames())
             accuracy = self._report.get("designed") or self._report["accuracy"]
             designed = (accuracy[part.model], accuracy[f"{part.model}_transformed"]) if part.measured else None
-            tolerance = simulate_made_stacks(design, draws, self._progress, designed)
+            tolerance = simulate_made_stacks(design, draws, self._progress, designed, self._ranks)
             required = tolerance["required_accuracy"]
-            errors = error_budget(design, draws, required, self._progress)
+            errors = error_budget(design, draws, required, self._progress, self._ranks)
             self._report["tolerance"] = tolerance | {"errors": errors, "settings": tolerance_settings(design)}
             self._report["signal"] = signal_figures(design.process, draws, required)
 
@@ -207,7 +220,10 @@ class Stages:
         for name, thickness in read.items():
             files = ReadBack(self._plan, self._simulator, folder, name, thickness)
             exports[name] = {key: value for key, value in exports[name].items() if key not in ACCESSORY_FIGURES}
-            if exports[name].get("plates_sha256") != files.digest or files.has_accessories:
+            if (exports[name].get("plates_sha256"), exports[name].get("model")) != (
+                files.digest,
+                files.model,
+            ) or files.has_accessories:
                 self._simulator.require_same_test_set(levels)
                 self._progress.note(f"Simulating what was read back from {name}/")
                 with self._timed("evaluate"):
@@ -215,7 +231,8 @@ class Stages:
 
     def _checkpoint_from(self, start: Levels | None) -> Path:
         """Named for all that decides the levels, so that no run resumes from another's state."""
-        settings = [__version__, trained_keys(self._design), self._design.on_modulators, list(self._kept)]
+        keys = {key: value for key, value in trained_keys(self._design).items() if (key, value) not in _LATER_DEFAULTS}
+        settings = [__version__, keys, self._design.on_modulators, list(self._kept)]
         identity = hashlib.sha256(json.dumps(settings).encode())
         earlier = () if start is None else (start, *self._kept.values())
         train, underlay = self._simulator.dataset.train, self._geometry.underlay

@@ -11,6 +11,7 @@ from d2fab.design.geometry import Geometry
 from d2fab.design.schema import Design
 from d2fab.design.seeds import Stream
 from d2fab.progress import Progress
+from d2fab.ranks import ALONE, Ranks
 
 _MOST_DOUBLINGS = 7
 _SHOWN_LOSS = 0.02  # how far a curve is followed if the part misses the requirement even without errors
@@ -31,28 +32,31 @@ class _Ladder:
     most: float
 
 
-def error_budget(design: Design, draws: Draws, required: float, progress: Progress) -> list[dict[str, Any]]:
+def error_budget(
+    design: Design, draws: Draws, required: float, progress: Progress, ranks: Ranks = ALONE
+) -> list[dict[str, Any]]:
     """Worst first: by the share of its limit that each error takes at its size in [process]."""
     if not (design.check.draws and design.check.curve_draws):
         return []
     nominal = draws.bench.upright.accuracy(draws.nominal)
-    rows: list[dict[str, Any]] = []
     ladders = {key: ladder for key, ladder in _ladders(design, draws.part.geometry).items() if _applies(design, key)}
     with progress.task("Each error alone", len(ladders)) as advance:
-        for key, ladder in ladders.items():
-            size, floor = getattr(design.process, key), required if required <= nominal else nominal - _SHOWN_LOSS
-            curve = {0.0: nominal} | _climb(partial(_worst_accuracy, design, draws, key), ladder, size, floor)
-            limit, reached = largest_bearable(curve, required)
-            rows.append(
-                {"key": key, "unit": ladder.unit, "size": size, "accuracy": curve[size]}
-                | {"limit": limit, "limit_reached": reached, "sizes": list(curve), "accuracies": list(curve.values())}
-            )
-            advance(key)
+        row_for = partial(_row, design, draws, nominal, required)
+        rows = ranks.map(row_for, list(ladders.items()), lambda row: advance(row["key"]))
     rows.sort(key=lambda row: (-row["size"] / row["limit"] if row["limit"] else 0, row["accuracy"]))
     if (worst := rows[0])["limit"]:
         progress.note(f"Checking the shortcut at the limit of {worst['key']}")
         worst["shortcut_error"] = _shortcut_error(design, draws, worst["key"], worst["limit"])
     return rows
+
+
+def _row(design: Design, draws: Draws, nominal: float, required: float, error: tuple[str, _Ladder]) -> dict[str, Any]:
+    key, ladder = error
+    size, floor = getattr(design.process, key), required if required <= nominal else nominal - _SHOWN_LOSS
+    curve = {0.0: nominal} | _climb(partial(_worst_accuracy, design, draws, key), ladder, size, floor)
+    limit, reached = largest_bearable(curve, required)
+    row = {"key": key, "unit": ladder.unit, "size": size, "accuracy": curve[size], "limit": limit}
+    return row | {"limit_reached": reached, "sizes": list(curve), "accuracies": list(curve.values())}
 
 
 def largest_bearable(curve: dict[float, float], required: float) -> tuple[float, bool]:

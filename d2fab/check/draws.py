@@ -23,8 +23,14 @@ class Draws:
 
     def __init__(self, part: Part, bench: Bench, seed: int, nominal: System | None = None) -> None:
         self.part, self.bench, self._seed, self.nominal = part, bench, seed, nominal or part.system
-        self._likeness = part.assemble().likeness()
         self._ratios: dict[Trial, Tensor] = {}
+        self._finer: dict[Trial, Tensor] = {}
+
+    def __getstate__(self) -> dict[str, object]:
+        """Another rank gets what the part without errors does, and need not simulate it."""
+        for trial in (self.bench.transformed, self.bench.upright):
+            self._ratio(trial), self._finer_ratio(trial)
+        return {key: value for key, value in vars(self).items() if key != "nominal"}
 
     def make(self, process: Process, stream: Stream, number: int, extreme: int = 0) -> MadeStack:
         part, rng = self.part, generator(self._seed, stream, number)
@@ -37,9 +43,8 @@ class Draws:
 
     def in_full(self, made: MadeStack, trials: list[Trial], number: int) -> list[float]:
         system = self.part.assemble(made).whole()
-        finer = [power_ratio(trial.powers(self.nominal), trial.powers(self.part.system)) for trial in trials]
-        pairs = zip(trials, finer, strict=True)
-        return [self.read(trial, system, trial.powers(system) * ratio, made, number) for trial, ratio in pairs]
+        powers = [trial.powers(system) * self._finer_ratio(trial) for trial in trials]
+        return [self.read(trial, system, each, made, number) for trial, each in zip(trials, powers, strict=True)]
 
     def read(self, trial: Trial, system: System, powers: Tensor, made: MadeStack, number: int) -> float:
         """The accuracy once real detectors have measured these powers."""
@@ -51,6 +56,11 @@ class Draws:
 
     def _ratio(self, trial: Trial) -> Tensor:
         if trial not in self._ratios:
-            approximate = trial.approximate_basis.powers(self._likeness)
+            approximate = trial.approximate_basis.powers(self.part.assemble().likeness())
             self._ratios[trial] = power_ratio(trial.powers(self.nominal), approximate)
         return self._ratios[trial]
+
+    def _finer_ratio(self, trial: Trial) -> Tensor:
+        if trial not in self._finer:
+            self._finer[trial] = power_ratio(trial.powers(self.nominal), trial.powers(self.part.system))
+        return self._finer[trial]

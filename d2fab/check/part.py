@@ -28,6 +28,9 @@ class Part:
     samples: int | None = None
     measured: frozenset[int] = frozenset()
 
+    def __getstate__(self) -> dict[str, object]:
+        return {key: value for key, value in vars(self).items() if key != "system"}
+
     @cached_property
     def system(self) -> System:
         return self.assemble().whole()

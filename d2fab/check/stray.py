@@ -23,7 +23,7 @@ def accuracy_without_surrounds(part: Part, trial: Trial, card_side: float, frame
     assert isinstance(enclosed, Masked), "plates as designed are square to the axis"
     bare = without_surrounds(part.geometry, enclosed.masks, card_side * framed)
     bare.expect(len(trial.labels))
-    stray = bare.stack.on_detectors(round_the_card(bare.stack.geometry.grid, card_side), bare.masks)
+    stray = bare.stack.on_detectors(round_the_card(bare.stack.geometry.grid, card_side), bare.masks).cpu()
     powers = torch.cat([bare.detectors.powers(bare.on_detectors(objects) + stray) for objects in trial.objects()])
     return trial.accuracy(part.system, trial.powers(part.system) * power_ratio(powers, trial.powers(enclosed)))
 

@@ -1,14 +1,17 @@
 """Monte Carlo over all errors together."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy.stats import binomtest
 
 from d2fab.check.draws import Draws
+from d2fab.design.process import Process
 from d2fab.design.schema import Design
 from d2fab.design.seeds import Stream
 from d2fab.progress import Progress
+from d2fab.ranks import ALONE, Ranks
 
 _ALLOWED_LOSS = 0.02  # below the nominal accuracy, where the design requires none
 
@@ -19,7 +22,7 @@ def required_accuracy(design: Design, nominal: float) -> float:
 
 
 def simulate_made_stacks(
-    design: Design, draws: Draws, progress: Progress, designed: tuple[float, float] | None = None
+    design: Design, draws: Draws, progress: Progress, designed: tuple[float, float] | None = None, ranks: Ranks = ALONE
 ) -> dict[str, Any]:
     """The figures of report.json's `tolerance`.
 
@@ -28,25 +31,27 @@ def simulate_made_stacks(
     bench, check = draws.bench, design.check
     nominal, nominal_moved = bench.accuracies(draws.nominal)
     required, required_moved = (required_accuracy(design, each) for each in designed or (nominal, nominal_moved))
-    trials = list(dict.fromkeys([bench.transformed, bench.upright]))  # one, if the design transforms nothing
-    shortcut = check.draws > check.full_draws
-    drawn, errors = np.empty((check.draws, 2)), np.empty((check.full_draws * shortcut, 2))
+    shortcut, accuracies = check.draws > check.full_draws, partial(_accuracies, draws, design.process)
     with progress.task("Tolerance", check.draws) as advance:
-        for number in range(check.draws):
-            made = draws.make(design.process, Stream.WORKSHOP, number)
-            drawn[number] = (draws.quickly if shortcut else draws.in_full)(made, trials, number)
-            advance(f"mean accuracy {drawn[: number + 1, 1].mean():.2%}")
-    with progress.task("Checking the shortcut against the full model", len(errors)) as advance:
-        for number in range(len(errors)):
-            made = draws.make(design.process, Stream.WORKSHOP, number)
-            errors[number] = drawn[number] - draws.in_full(made, trials, number)
-            advance(f"off by {100 * errors[number, 1]:+.2f} points")
+        rows = ranks.map(partial(accuracies, shortcut), range(check.draws), lambda row: advance(f"{row[1]:.2%}"))
+    with progress.task("Checking the shortcut against the full model", check.full_draws * shortcut) as advance:
+        full = ranks.map(partial(accuracies, False), range(check.full_draws * shortcut), lambda _: advance(""))
+    drawn = np.reshape(rows, (-1, 2))
+    errors = drawn[: len(full)] - np.reshape(full, (-1, 2))
     return {
         "model": draws.part.model,
         "draws": check.draws,
         **summarise(drawn[:, 1], nominal, required, errors[:, 1]),
         "transformed": summarise(drawn[:, 0], nominal_moved, required_moved, errors[:, 0]),
     }
+
+
+def _accuracies(draws: Draws, process: Process, shortcut: bool, number: int) -> tuple[float, float]:
+    """Of one made stack: with the objects transformed, and as they are."""
+    trials = list(dict.fromkeys([draws.bench.transformed, draws.bench.upright]))  # one, if nothing is transformed
+    made = draws.make(process, Stream.WORKSHOP, number)
+    accuracies = (draws.quickly if shortcut else draws.in_full)(made, trials, number)
+    return accuracies[0], accuracies[-1]
 
 
 def summarise(accuracies: np.ndarray, nominal: float, required: float, errors: np.ndarray) -> dict[str, Any]:

@@ -15,9 +15,10 @@ from d2fab.data.objects import ObjectPlane
 from d2fab.design.memory import most_modes
 from d2fab.design.schema import Robustness
 from d2fab.design.seeds import Stream, generator
+from d2fab.optics.mixing import Mixer
+from d2fab.optics.processor import processor_of
 from d2fab.optics.systems import System
 
-_OBJECTS_PER_PRODUCT = 500
 _MOST_MODES, _ENERGY_WANTED, _OBJECTS_FOR_MODES = 250, 0.98, 3000
 
 
@@ -27,11 +28,11 @@ class Basis:
 
     fields: Tensor
     coefficients: Tensor
+    rough: bool = False
 
     def powers(self, system: System) -> Tensor:
-        arrived = system.on_detectors(self.fields)
-        parts = self.coefficients.split(_OBJECTS_PER_PRODUCT)
-        return torch.cat([system.detectors.mixed_powers(part, arrived) for part in parts])
+        arrived = system.on_detectors(self.fields.to(processor_of(system.stack.geometry.machine)))
+        return Mixer.of(system.detectors, arrived, self.coefficients.dtype, self.rough)(self.coefficients).cpu()
 
 
 class Trial:
@@ -41,6 +42,13 @@ class Trial:
         self._plane, self._pictures, self._seed = plane, split.pictures, seed
         self.labels = torch.from_numpy(split.labels)
         self._known: WeakKeyDictionary[System, Tensor] = WeakKeyDictionary()
+        self._most_fields = most_modes(plane.input.object_bytes(plane.window))
+
+    def __getstate__(self) -> dict[str, object]:
+        return {key: value for key, value in vars(self).items() if key != "_known"}
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update(state, _known=WeakKeyDictionary())
 
     def powers(self, system: System) -> Tensor:
         """[pictures, detectors], from whole images, by the cheapest exact route."""
@@ -66,10 +74,10 @@ class Trial:
     def approximate_basis(self) -> Basis:
         """The objects' leading modes, for runs of many draws."""
         stride = max(len(self.labels) // _OBJECTS_FOR_MODES, 1)
-        count = min(_MOST_MODES, most_modes(self._plane.grid))
+        count = min(_MOST_MODES, self._most_fields)
         modes = find_modes(lambda: self.objects(stride), count, generator(self._seed, Stream.MODES))
         modes = modes.first(modes.needed_for(_ENERGY_WANTED))
-        return Basis(modes.fields, torch.cat([modes.coefficients(chunk) for chunk in self.objects()]))
+        return Basis(modes.fields, torch.cat([modes.coefficients(chunk) for chunk in self.objects()]), rough=True)
 
     def objects(self, stride: int = 1) -> Iterator[Tensor]:
         return self._plane.draw(np.ascontiguousarray(self._pictures[::stride]), generator(self._seed, Stream.POSES))
@@ -79,7 +87,7 @@ class Trial:
         """Grey amplitude objects that share one pose are exact sums of their pictures' pixels."""
         plane, pictures = self._plane, self._pictures.reshape(len(self._pictures), -1)
         lit = np.flatnonzero(pictures.any(0))
-        affordable = 0 < len(lit) < min(len(pictures), 2 * most_modes(plane.grid))
+        affordable = 0 < len(lit) < min(len(pictures), 2 * self._most_fields)
         if not (plane.linear and plane.ranges == Robustness() and affordable):
             return None
         singles = np.zeros((len(lit), pictures.shape[1]), np.uint8)

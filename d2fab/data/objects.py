@@ -1,11 +1,12 @@
 """Pictures placed on the input plane as transmissions."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from scipy.sparse import csc_array
 from torch import Tensor
 from torch.nn.functional import grid_sample
 
@@ -42,9 +43,12 @@ class ObjectPlane:
         widths = np.array([ranges.shift, ranges.shift, ranges.scale, ranges.rotation])
         return rng.uniform(-1, 1, (count, 4)) * widths + _AS_IT_IS
 
-    def draw(self, pictures: Pictures, rng: np.random.Generator) -> Iterator[Tensor]:
-        """Each picture in a random pose of its own, in chunks that stay small in memory."""
-        poses, window = self.draw_poses(len(pictures), rng), self.window
+    def draw(self, pictures: Pictures, rng: np.random.Generator, share: slice = slice(None)) -> Iterator[Tensor]:
+        """Each picture in a random pose of its own, in chunks that stay small in memory; or a `share` of them."""
+        return self.in_chunks(np.ascontiguousarray(pictures[share]), self.draw_poses(len(pictures), rng)[share])
+
+    def in_chunks(self, pictures: Pictures, poses: Poses) -> Iterator[Tensor]:
+        window = self.window
         chunk = max(_SAMPLES_PER_CHUNK // (window.rows * window.cols), 2)
         for start in range(0, len(pictures), chunk):
             yield self.place(pictures[start : start + chunk], poses[start : start + chunk], window)
@@ -61,15 +65,27 @@ class ObjectPlane:
             grey = (grey >= self.input.threshold).float()
         return torch.polar(inside, grey * self.input.max_phase) if self.input.encoding == "phase" else grey
 
+    def pull_back(self, fields: Tensor, pose: Poses, shape: Sequence[int]) -> Tensor:
+        """The adjoint of `place` for `linear` objects in one pose: [window samples, n] to [picture pixels, n]."""
+        u, v = (each.flatten().numpy() for each in _on_picture(pose[None], self.window, self.input.size, shape))
+        inside = (abs(u) <= 1) & (abs(v) <= 1)
+        (rows, by_row), (cols, by_col) = _neighbours(v[inside], shape[0]), _neighbours(u[inside], shape[1])
+        pixels, weights = rows[:, :, None] * shape[1] + cols[:, None], by_row[:, :, None] * by_col[:, None]
+        starts = np.concatenate([[0], np.cumsum(4 * inside)])
+        sampling = csc_array((weights.ravel(), pixels.ravel(), starts), (shape[0] * shape[1], len(u)))
+        return torch.from_numpy(sampling @ fields.numpy())
+
+
+def _neighbours(places: NDArray[np.float32], pixels: int) -> tuple[NDArray[np.int64], NDArray[np.float32]]:
+    """The two pixels round each place from -1 to 1, and their weights."""
+    index = (((places + 1) * pixels - 1) / 2).clip(0, pixels - 1)
+    share, below = np.modf(index)
+    return np.minimum(below.astype(np.int64)[:, None] + (0, 1), pixels - 1), np.stack([1 - share, share], 1)
+
 
 def sample_turned(pictures: Tensor, poses: Poses, window: Grid, size: float) -> tuple[Tensor, Tensor]:
     """Grey values on the window for any pose, and 1 where the window lies on the picture."""
-    across, down = _unturned_coordinates(poses, window, size)
-    across, down = across.float()[:, None, :], down.float()[:, :, None]
-    cos, sin = (torch.from_numpy(turn(poses[:, 3])).float()[:, None, None] for turn in (np.cos, np.sin))
-    height, width = pictures.shape[1:]
-    longer = 2 * max(height, width)
-    u, v = (across * cos - down * sin) * (longer / width), (across * sin + down * cos) * (longer / height)
+    u, v = _on_picture(poses, window, size, pictures.shape[1:])
     inside = ((u.abs() <= 1) & (v.abs() <= 1)).float()
     grey = grid_sample(pictures[:, None], torch.stack([u, v], dim=-1), padding_mode="border", align_corners=False)
     return grey[:, 0] * inside, inside
@@ -82,6 +98,16 @@ def sample_upright(pictures: Tensor, poses: Poses, window: Grid, size: float) ->
     longer = max(height, width)
     by_row, by_col = _interpolation(down * longer, height), _interpolation(across * longer, width)
     return by_row @ pictures @ by_col.mT, by_row.sum(2)[:, :, None] * by_col.sum(2)[:, None, :]
+
+
+def _on_picture(poses: Poses, window: Grid, size: float, shape: Sequence[int]) -> tuple[Tensor, Tensor]:
+    """Where each sample of the window falls, rightwards and downwards, from -1 to 1 between the picture's edges."""
+    across, down = _unturned_coordinates(poses, window, size)
+    across, down = across.float()[:, None, :], down.float()[:, :, None]
+    cos, sin = (torch.from_numpy(turn(poses[:, 3])).float()[:, None, None] for turn in (np.cos, np.sin))
+    height, width = shape
+    longer = 2 * max(height, width)
+    return (across * cos - down * sin) * (longer / width), (across * sin + down * cos) * (longer / height)
 
 
 def _unturned_coordinates(poses: Poses, window: Grid, size: float) -> tuple[Tensor, Tensor]:

@@ -8,44 +8,28 @@ from typing import Any, get_args
 
 import tomli_w
 from pydantic import ValidationError
-from pydantic_core import ErrorDetails, to_jsonable_python
+from pydantic_core import ErrorDetails
 
-from d2fab.design.export import FORMATS
-from d2fab.design.process import ERROR_KEYS
 from d2fab.design.schema import Design, Light, Robustness
+from d2fab.design.tables import read_tables
 from d2fab.design.values import Context, KeyProblem, Table
 from d2fab.errors import InputError
 
 _AFTER_TRAINING = ("format", "name", "process", "export", "check")
 
-# Keys that say the same thing in another way: overriding one drops the file's own value of the others.
-_REPLACES = {
-    "light.wavelength": ("frequency",),
-    "light.frequency": ("wavelength",),
-    "material.name": ("file", "n", "kappa"),
-    "material.file": ("name", "n", "kappa"),
-    "device.name": ("pixels", "pitch", "bits"),
-    "export.slm.lut": ("grey_2pi",),
-    "export.slm.grey_2pi": ("lut",),
-    "detectors.field": ("positions",),
-    "process.name": tuple(key for key in ERROR_KEYS if key != "detector_noise"),
-}
-
 
 def read_design(path: Path, overrides: Mapping[str, object] | None = None) -> Design:
     """`overrides` maps dotted keys to values as the file would hold them."""
-    tables = {"name": path.stem} | _read_toml(path)
-    overrides = overrides or {}
-    for key, value in overrides.items():
-        _override(path, tables, key, value, overrides)
-    wavelength = _wavelength(tables.get("light"))
+    tables = read_tables(path, overrides or {})
+    wavelength = _wavelength(tables.values.get("light"))
     try:
-        return Design.model_validate(tables, context=Context(wavelength or 1e-3, path.parent))
+        return Design.model_validate(tables.values, context=Context(wavelength or 1e-3, path.parent))
     except ValidationError as error:
         problems = dict.fromkeys(_explain(details) for details in error.errors())
         # A material cannot be looked up at a wavelength that could not be read.
         unknowable = () if wavelength else ("material.name", "material.file")
-        raise design_error(path, [problem for problem in problems if problem[0] not in unknowable]) from None
+        lines = [f"{tables.origins.get(key, path)}: {key}: {text}" for key, text in problems if key not in unknowable]
+        raise InputError("\n".join(lines)) from None
 
 
 def read_ranges(design: Design, **ranges: object) -> Robustness:
@@ -67,11 +51,15 @@ def parse_overrides(settings: Iterable[str]) -> dict[str, object]:
         key, equals, text = (part.strip() for part in setting.partition("="))
         if not key or not equals:
             raise InputError(f"--set {setting}: write KEY=VALUE, such as --set train.steps=100")
-        try:
-            overrides[key] = tomllib.loads(f"value = {text}")["value"]
-        except tomllib.TOMLDecodeError:
-            overrides[key] = text
+        overrides[key] = parse_value(text)
     return overrides
+
+
+def parse_value(text: str) -> object:
+    try:
+        return tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        return text
 
 
 def design_text(design: Design) -> str:
@@ -90,36 +78,6 @@ def dotted_keys(design: Design) -> dict[str, Any]:
 def trained_keys(design: Design) -> dict[str, Any]:
     """The keys that decide the levels."""
     return {key: value for key, value in dotted_keys(design).items() if key.split(".")[0] not in _AFTER_TRAINING}
-
-
-def _read_toml(path: Path) -> dict[str, Any]:
-    try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}; give a design file (`d2fab init` prints one)") from None
-    except UnicodeDecodeError:
-        raise InputError(f"{path}: this is not UTF-8 text; save the design with the encoding UTF-8") from None
-    except tomllib.TOMLDecodeError as error:
-        advice = 'text and quantities need straight quotes, as in pitch = "0.53 lambda"'
-        raise InputError(f"{path}: not valid TOML: {error}; {advice}") from None
-
-
-def _override(path: Path, tables: dict[str, Any], key: str, value: object, overrides: Mapping[str, object]) -> None:
-    *parents, leaf = key.split(".")
-    if parents[1:] and parents[0] == "export" and not tables.get("export") and "device" not in tables:
-        tables["export"] = {name: {} for name in FORMATS}  # one format's setting must not drop the others
-    for parent in parents:
-        tables = tables.setdefault(parent, {})
-        if not isinstance(tables, dict):
-            raise design_error(path, [(key, f"{parent} is a value, not a table; set it as a whole")])
-    for rival in _REPLACES.get(key, ()):
-        if ".".join([*parents, rival]) not in overrides:
-            tables.pop(rival, None)
-    tables[leaf] = to_jsonable_python(value, fallback=_plain_value)  # tuples, paths and NumPy's numbers
-
-
-def _plain_value(value: Any) -> object:
-    return value.tolist() if hasattr(value, "tolist") else repr(value)
 
 
 def _wavelength(light: object) -> float | None:
@@ -179,7 +137,9 @@ def _unknown_key(keys: list[str]) -> str:
     for parent in keys[:-1]:
         annotation: Any = table.model_fields[parent].annotation
         table = (get_args(annotation) or [annotation])[0]
-    known = list(table.model_fields)
+    if keys[-1] == "base":
+        return "belongs at the top of the file, above the first [table]"
+    known = [*table.model_fields, *["base"] * (table is Design)]
     close = difflib.get_close_matches(keys[-1].lower(), known, n=1)
     advice = f"did you mean {close[0]}?" if close else f"remove it, or use one of: {', '.join(known)}"
     return f"unknown key; {advice}"

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from d2fab.design.detectors import Detector
 from d2fab.design.device import Device
 from d2fab.design.grid import Grid
+from d2fab.design.machine import Machine
 from d2fab.design.plate import Plate
 from d2fab.design.schema import Light
 
@@ -31,6 +32,7 @@ class Geometry:
     slants: tuple[tuple[float, float], ...] = ()  # sines, along x and y, of the beam's axis in each gap; none if square
     # [layer, row, col] on the device's own pixels: the carrier and flatness correction that the layers were made for.
     underlay: NDArray[np.float64] | None = field(default=None, compare=False)
+    machine: Machine = field(default_factory=Machine, compare=False)  # where, and in how much memory, to simulate it
 
     @property
     def layers(self) -> int:

@@ -91,6 +91,10 @@ def _training(design: Design, geometry: Geometry) -> Train:
         raise KeyProblem("train.model", "a [device] has no relief to be thick; remove this key")
     if model == "auto":
         model = "thick" if geometry.relief_is_deep and not design.on_modulators else "thin"
+    if model == "thick" and not design.check.thick:
+        raise KeyProblem(
+            "check.thick", 'plates trained as thick need that model; remove this, or set train.model = "thin"'
+        )
     smoothness = _THICK_SMOOTHNESS * (model == "thick") if train.smoothness == "auto" else train.smoothness
     errors = design.process if train.errors is True else train.errors
     return train.model_copy(update={"model": model, "smoothness": smoothness, "errors": errors})

@@ -8,6 +8,7 @@ from pydantic import Field, PlainSerializer, ValidationInfo, field_validator, mo
 
 from d2fab.design.device import Device
 from d2fab.design.export import Export
+from d2fab.design.grid import Grid
 from d2fab.design.materials import file_index, named_index
 from d2fab.design.process import Process
 from d2fab.design.units import format_length, parse_frequency
@@ -15,6 +16,7 @@ from d2fab.design.values import (
     AnyCase,
     Auto,
     Distance,
+    Flag,
     Fraction,
     KeyProblem,
     Number,
@@ -35,6 +37,9 @@ MODELS = ("thin", "thick")
 DATASETS = ("mnist", "mnist-5k", "fashion-mnist", "cifar10")
 SPEED_OF_LIGHT = 299_792_458
 _MOST_PLATE_BITS = 8
+_MILD_SHIFT, _MILD_SCALE, _MILD_ROTATION = 0.03, 0.08, math.radians(8)  # the shift is a share of the object's size
+_STROKE_RADIUS = 0.2  # of the object's size: how far from the axis a typical lit point lies
+_AMPLE_MOTION = 0.08  # of the object's size: ranges that move a point this far leave the plates nothing to overfit
 
 
 class Light(Table):
@@ -140,6 +145,9 @@ class Input(Table):
     max_phase: Annotated[Radians, angle(1, 360)] = math.pi
     threshold: Annotated[Number, Field(gt=0, lt=1)] | None = None
 
+    def object_bytes(self, window: Grid) -> int:
+        return window.rows * window.cols * (8 if self.encoding == "phase" else 4)
+
     @field_validator("dataset")
     @classmethod
     def _name_or_path(cls, source: str, info: ValidationInfo) -> str:
@@ -167,6 +175,7 @@ class Robustness(Table):
 class Train(Table):
     steps: Annotated[Whole, Field(ge=0, le=10_000_000)] = 600
     model: Annotated[Literal["auto", "thin", "thick"], AnyCase] = "auto"
+    recipe: Annotated[Literal["auto", "paper"], AnyCase] = "auto"
     method: Annotated[Literal["auto", "modes", "images"], AnyCase] = "auto"
     modes: Annotated[Annotated[Whole, Field(ge=1, le=4096)] | Auto, OrAuto] = "auto"
     batch: Annotated[Annotated[Whole, Field(ge=1, le=100_000)] | Auto, OrAuto] = "auto"
@@ -174,6 +183,7 @@ class Train(Table):
     validation: Annotated[Number, Field(gt=0, le=0.5)] = 0.08
     smoothness: Annotated[Annotated[Number, Field(ge=0, le=100)] | Auto, OrAuto] = "auto"
     efficiency: Annotated[Number, Field(ge=0, le=100)] = 0.0
+    augment: Annotated[Annotated[Number, Field(ge=0, le=10)] | Auto, OrAuto] = "auto"
     errors: Process | bool = False
 
     @field_validator("errors", mode="wrap")
@@ -188,6 +198,7 @@ class Check(Table):
     draws: Annotated[Whole, Field(ge=0, le=100_000)] = 100
     full_draws: Annotated[Whole, Field(ge=1, le=100_000)] = 1
     curve_draws: Annotated[Whole, Field(ge=0, le=1000)] = 4
+    thick: Flag = True
     required_accuracy: Annotated[Fraction | Auto, OrAuto] = "auto"
     required_yield: Fraction = 0.0
 
@@ -227,6 +238,22 @@ class Design(Table):
     def on_modulators(self) -> bool:
         """Whether the layers will be shown on modulators, and not made as plates."""
         return bool(self.device) or self.process.name == "slm" or list(self.export.formats()) == ["slm"]
+
+    @property
+    def judged_as_thin(self) -> bool:
+        """Whether the report's figures take the layers for thin masks."""
+        return self.on_modulators or not self.check.thick
+
+    def trained_ranges(self) -> Robustness:
+        """The design's own, widened where they are narrower than `train.augment` asks."""
+        own, train, size = self.robustness, self.train, self.input.size
+        strength = train.augment
+        if strength == "auto":
+            motion = math.hypot(own.shift / size, _STROKE_RADIUS * own.scale / 2, _STROKE_RADIUS * own.rotation / 2)
+            plain = train.recipe == "paper" or train.errors or train.model == "thick"
+            strength = 0 if plain else min(max(2 * (1 - motion / _AMPLE_MOTION), 0), 1)
+        mild = {"shift": _MILD_SHIFT * size, "scale": _MILD_SCALE, "rotation": _MILD_ROTATION}
+        return own.model_copy(update={key: max(getattr(own, key), strength * mild[key]) for key in mild})
 
     @field_validator("material", mode="before")
     @classmethod

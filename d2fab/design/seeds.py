@@ -18,6 +18,7 @@ class Stream(IntEnum):
     TRAINING_ERRORS = 7
     CURVES = 8
     DETECTOR_NOISE = 9
+    ORDER = 10
 
 
 def generator(seed: int, stream: Stream, index: int = 0) -> np.random.Generator:

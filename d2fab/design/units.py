@@ -13,6 +13,7 @@ _QUANTITY = re.compile(r"([+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d{1,3})?)\s*(\S*)
 _LENGTHS = {"nm": "1e-9", "um": "1e-6", "μm": "1e-6", "mm": "1e-3", "cm": "1e-2", "m": "1"}
 _ANGLES = {"deg": repr(math.pi / 180), "°": repr(math.pi / 180), "mrad": "1e-3", "rad": "1"}
 _POWERS = {"fW": "1e-15", "pW": "1e-12", "nW": "1e-9", "uW": "1e-6", "μW": "1e-6", "mW": "1e-3", "W": "1"}
+_BYTES = {"MB": "1e6", "GB": "1e9", "TB": "1e12", "MiB": str(2**20), "GiB": str(2**30)}
 _FREQUENCIES = {"Hz": "1", "kHz": "1e3", "MHz": "1e6", "GHz": "1e9", "THz": "1e12"}
 
 
@@ -33,6 +34,10 @@ def parse_frequency(text: object) -> float:
 
 def parse_power(text: object) -> float:
     return _parse(text, _POWERS, "1 mW")
+
+
+def parse_bytes(text: object) -> int:
+    return int(_parse(text, _BYTES, "4 GB"))
 
 
 def _parse(text: object, units: dict[str, str], example: str) -> float:

@@ -11,6 +11,7 @@ from d2fab.design.geometry import Geometry
 from d2fab.design.grid import Grid
 from d2fab.fab.process import MadeStack
 from d2fab.optics.frames import Warp, rotate, sag
+from d2fab.optics.processor import processor_of
 from d2fab.optics.slab import Slab
 from d2fab.optics.stack import Stack
 from d2fab.optics.surfaces import mean_relief, split_pixels, thin_mask, transmission
@@ -43,11 +44,11 @@ class Assembly:
         if self._model == "thin":
             return self.likeness(relief)
         stack, slab = self._between_slabs
-        plates = []
-        for layer, heights in enumerate(self._fine_relief(relief)):
+        plates, fine = [], self._fine_relief(relief)
+        for layer, heights in enumerate(fine):
             cut = slab.cut(heights[None])
             plates.append(self._mount(layer, stack.geometry, partial(slab, cut=cut), partial(slab.adjoint, cut=cut)))
-        return Chain(stack, plates, self._geometry.grid)
+        return Chain(stack, plates, self._geometry.grid, fine.device)
 
     def likeness(self, relief: Tensor | None = None) -> System:
         """Thin masks: the thin model itself, or the thick one's equivalent masks."""
@@ -55,7 +56,7 @@ class Assembly:
         if self._sag_matters():
             pairs = enumerate(zip(masks, masks.conj(), strict=True))
             plates = [self._mount(layer, self._geometry, mask.mul, conjugate.mul) for layer, (mask, conjugate) in pairs]
-            return Chain(self._between_masks, plates, self._geometry.grid)
+            return Chain(self._between_masks, plates, self._geometry.grid, masks.device)
         turned = [rotate(mask, float(angle)) for mask, angle in zip(masks, mounting.rotations, strict=True)]
         return Masked(self._between_masks, torch.stack(turned))
 
@@ -76,7 +77,7 @@ class Assembly:
         made = self._with(relief)
         modulated, unmodulated = torch.stack([thin_mask(made, layer) for layer in self._layers], dim=1)
         if relief is None:
-            return modulated + unmodulated
+            return (modulated + unmodulated).to(processor_of(self._geometry.machine))
         nudge = torch.exp(plate.exponent * (relief - relief.detach()))
         return modulated.to(nudge) * nudge + unmodulated.to(nudge)
 
@@ -84,7 +85,9 @@ class Assembly:
         if relief is not None and self._made.is_sharp:
             return split_pixels(relief, self._samples)
         fine = torch.stack([mean_relief(self._with(relief), layer, self._samples) for layer in self._layers])
-        return fine if relief is None else fine + split_pixels(relief - relief.detach(), self._samples)
+        if relief is None:
+            return fine.to(processor_of(self._geometry.machine))
+        return fine.to(relief.device) + split_pixels(relief - relief.detach(), self._samples)
 
     def _with(self, relief: Tensor | None) -> MadeStack:
         if relief is None:

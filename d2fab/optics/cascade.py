@@ -23,11 +23,13 @@ class TorchCascade:
         self._cast: dict[tuple[torch.device, torch.dtype], list[Tensor]] = {}
 
     def __call__(self, fields: Tensor, masks: Tensor, inlet: Tensor, outlet: Tensor, fixed: int = 0) -> Tensor:
+        if not len(fields):  # torch's FFT refuses an empty batch
+            return masks.flatten()[:0].view(0, len(outlet))
         kind = masks.device, masks.dtype
         if kind not in self._cast:
             self._cast[kind] = [transfer.to(*kind) for transfer in self._transfers]
         light = masks.new_zeros(len(fields), self._shape[0] * self._shape[1])
-        light = light.index_copy(1, inlet.to(masks.device), fields.to(masks.dtype)).unflatten(1, self._shape)
+        light = light.index_copy(1, inlet.to(masks.device), fields.to(masks)).unflatten(1, self._shape)
         for mask, transfer in zip([*masks[:fixed].detach(), *masks[fixed:]], self._cast[kind], strict=True):
             light = convolve(light * mask, transfer)
         return light.flatten(1)[:, outlet.to(masks.device)]

@@ -23,6 +23,9 @@ class DetectorArray:
         rows, cols = np.nonzero(touched)
         self.pixels = torch.from_numpy(rows * grid.cols + cols)
         self._weights = torch.from_numpy(np.stack([by_row[rows] * by_col[cols] for by_row, by_col in shares], axis=1))
+        shares_first, self._own_pixels = self._weights.T.sort(dim=1, descending=True, stable=True)
+        most = int(self._weights.count_nonzero(0).max())
+        self._own_pixels, self._amplitudes = self._own_pixels[:, :most], shares_first[:, :most].sqrt()
         self._differential = any(each.sign < 0 for each in detectors)
 
     def powers(self, fields: Tensor) -> Tensor:
@@ -30,12 +33,10 @@ class DetectorArray:
         intensity = fields.real**2 + fields.imag**2
         return intensity @ self._weights.to(intensity)
 
-    def mixed_powers(self, coefficients: Tensor, fields: Tensor) -> Tensor:
-        """The powers of `coefficients @ fields`. Real coefficients need only half the arithmetic."""
-        if coefficients.is_complex():
-            return self.powers(coefficients @ fields)
-        parts = coefficients @ torch.cat([fields.real, fields.imag], dim=1)
-        return parts.square() @ self._weights.to(parts).repeat(2, 1)
+    def by_detector(self, fields: Tensor) -> Tensor:
+        """[batch, pixels] to [batch, detectors, its own pixels], weighted so that the squares add up to the powers."""
+        own = fields.index_select(1, self._own_pixels.flatten().to(fields.device))
+        return own.unflatten(1, self._own_pixels.shape) * self._amplitudes.to(fields.real)
 
     def scores(self, powers: Tensor) -> Tensor:
         """[batch, classes], largest for the predicted class: P / max P, or (P+ − P−) / (P+ + P−)."""

@@ -4,8 +4,9 @@ import torch
 from torch import Tensor
 
 from d2fab.design.grid import Grid
-from d2fab.design.memory import MATRIX_BYTES
+from d2fab.design.memory import may_keep_matrix
 from d2fab.optics.pixels import centred, lit_pixels, refine
+from d2fab.optics.processor import processor_of
 from d2fab.optics.stack import Stack
 
 _SAMPLES_PER_PART = 1 << 22
@@ -15,7 +16,8 @@ class Enlarged:
     """`stack` and `masks` are on the large grid, which is centred on `grid`. Powers keep the unit of `grid`'s pixel."""
 
     def __init__(self, stack: Stack, masks: Tensor, grid: Grid) -> None:
-        self.stack, self.detectors, self.masks, self._grid = stack, stack.detectors, masks, grid
+        self.stack, self.detectors, self._grid = stack, stack.detectors, grid
+        self.masks = masks.to(processor_of(stack.geometry.machine))
         self._factor = round(grid.pitch / stack.geometry.grid.pitch)
         self._part = max(_SAMPLES_PER_PART // stack.beam.numel(), 2)
         self._expected = 0
@@ -32,7 +34,8 @@ class Enlarged:
     def on_detectors(self, objects: Tensor) -> Tensor:
         rows, cols = objects.shape[1:]
         if rows > self._matrix.shape[0] or cols > self._matrix.shape[1]:
-            if self._expected <= rows * cols or 8 * rows * cols * len(self.detectors.pixels) > MATRIX_BYTES:
+            affordable = may_keep_matrix(self.stack.geometry, rows * cols * len(self.detectors.pixels))
+            if self._expected <= rows * cols or not affordable:
                 return self._directly(objects)
             window = Grid(rows, cols, self._grid.pitch)
             parts = [self._directly(lit_pixels(part, window)) for part in torch.arange(rows * cols).split(self._part)]
@@ -43,11 +46,14 @@ class Enlarged:
     def on_detector_plane(self, objects: Tensor) -> Tensor:
         """As far as the design's grid reaches."""
         fine = self._refined(objects)
-        return self.stack.on_detector_plane(fine, self.masks).flatten(1)[:, self.stack.window(fine)].view(fine.shape)
+        whole = self.stack.on_detector_plane(fine, self.masks).to(objects.device)
+        return whole.flatten(1)[:, self.stack.window(fine)].view(fine.shape)
 
     def _directly(self, objects: Tensor) -> Tensor:
         parts = objects.split(self._part)
-        return torch.cat([self.stack.on_detectors(self._refined(part), self.masks) for part in parts])
+        return torch.cat([self.stack.on_detectors(self._refined(part), self.masks) for part in parts]).to(
+            objects.device
+        )
 
     def _refined(self, objects: Tensor) -> Tensor:
         return refine(centred(objects, self._grid), self._factor)

@@ -37,6 +37,7 @@ class Network(nn.Module):
         self.stack, self.model, self.kept = Stack(geometry), model, dict(kept or {})
         plate = self._plate = geometry.plate
         self._phases = torch.from_numpy(plate.exponent.imag * (plate.heights - plate.bottom))
+        self.top_phase = float(self._phases[-1])
         self._half_step = plate.exponent.imag * plate.step / 2
         self._wraps = self._half_step * 2 * 2**plate.bits >= _WRAPS_FROM * math.tau
         self.assembly = Assembly(as_designed(geometry, plate.thickness(0 * levels)), model)
@@ -79,11 +80,11 @@ class Network(nn.Module):
         if self._wraps and may_wrap:
             self.phase.copy_(self._wanted())
         else:
-            self.phase.clamp_(-0.98 * self._half_step, float(self._phases[-1]) + 0.98 * self._half_step)
+            self.phase.clamp_(-0.98 * self._half_step, self.top_phase + 0.98 * self._half_step)
 
     def _wanted(self) -> Tensor:
         """`phase`, brought by whole waves to within reach of the levels."""
-        wanted, top = self.phase.detach(), float(self._phases[-1])
+        wanted, top = self.phase.detach(), self.top_phase
         if not self._wraps:
             return wanted
         margin = max((math.tau - top) / 2, self._half_step)  # the phases that no level has go half to either end

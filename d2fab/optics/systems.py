@@ -1,4 +1,7 @@
-"""Whole optical systems: linear maps from objects to the field on the detectors."""
+"""Whole optical systems: linear maps from objects to the field on the detectors.
+
+A system works on the processor that holds its plates, and hands the light back to the one that holds the objects.
+"""
 
 import math
 from collections.abc import Callable, Sequence
@@ -6,12 +9,12 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
 
 from d2fab.design.grid import Grid
-from d2fab.design.memory import MATRIX_BYTES
+from d2fab.design.memory import may_keep_matrix
 from d2fab.optics.enlarged import Enlarged
 from d2fab.optics.frames import Warp, rotate
+from d2fab.optics.matrix import Matrix
 from d2fab.optics.pixels import centred, coarsen, lit_pixels, refine
 from d2fab.optics.stack import Stack
 
@@ -29,10 +32,16 @@ class Masked:
         self.stack, self.detectors, self.masks = stack, stack.detectors, masks
 
     def on_detectors(self, objects: Tensor) -> Tensor:
-        return self.stack.on_detectors(objects, self.masks)
+        return self.stack.on_detectors(objects, self.masks).to(objects.device)
 
     def on_detector_plane(self, objects: Tensor) -> Tensor:
-        return self.stack.on_detector_plane(objects, self.masks)
+        return self.stack.on_detector_plane(objects, self.masks).to(objects.device)
+
+    def adjoint(self, light: Tensor) -> Tensor:
+        """From the whole detector plane back to the object's."""
+        for gap, mask in reversed(list(enumerate([self.stack.beam.to(self.masks), *self.masks]))):
+            light = self.stack.across(gap, light, backwards=True) * mask.conj()
+        return light
 
     def expect(self, count: int) -> None:
         """A matrix would be no quicker than the kernel."""
@@ -56,47 +65,48 @@ class Mounted:
 class Chain:
     """Any plates, one at a time. Objects come on `grid`; the stack's own grid may be a whole multiple finer."""
 
-    def __init__(self, stack: Stack, plates: Sequence[Mounted], grid: Grid) -> None:
+    def __init__(self, stack: Stack, plates: Sequence[Mounted], grid: Grid, processor: torch.device) -> None:
+        self._processor = processor
         self.stack, self.detectors, self._plates, self._grid = stack, stack.detectors, plates, grid
         self._carrier = stack.geometry.grid.rows // grid.rows
         self._part = max(_SAMPLES_PER_PART // stack.beam.numel(), 2)
-        self._matrix: Tensor | None = None
+        self._matrix: Matrix | None = None
 
     @property
     def is_quick(self) -> bool:
         return self._matrix is not None
 
     def on_detectors(self, objects: Tensor) -> Tensor:
+        if not len(objects):  # a rank's share may be empty, and torch's FFT refuses that
+            empty = objects.new_zeros(0, len(self.detectors.pixels), dtype=torch.complex64)
+            return empty.requires_grad_(torch.is_grad_enabled())
         if self._matrix is None:
-            return torch.cat(
-                [self._forward(part).flatten(1)[:, self.detectors.pixels] for part in objects.split(self._part)]
-            )
-        top, left = self._grid.margins(objects.shape)
-        # Whole rows lie together in the matrix, so they are used where they are.
-        rows, flat = self._matrix[top : self._grid.rows - top].flatten(0, 1), pad(objects, (left, left)).flatten(1)
-        if objects.is_complex():
-            return flat @ rows
-        return torch.view_as_complex((flat @ torch.view_as_real(rows).flatten(1)).unflatten(1, (-1, 2)))
+            pixels = self.detectors.pixels.to(self._processor)
+            parts = [self._forward(part).flatten(1)[:, pixels] for part in objects.split(self._part)]
+            return torch.cat(parts).to(objects.device)
+        return self._matrix(objects)
 
     def on_detector_plane(self, objects: Tensor) -> Tensor:
-        return torch.cat([self._forward(part) for part in objects.split(self._part)])
+        return torch.cat([self._forward(part) for part in objects.split(self._part)]).to(objects.device)
 
     def expect(self, count: int) -> None:
         """If many objects will come, send each pixel through once instead, from the end that has fewer."""
         pixels, grid = self.detectors.pixels, self._grid
         sides = grid.rows * grid.cols, len(pixels)
-        if self._matrix is not None or count <= min(sides) or 8 * math.prod(sides) > MATRIX_BYTES:
+        if (
+            self._matrix is not None
+            or count <= min(sides)
+            or not may_keep_matrix(self.stack.geometry, math.prod(sides))
+        ):
             return
-        matrix = torch.empty(sides, dtype=torch.complex64)
         if sides[0] < sides[1]:
-            for rows in torch.arange(sides[0]).split(self._part):
-                matrix[rows] = self.on_detectors(lit_pixels(rows, grid))
+            parts = [self.on_detectors(lit_pixels(part, grid)) for part in torch.arange(sides[0]).split(self._part)]
+            self._matrix = Matrix(torch.cat(parts).unflatten(0, grid.shape).to(self._processor), grid)
         else:
-            for columns, part in zip(matrix.split(self._part, 1), pixels.split(self._part), strict=True):
-                columns.copy_(self._adjoint(lit_pixels(part, self.stack.geometry.grid)).flatten(1).mH)
-        self._matrix = matrix.unflatten(0, grid.shape)
+            self._matrix = Matrix.backwards(self.stack, self.adjoint, grid, self._processor)
 
     def _forward(self, objects: Tensor) -> Tensor:
+        objects = objects.to(self._processor)
         if self._carrier > 1:
             objects = refine(centred(objects, self._grid), self._carrier)
         light = self.stack.on_first_plate(objects)
@@ -104,7 +114,7 @@ class Chain:
             light = self.stack.across(gap, plate(light))
         return light
 
-    def _adjoint(self, light: Tensor) -> Tensor:
+    def adjoint(self, light: Tensor) -> Tensor:
         for gap, plate in reversed(list(enumerate(self._plates, start=1))):
             light = plate(self.stack.across(gap, light, backwards=True), backwards=True)
         light = self.stack.across(0, light, backwards=True) * self.stack.beam.conj().to(light)

@@ -21,7 +21,7 @@ def figure_rows(design: Design, report: Report) -> list[tuple[str, str]]:
         for name, figures in report["exports"].items()
     ]
     rows += _accessory_rows(report["exports"].get("stl", {}))
-    models = ("thin",) if list(report["exports"]) == ["slm"] else ("thick", "thin")
+    models = ("thin",) if list(report["exports"]) == ["slm"] or not design.check.thick else ("thick", "thin")
     origin = "imported" if "imported" in report else "trained"
     rows += [(f"{origin} levels, {model} model", accuracy(report["accuracy"], model)) for model in models]
     if "measured" in report:
@@ -52,7 +52,8 @@ def figure_rows(design: Design, report: Report) -> list[tuple[str, str]]:
 
 
 def _file_model(design: Design, name: str) -> str:
-    return "whole frames" if design.device else "phase only" if name == "slm" else "thick model"
+    plates = "thick model" if design.check.thick else "thin model"
+    return "whole frames" if design.device else "phase only" if name == "slm" else plates
 
 
 def _accessory_rows(stl: Report) -> list[tuple[str, str]]:

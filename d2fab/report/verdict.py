@@ -160,7 +160,12 @@ def _plates(accounts: list[Report]) -> str:
 
 
 def _wrong_model(design: Design, report: Report, model: str) -> Iterator[str]:
-    thin, thick = report["accuracy"]["thin"], report["accuracy"]["thick"]
+    thin, thick = report["accuracy"]["thin"], report["accuracy"].get("thick")
+    if thick is None and not design.on_modulators:
+        yield (
+            "Caution: real plates are not thin, and may do far worse. To see, run `d2fab check` with "
+            "--set check.thick=true before you make them."
+        )
     if design.device and thin - report["exports"]["slm"]["accuracy"] > _NOTABLE_LOSS:
         yield (
             f"Caution: on the design's own pixels, these layers score {thin:.2%}. If a carrier or a flatness "

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 class Checkpoint:
     """`curve` has the loss and batch accuracy of each step so far. `facts` says how the run trains."""
 
-    phase: NDArray[np.float32]
+    phase: NDArray[np.float32]  # or the angle whose sine gives it, in the paper's recipe
     first_moment: NDArray[np.float32]
     second_moment: NDArray[np.float32]
     curve: NDArray[np.float64]

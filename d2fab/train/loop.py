@@ -2,27 +2,31 @@
 
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from d2fab.data.datasets import Split
-from d2fab.data.objects import ObjectPlane
 from d2fab.design.geometry import Geometry
 from d2fab.design.plate import Levels
 from d2fab.design.schema import Design
 from d2fab.design.seeds import Stream, generator
 from d2fab.optics.kernel.fused import release_memory
 from d2fab.optics.network import Network
+from d2fab.optics.processor import processor_of
 from d2fab.progress import Progress
+from d2fab.ranks import ALONE, Ranks
+from d2fab.train.adam import Adam
 from d2fab.train.checkpoint import Checkpoint
 from d2fab.train.loss import roughness
-from d2fab.train.methods import NO_MEMORY, OnImages, OnModes, choose_method
-from d2fab.train.recipe import RETRAINS_FROM, Recipe
+from d2fab.train.methods import NO_MEMORY, OnImages, OnModes, Task, choose_method
+from d2fab.train.recipe import RETRAINS_FROM, recipe_for
 
 _SECONDS_BETWEEN_CHECKPOINTS = 2
 
@@ -59,78 +63,108 @@ def train(
     checkpoint: Path,
     progress: Progress,
     restart: Restart | None = None,
+    ranks: Ranks = ALONE,
 ) -> Trained:
     """Continues from `checkpoint` if it exists, and leaves the final state there."""
-    # Each pixel starts somewhere else within its level, so that they do not all change level at once.
-    dither = generator(design.seed, Stream.START).uniform(-0.49, 0.49, (geometry.layers, *geometry.grid.shape))
-    start = restart.levels if restart else Recipe(design.train).first_levels(geometry)
-    network = Network(geometry, start + dither, design.train.model, restart.kept if restart else None)
-    steps = range(int(RETRAINS_FROM * design.train.steps) if restart else 0, design.train.steps)
     state = Checkpoint.load(checkpoint)
-    if state is None:
-        if checkpoint.exists():
-            progress.warn(f"{checkpoint} is damaged; training starts again")
-        phase = network.phase.detach().numpy().copy()
-        state = Checkpoint(phase, np.zeros_like(phase), np.zeros_like(phase), np.zeros((0, 2)), NO_MEMORY, {})
-    else:
-        progress.note(f"Resuming from step {state.step} of {len(steps)}")
-        network.phase.data.copy_(torch.from_numpy(state.phase))
-    if state.step < len(steps):
-        plane = ObjectPlane(geometry.grid, design.input, design.robustness)
-        method = choose_method(design, plane, split, network, progress)
-        method.memory, against = state.memory, ", against the workshop's errors" if design.train.errors else ""
-        progress.note(f"Training {design.train.model} plates on {method.description}{against}")
-        state = _descend(design, network, method, steps, state, checkpoint, progress)
-        release_memory()
-    curve = {"loss": state.curve[:, 0].round(5).tolist(), "batch_accuracy": state.curve[:, 1].round(5).tolist()}
-    levels = network.levels().numpy().astype(np.min_scalar_type(geometry.plate.top_level))
-    if restart:
-        levels[list(restart.kept)] = restart.levels[list(restart.kept)]
-    return Trained(levels, state.facts | {"steps": state.step} | curve)
-
-
-def _descend(
-    design: Design,
-    network: Network,
-    method: OnImages | OnModes,
-    steps: range,
-    state: Checkpoint,
-    path: Path,
-    progress: Progress,
-) -> Checkpoint:
-    recipe = Recipe(design.train)
-    peak = recipe.peak_rate(method.learning_rate)
-    # A pixel's gradient is tiny, so the usual epsilon would stall the dimly lit ones.
-    optimiser = torch.optim.Adam([network.phase], peak, betas=(0.9, 0.99), eps=1e-12)
-    moments = optimiser.state[network.phase] = {
-        "step": torch.tensor(float(state.step)),
-        "exp_avg": torch.tensor(state.first_moment),
-        "exp_avg_sq": torch.tensor(state.second_moment),
-    }
-    saved_at = -math.inf
+    if state:
+        progress.note(f"Resuming from step {state.step} of {len(_steps(design, restart))}")
+    elif checkpoint.exists():
+        progress.warn(f"{checkpoint} is damaged; training starts again")
+    ranks.enlist(partial(_follow, design, geometry, split, restart, state))
+    run, saved_at = Run(design, geometry, split, restart, state, ranks), -math.inf
     try:
-        with progress.task("Training", len(steps), state.step) as advance:
-            for step in steps[state.step :]:
-                done = (step + 1) / steps.stop
-                optimiser.zero_grad()
-                network.softness = recipe.softness(done)
-                seen = method.differentiate(step, done)
-                if design.train.smoothness != "auto":
-                    (design.train.smoothness * roughness(network.phase)).backward()
-                if network.phase.grad is None or not network.phase.grad.isfinite().all():
-                    raise Diverged(f"the gradient is not finite at step {step + 1}")
-                optimiser.param_groups[0]["lr"] = peak * recipe.rate(step, steps)
-                optimiser.step()
-                network.keep_in_range(recipe.may_wrap(done))
-                # A copy, so that Ctrl-C in the middle of the next step still has a whole state to save.
-                tensors = network.phase.detach(), moments["exp_avg"], moments["exp_avg_sq"]
-                phase, first, second = (tensor.numpy().copy() for tensor in tensors)
-                curve = np.append(state.curve, [[seen.cross_entropy, seen.accuracy]], axis=0)
-                state = Checkpoint(phase, first, second, curve, method.memory, method.facts | {"learning_rate": peak})
-                if time.monotonic() - saved_at > _SECONDS_BETWEEN_CHECKPOINTS:
-                    state.save(path)
-                    saved_at = time.monotonic()
-                advance(f"loss {seen.cross_entropy:.3f}, batch accuracy {seen.accuracy:.1%}")
+        for state in run.advance(progress):
+            if time.monotonic() - saved_at > _SECONDS_BETWEEN_CHECKPOINTS:
+                state.save(checkpoint)
+                saved_at = time.monotonic()
     finally:
-        state.save(path)
-    return state
+        run.state.save(checkpoint)
+    state = run.state
+    curve = {"loss": state.curve[:, 0].round(5).tolist(), "batch_accuracy": state.curve[:, 1].round(5).tolist()}
+    return Trained(run.levels(), state.facts | {"steps": state.step} | curve)
+
+
+class Run:
+    """Every rank has one, and they keep in step. It touches no file."""
+
+    def __init__(
+        self,
+        design: Design,
+        geometry: Geometry,
+        split: Split,
+        restart: Restart | None = None,
+        state: Checkpoint | None = None,
+        ranks: Ranks = ALONE,
+    ) -> None:
+        recipe, shape = recipe_for(design.train), (geometry.layers, *geometry.grid.shape)
+        start = restart.levels if restart else recipe.first_levels(geometry)
+        start = start + generator(design.seed, Stream.START).uniform(-recipe.dither, recipe.dither, shape)
+        network = self._network = Network(geometry, start, design.train.model, restart.kept if restart else None)
+        first = recipe.parameter(network.phase.detach(), network.top_phase).numpy().copy()
+        self.state = state or Checkpoint(first, 0 * first, 0 * first, np.zeros((0, 2)), NO_MEMORY, {})
+        self.task, self._restart = Task(design, split, network.to(processor_of(geometry.machine)), ranks), restart
+        network.phase.data.copy_(recipe.phase(torch.from_numpy(self.state.phase), network.top_phase))
+
+    def levels(self) -> Levels:
+        top_level = self._network.stack.geometry.plate.top_level
+        levels = self._network.levels().numpy(force=True).astype(np.min_scalar_type(top_level))
+        if restart := self._restart:
+            levels[list(restart.kept)] = restart.levels[list(restart.kept)]
+        return levels
+
+    def advance(self, progress: Progress) -> Iterator[Checkpoint]:
+        """Takes the steps that are left, and yields the state after each."""
+        train, network, ranks = self.task.design.train, self._network, self.task.ranks
+        steps = _steps(self.task.design, self._restart)
+        if self.state.step == len(steps):
+            return
+        method = choose_method(self.task, progress)
+        method.memory, recipe, peak = self.state.memory, method.recipe, method.recipe.peak_rate(method.name)
+        against = ", against the workshop's errors" * bool(train.errors)
+        shared = f", on {ranks.count} ranks" * (ranks.count > 1)
+        progress.note(f"Training {train.model} plates on {method.description}{against}{shared}")
+        arrays = self.state.phase, self.state.first_moment, self.state.second_moment
+        adam = Adam(*(torch.from_numpy(array).to(network.phase) for array in arrays))
+        facts = method.facts | {"learning_rate": peak, "device": network.phase.device.type, "ranks": ranks.count}
+        with progress.task("Training", len(steps), self.state.step) as advance:
+            for step in steps[self.state.step :]:
+                done = (step + 1) / steps.stop
+                gradient, (loss, accuracy) = self.gradient(method, step, done)
+                parameter = adam.parameter.detach().requires_grad_()
+                (gradient,) = torch.autograd.grad(recipe.phase(parameter, network.top_phase), parameter, gradient)
+                adam = adam.stepped(gradient, peak * recipe.rate(step, steps), self.state.step + 1, recipe)
+                network.phase.data.copy_(recipe.phase(adam.parameter, network.top_phase))
+                if recipe.roams:
+                    network.keep_in_range(recipe.may_wrap(done))
+                    adam.parameter.copy_(network.phase.data)
+                phase, first, second = (tensor.numpy(force=True) for tensor in vars(adam).values())
+                curve = np.append(self.state.curve, [[loss, accuracy]], axis=0)
+                self.state = Checkpoint(phase, first, second, curve, method.memory, facts)
+                advance(f"loss {loss:.3f}, batch accuracy {accuracy:.1%}")
+                yield self.state
+        release_memory()
+
+    def gradient(self, method: OnImages | OnModes, step: int, done: float) -> tuple[Tensor, list[float]]:
+        """Of the phase, summed over the ranks; and the batch's loss and accuracy."""
+        network, ranks, smoothness = self._network, self.task.ranks, self.task.design.train.smoothness
+        network.phase.grad, network.softness = torch.zeros_like(network.phase), method.recipe.softness(done)
+        seen = method.differentiate(step, done)
+        if smoothness != "auto" and smoothness:
+            (smoothness / ranks.count * roughness(network.phase)).backward()
+        figures = torch.tensor([seen.cross_entropy, seen.accuracy]).to(network.phase)
+        sums = ranks.sum(torch.cat([figures, network.phase.grad.flatten()]))
+        if not sums.isfinite().all():
+            raise Diverged(f"the gradient is not finite at step {step + 1}")
+        return sums[2:].view_as(network.phase), sums[:2].tolist()
+
+
+def _steps(design: Design, restart: Restart | None) -> range:
+    return range(int(RETRAINS_FROM * design.train.steps) if restart else 0, design.train.steps)
+
+
+def _follow(
+    design: Design, geometry: Geometry, split: Split, restart: Restart | None, state: Checkpoint | None, ranks: Ranks
+) -> None:
+    for _ in Run(design, geometry, split, restart, state, ranks).advance(Progress(False)):
+        pass

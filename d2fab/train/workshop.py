@@ -21,12 +21,13 @@ class Workshop:
         network, geometry = self._network, self._network.stack.geometry
         relief = network.relief()
         if not isinstance(self._errors, Process):
-            return network.assembly, relief, torch.ones(())
-        designed = relief.detach().real.double().numpy()
+            return network.assembly, relief, torch.ones((), device=relief.device)
+        designed = relief.detach().real.double().numpy(force=True)
         thickness = designed + geometry.plate.bottom
         if self._displayed:  # crosstalk and stroke act on the phase as the bitmaps wrap it
             geometry, thickness = as_displayed(geometry, thickness)
         rng = generator(self._seed, Stream.TRAINING_ERRORS, step)
         made = draw_made_stack(geometry, thickness, self._errors, rng, measured=network.kept)
-        height_errors = torch.from_numpy(made.thickness - geometry.plate.bottom - designed).float()
-        return Assembly(made, network.model), relief + height_errors, torch.from_numpy(made.gains).float()
+        errors = made.thickness - geometry.plate.bottom - designed, made.gains
+        height_errors, gains = (torch.from_numpy(each).to(network.phase) for each in errors)
+        return Assembly(made, network.model), relief + height_errors, gains

@@ -9,15 +9,15 @@ from d2fab.check.draws import Draws
 from d2fab.check.part import Part
 from d2fab.check.tolerance import simulate_made_stacks
 from d2fab.data.datasets import Split
-from d2fab.data.objects import ObjectPlane
 from d2fab.design.seeds import Stream
 from d2fab.fab.process import as_displayed
 from d2fab.optics.network import Network
 from d2fab.progress import Progress
+from d2fab.ranks import ALONE
 from d2fab.train import methods
 from d2fab.train.checkpoint import Checkpoint
 from d2fab.train.loop import hold_out_validation, train
-from d2fab.train.recipe import Recipe
+from d2fab.train.recipe import Brisk, Recipe
 from d2fab.train.workshop import Workshop
 
 QUIET = Progress(False)
@@ -89,8 +89,7 @@ def test_fresh_correction_gives_the_loss_of_the_slices(plan_with, monkeypatch, e
             {"robustness": {}, "train": train, "process": {"blur": "0 m", "shift": "1 um", "axial": "1 um"}}
         )
         network = Network(plan.geometry, np.random.default_rng(0).integers(4, 12, (2, 31, 36)), "thick")
-        plane = ObjectPlane(plan.geometry.grid, plan.design.input, plan.design.robustness)
-        chosen = methods.choose_method(plan.design, plane, plan.load_dataset().train, network, QUIET)
+        chosen = methods.choose_method(methods.Task(plan.design, plan.load_dataset().train, network, ALONE), QUIET)
         return chosen.differentiate(0, 1.0).cross_entropy
 
     sliced, corrected = loss("images"), loss("modes")
@@ -98,13 +97,16 @@ def test_fresh_correction_gives_the_loss_of_the_slices(plan_with, monkeypatch, e
     assert abs(corrected - sliced) < (0.2 if errors else 0.001) * abs(loss("modes") - sliced)
 
 
-def test_a_complete_set_of_modes_gives_the_gradient_of_whole_images(plan_with):
+@pytest.mark.parametrize("model", ["thin", "thick"])
+def test_a_complete_set_of_modes_gives_the_gradient_of_whole_images(plan_with, monkeypatch, model):
+    monkeypatch.setattr(Brisk, "whitening", 0)
     gradients = []
     for method in ("modes", "images"):
-        plan = plan_with({"robustness": {}, "train": {"method": method, "modes": 64, "batch": 300}})
+        plan = plan_with(
+            {"robustness": {}, "train": {"method": method, "modes": 64, "batch": 300, "model": model, "augment": 0}}
+        )
         network = Network(plan.geometry, np.random.default_rng(0).integers(0, 16, (2, 31, 36)))
-        plane = ObjectPlane(plan.geometry.grid, plan.design.input, plan.design.robustness)
-        chosen = methods.choose_method(plan.design, plane, plan.load_dataset().train, network, QUIET)
+        chosen = methods.choose_method(methods.Task(plan.design, plan.load_dataset().train, network, ALONE), QUIET)
         assert chosen.facts["method"] == method
         chosen.differentiate(0, 1.0)
         gradients.append(network.phase.grad)

@@ -1,0 +1,71 @@
+"""Detector powers for many weighted sums of a few fields.
+
+Each power is a quadratic form in the weights, kept as whichever is smaller: the fields on that detector's pixels, or
+their Gram matrix. The plain reference is `detectors.powers(coefficients @ fields)`.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+from d2fab.optics.detectors import DetectorArray
+
+_PRODUCT_FLOATS = 1 << 20  # stays in the processor's cache
+_GPU_PRODUCT_FLOATS = 1 << 26
+_FEWEST_OBJECTS = 256
+
+
+@dataclass(frozen=True)
+class Mixer:
+    """`forms` is real: [weights, detectors, weights] if `gram`, and else [weights, detectors, parts of pixels]."""
+
+    forms: Tensor
+    gram: bool
+
+    @classmethod
+    def of(cls, detectors: DetectorArray, fields: Tensor, kind: torch.dtype, rough: bool = False) -> "Mixer":
+        """For `fields` [count, detector pixels], and weights of this `kind`.
+
+        `rough` allows Gram matrices, which keep fewer digits of a power that is far below the others.
+        """
+        if kind.is_complex:
+            fields = torch.stack([fields, 1j * fields], dim=1).flatten(0, 1)
+        parts = torch.view_as_real(detectors.by_detector(fields)).flatten(2)
+        if rough and len(parts) < parts.shape[2]:
+            each = parts.transpose(0, 1)
+            return cls((each @ each.mT).transpose(0, 1).contiguous(), True)
+        return cls(parts, False)
+
+    def __call__(self, coefficients: Tensor) -> Tensor:
+        """[objects, count] to [objects, detectors]."""
+        weights = torch.view_as_real(coefficients).flatten(1) if coefficients.is_complex() else coefficients
+        parts = weights.to(self.forms).split(objects_per_product(self.forms))
+        return torch.cat([_Powers.apply(part, self.forms, self.gram) for part in parts])
+
+
+def objects_per_product(forms: Tensor) -> int:
+    floats = _PRODUCT_FLOATS if forms.device.type == "cpu" else _GPU_PRODUCT_FLOATS
+    return max(floats // forms[0].numel(), _FEWEST_OBJECTS)
+
+
+class _Powers(torch.autograd.Function):
+    """Autograd by itself would make twice as many passes over the large product."""
+
+    @staticmethod
+    def forward(ctx: Any, weights: Tensor, forms: Tensor, gram: bool) -> Tensor:
+        product = (weights @ forms.flatten(1)).unflatten(1, forms.shape[1:])
+        ctx.save_for_backward(weights, weights[:, None] if gram else product)
+        ctx.factor = 1 if gram else 2
+        if gram:
+            return product.mul_(weights[:, None]).sum(2).clamp_min(0)
+        return torch.linalg.vector_norm(product, dim=2).square()
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, gradient: Tensor) -> tuple[None, Tensor, None]:
+        weights, other = ctx.saved_tensors
+        scaled = other * (ctx.factor * gradient)[:, :, None]
+        return None, (weights.T @ scaled.flatten(1)).unflatten(1, scaled.shape[1:]), None

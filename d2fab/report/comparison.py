@@ -1,0 +1,127 @@
+"""A family of builds side by side: a table, and a plot with its numbers for each transformation."""
+
+import csv
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from d2fab.design.schema import Design
+from d2fab.report.verdict import Report
+
+# The key of [robustness] that each curve widens, and the side to which it keeps the scale.
+CURVES = {
+    "shift": ("shift", 0),
+    "scale": ("scale", 0),
+    "expansion": ("scale", 1),
+    "shrinkage": ("scale", -1),
+    "rotation": ("rotation", 0),
+}
+FILES = ("summary.csv", *(f"{curve}.{kind}" for curve in CURVES for kind in ("csv", "png")))
+
+_COLUMNS = {"shift": "shift_wavelengths", "scale": "scale", "rotation": "rotation_degrees"}
+_AXES = {
+    "shift": "objects shifted by up to ± this many wavelengths, in x and in y",
+    "scale": "objects scaled by up to ± this fraction",
+    "expansion": "objects expanded by up to this fraction",
+    "shrinkage": "objects shrunk by up to this fraction",
+    "rotation": "objects turned by up to ± this many degrees",
+}
+_DASHES = ("-", "--", ":", "-.")
+_COLOURS = 10
+_CLOSE_UP = 0.05  # of accuracy, below the best
+
+
+@dataclass(frozen=True)
+class Entry:
+    """`accuracies` is by curve and half-width, in the design's units."""
+
+    label: str
+    folder: str
+    design: Design
+    report: Report
+    accuracies: Mapping[tuple[str, float], float]
+
+    @property
+    def passed(self) -> bool:
+        return bool(self.report["verdict"]["passed"])
+
+    @property
+    def model(self) -> str:
+        return "thin" if self.design.on_modulators else self.design.train.model
+
+    @property
+    def figures(self) -> tuple[float, float]:
+        """With the objects as they are, and under the design's own ranges."""
+        if self.design.on_modulators:
+            return self.report["exports"]["slm"]["accuracy"], self.report["exports"]["slm"]["accuracy_transformed"]
+        return self.report["accuracy"][self.model], self.report["accuracy"][f"{self.model}_transformed"]
+
+    def curve(self, name: str) -> list[tuple[float, float]]:
+        """In the units of the plots."""
+        unit = {"shift": self.design.light.wavelength, "rotation": math.pi / 180}.get(name, 1)
+        return [(round(size / unit, 9), value) for (curve, size), value in self.accuracies.items() if curve == name]
+
+
+def summary_rows(entries: Sequence[Entry]) -> list[tuple[str, ...]]:
+    rows: list[tuple[str, ...]] = [("design", "model", "test accuracy", "transformed", "training", "")]
+    for entry in entries:
+        plain, moved = (f"{figure:.2%}" for figure in entry.figures)
+        failure = "" if entry.passed else "failed a requirement: see its report.html"
+        rows.append((entry.label, entry.model, plain, moved, f"{entry.report['seconds']['train']:.0f} s", failure))
+    return rows
+
+
+def write_comparison(folder: Path, entries: Sequence[Entry]) -> None:
+    header = "design folder model accuracy accuracy_transformed validation tolerance_p05 steps train_seconds passed"
+    _write_csv(folder / "summary.csv", header.split(), map(_summary, entries))
+    for name, (key, _) in CURVES.items():
+        shown = [entry for entry in entries if entry.curve(name)]
+        if not shown:  # an earlier sweep's would no longer be of this family
+            for kind in ("csv", "png"):
+                (folder / f"{name}.{kind}").unlink(missing_ok=True)
+            continue
+        rows = ((entry.label, entry.model, *point) for entry in shown for point in entry.curve(name))
+        _write_csv(folder / f"{name}.csv", ["design", "model", _COLUMNS[key], "accuracy"], rows)
+        _plot(folder / f"{name}.png", name, shown)
+
+
+def _summary(entry: Entry) -> tuple[object, ...]:
+    report, training = entry.report, entry.report["training"]
+    judged = training["validation"]["accuracy"], report["tolerance"]["p05"]
+    cost = training["steps"], report["seconds"]["train"]
+    return entry.label, entry.folder, entry.model, *entry.figures, *judged, *cost, entry.passed
+
+
+def _write_csv(path: Path, header: list[str], rows: Iterable[Sequence[object]]) -> None:
+    def as_text(cell: object) -> object:
+        """A spreadsheet would take it for a formula."""
+        return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+
+    with path.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file, lineterminator="\n").writerows([header, *([*map(as_text, row)] for row in rows)])
+
+
+def _plot(path: Path, name: str, entries: Sequence[Entry]) -> None:
+    """The whole curves, and beside them the top, where good designs differ."""
+    from matplotlib.figure import Figure
+    from matplotlib.ticker import PercentFormatter
+
+    figure = Figure((11, max(4.2, 0.22 * len(entries))), layout="constrained")
+    whole, top = figure.subplots(1, 2)
+    for axes in (whole, top):
+        for number, entry in enumerate(entries):
+            style = {"color": f"C{number % _COLOURS}", "linestyle": _DASHES[number // _COLOURS % len(_DASHES)]}
+            axes.plot(*zip(*entry.curve(name), strict=True), marker=".", markersize=4, linewidth=1.3, **style)
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+        axes.margins(x=0.01)
+        axes.grid(alpha=0.3)
+    best = max(value for entry in entries for _, value in entry.curve(name))
+    top.set(ylim=(best - _CLOSE_UP, best + 0.05 * _CLOSE_UP), title="the best 5 points")
+    models = {entry.model for entry in entries}
+    whole.set(ylabel="accuracy on the test set", title=f"{name}, {' and '.join(sorted(models))} model")
+    labels = [entry.label + f" ({entry.model})" * (len(models) > 1) for entry in entries]
+    for text in figure.legend(whole.lines, labels, loc="outside right upper", fontsize="small").get_texts():
+        text.set_parse_math(False)
+    figure.supxlabel(_AXES[name], fontsize="medium")
+    figure.savefig(path, dpi=100, metadata={"Software": None})
