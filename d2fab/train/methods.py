@@ -28,7 +28,7 @@ from d2fab.train.workshop import Workshop
 
 NO_MEMORY = np.zeros(0, np.complex64)
 
-_ENERGY_WANTED = 0.985
+_ENERGY_WANTED = 0.98
 _ENERGY_NEEDED = 0.9  # with less, the objects' projections are too poor a likeness to train on
 _OBJECTS_PER_MODE = 8  # in each pass of the search for modes
 _FIRST_SHARE = 0.2  # of the modes, at the first step
@@ -121,7 +121,9 @@ class OnModes:
         ratio = corrector.ratio(count) if corrector else None
         mixer = Mixer.of(detectors, arrived.requires_grad_(), self._modes.fields.dtype, rough=True)
         detached = Mixer(mixer.forms.detach().requires_grad_(), mixer.gram)
-        loss = BatchLoss(detectors, self._batch, design.train.efficiency, self.recipe.sharpness(done))
+        loss = BatchLoss(
+            detectors, self._batch, design.train.efficiency, self.recipe.sharpness(done), self.recipe.leniency * done
+        )
         rng = generator(design.seed, Stream.STEP, step)
         for coefficients, labels in self._pool.batch(rng, self._batch, count, objects_per_product(mixer.forms)):
             loss.backward(detached(coefficients) * (gains * ratio(coefficients) if ratio else gains), labels)

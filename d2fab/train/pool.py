@@ -14,7 +14,8 @@ from d2fab.design.seeds import Stream, generator
 from d2fab.progress import Progress
 from d2fab.ranks import Ranks
 
-_GROUPS = 1000
+_FEWEST_GROUPS = 1000
+_GROUPS_PER_POSE = 20  # with fewer, the plates learn the poses that they were shown
 _FEWEST_SHARING_A_POSE = 50  # for fewer, it is quicker to place each picture
 _OBJECTS_PER_GROUP = 250  # where each has a pose of its own
 
@@ -32,8 +33,9 @@ class Pool:
         self._ranks, self._size, shape = ranks, rounds * len(split), split.pictures.shape[1:]
         order = np.concatenate([generator(seed, Stream.ORDER, k).permutation(len(split)) for k in range(rounds)])
         small_pictures = math.prod(shape) < modes.fields[0].numel()
-        shared = plane.linear and small_pictures and self._size >= _GROUPS * _FEWEST_SHARING_A_POSE
-        self._group = math.ceil(self._size / _GROUPS) if shared else _OBJECTS_PER_GROUP
+        groups = max(_FEWEST_GROUPS, _GROUPS_PER_POSE * _distinct_poses(plane, max(shape)))
+        shared = plane.linear and small_pictures and self._size >= groups * _FEWEST_SHARING_A_POSE
+        self._group = math.ceil(self._size / groups) if shared else _OBJECTS_PER_GROUP
         own = list(enumerate(np.split(order, range(self._group, self._size, self._group))))[ranks.share]
         labels = [split.labels[members] for _, members in own]
         self._labels = torch.from_numpy(np.concatenate([split.labels[:0], *labels])).to(modes.fields.device)
@@ -56,3 +58,9 @@ class Pool:
         rows = torch.from_numpy((turns * self._group + places)[owners == self._ranks.number])
         for part in rows.to(self._labels.device).split(most):
             yield self._coefficients[:, :modes].index_select(0, part), self._labels[part]
+
+
+def _distinct_poses(plane: ObjectPlane, side: int) -> float:
+    """About how many there are that differ by one of the picture's pixels, halfway out to its edge."""
+    ranges, shift = plane.ranges, plane.ranges.shift / plane.input.size
+    return math.prod(1 + 2 * side * motion for motion in (shift, shift, ranges.scale / 4, ranges.rotation / 4))

@@ -12,6 +12,7 @@ from d2fab.design.detectors import Detector
 from d2fab.design.grid import Grid
 from d2fab.optics import stack
 from d2fab.optics.detectors import DetectorArray
+from d2fab.optics.mixing import Mixer
 from d2fab.optics.network import Network
 from d2fab.optics.stack import Stack
 
@@ -159,9 +160,17 @@ def test_differential_score_is_the_contrast_not_the_difference():
     assert scores.tolist() == [[0.5, 1.0], [0.0, 0.0]]
 
 
+@pytest.mark.parametrize("count", [3, 70])
+@pytest.mark.parametrize("rough", [False, True])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.complex64])
-def test_mixed_powers_equal_the_powers_of_the_mixed_fields(plan_with, dtype):
-    detectors = Stack(plan_with().geometry).detectors
+def test_mixed_powers_and_their_gradient_equal_those_of_the_mixed_fields(plan_with, dtype, rough, count):
+    detectors = Stack(plan_with({"detectors.size": "2.3 lambda"}).geometry).detectors
     torch.manual_seed(0)
-    weights, fields = torch.randn(4, 6, dtype=dtype), torch.randn(6, len(detectors.pixels), dtype=torch.complex64)
-    torch.testing.assert_close(detectors.mixed_powers(weights, fields), detectors.powers(weights.cfloat() @ fields))
+    weights = torch.randn(40, count, dtype=dtype)
+    fields = torch.randn(count, len(detectors.pixels), dtype=torch.complex64, requires_grad=True)
+    mixer = Mixer.of(detectors, fields, dtype, rough)
+    assert mixer.gram == (rough and count == 3)
+    fast, plain = mixer(weights), detectors.powers(weights.cfloat() @ fields)
+    torch.testing.assert_close(fast, plain, rtol=1e-4, atol=0)
+    gradients = (torch.autograd.grad(powers.sqrt().sum(), fields)[0] for powers in (fast, plain))
+    torch.testing.assert_close(*gradients, rtol=1e-4, atol=1e-4)

@@ -1,0 +1,97 @@
+"""Two processes on loopback, against one."""
+
+import json
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import d2fab
+
+GRADIENTS = """
+import sys
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from d2fab.plan import make_plan
+from d2fab.progress import Progress
+from d2fab.ranks import lead
+from d2fab.train import pool
+from d2fab.train.loop import Run
+from d2fab.train.methods import choose_method
+
+pool._FEWEST_GROUPS, pool._GROUPS_PER_POSE, pool._FEWEST_SHARING_A_POSE = 7, 0, 1
+CASES = {
+    "modes": {"train.model": "thin"},
+    "phase objects": {"train.model": "thin", "input.encoding": "phase"},
+    "thick": {},
+    "against errors": {"train.errors": True, "process.tilt": "3 deg"},
+    "images": {"train.method": "images", "train.batch": 33},
+    "one image": {"train.method": "images", "train.batch": 1, "train.model": "thin"},
+    "one thick image": {"train.method": "images", "train.batch": 1},
+    "one mode": {"train.modes": 1, "train.batch": 1, "train.errors": True, "process.tilt": "3 deg"},
+}
+
+
+def gradient(overrides, ranks):
+    plan = make_plan(Path("small.toml"), overrides)
+    run = Run(plan.design, plan.geometry, plan.load_dataset().train, ranks=ranks)
+    return run.gradient(choose_method(run.task, Progress(False)), 0, 1.0)[0].numpy()
+
+
+def command(ranks):
+    found = {}
+    for name, overrides in CASES.items():
+        ranks.enlist(partial(gradient, overrides))
+        found[name] = gradient(overrides, ranks)
+    np.savez(f"gradients_{ranks.count}.npz", **found)
+
+
+lead(command)
+"""
+
+
+def run(folder, *arguments, ranks=2):
+    torchrun = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", f"--nproc-per-node={ranks}"]
+    command = [sys.executable, *torchrun * (ranks > 1), *arguments]
+    environment = os.environ | {"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo", "D2FAB_DEVICE": "cpu"}
+    return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, timeout=300)
+
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback interface")
+
+
+def test_two_ranks_find_the_gradient_of_one(design_file):
+    folder = design_file.parent
+    (folder / "gradients.py").write_text(GRADIENTS)
+    for ranks in (1, 2):
+        done = run(folder, "gradients.py", ranks=ranks)
+        assert done.returncode == 0, done.stderr
+    one, two = (np.load(folder / f"gradients_{ranks}.npz") for ranks in (1, 2))
+    errors = {name: np.abs(one[name] - two[name]).max() / np.abs(one[name]).max() for name in one}
+    assert len(errors) == 8
+    assert max(errors.values()) < 1e-5, errors
+
+
+def test_two_ranks_make_one_build_whose_draws_are_those_of_one_rank(design_file):
+    folder = design_file.parent
+    settings = ["--set", "check.draws=5", "--set", "check.curve_draws=1", "--set", "check.full_draws=2"]
+    done = run(folder, "-m", "d2fab", "build", "small.toml", "--out", "shared", *settings)
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.count("Verdict") == done.stderr.count("on 2 ranks") == 1
+    together = d2fab.load(folder / "shared").report
+    assert together["training"]["ranks"] == 2
+    assert together["accuracy"]["thick"] > 0.85
+    assert run(folder, "-m", "d2fab", "check", "shared", ranks=1).returncode == 0
+    assert json.loads((folder / "shared" / "report.json").read_text())["tolerance"] == together["tolerance"]
+
+
+def test_bad_input_is_told_once_and_ends_every_rank(design_file):
+    done = run(design_file.parent, "-m", "d2fab", "build", "small.toml", "--set", "layers.count=0")
+    assert done.returncode != 0
+    assert done.stderr.count("error: small.toml: layers.count") == 1
+    assert not (design_file.parent / "exports").exists()
