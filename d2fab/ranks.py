@@ -6,7 +6,6 @@ Without torchrun there is one rank, and nothing here loads torch.
 import atexit
 import os
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cache, partial
@@ -89,8 +88,12 @@ def lead(command: Callable[[Ranks], Result]) -> Result:
     ranks = Ranks(group.rank(), group.size())
     if ranks.number:
         while not isinstance(message := _from_first(None), _Outcome):
-            with suppress(ArithmeticError):  # the first rank meets it too, and explains it
+            try:
                 message(ranks)
+            except ArithmeticError:
+                continue  # the first rank meets it too, and explains it
+            except InputError as error:
+                raise SystemExit(f"error: rank {ranks.number}: {error}") from None
     else:
         try:
             message = _Outcome(command(ranks), None)

@@ -71,6 +71,7 @@ def train(
         progress.note(f"Resuming from step {state.step} of {len(_steps(design, restart))}")
     elif checkpoint.exists():
         progress.warn(f"{checkpoint} is damaged; training starts again")
+    processor_of(geometry.machine)  # one that is missing is reported before the other ranks start
     ranks.enlist(partial(_follow, design, geometry, split, restart, state))
     run, saved_at = Run(design, geometry, split, restart, state, ranks), -math.inf
     try:

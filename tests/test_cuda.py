@@ -1,0 +1,164 @@
+"""The CUDA path against the CPU's: on a GPU where there is one, and everywhere on a pretended one."""
+
+import copy
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_leaves
+
+import d2fab
+from d2fab import pipeline
+from d2fab.check.curves import Curves
+from d2fab.design.file import read_ranges
+from d2fab.design.machine import Machine
+from d2fab.optics.network import Network
+from d2fab.optics.processor import processor_of
+from d2fab.progress import Progress
+from d2fab.simulator import part_of
+from d2fab.stored import read_build
+from d2fab.train.loop import Run
+from d2fab.train.methods import choose_method
+
+GPU = torch.device("cuda", 0)
+Tensor = torch.Tensor
+
+
+class PretendedGpu(TorchFunctionMode):
+    """Marks the memory that a GPU would hold, and refuses to mix it with the CPU's. It computes on the CPU.
+
+    So it finds tensors that are left behind, and runs the plain torch path. It says nothing about CUDA itself.
+    """
+
+    operations = 0
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        kwargs, name, owner = dict(kwargs or {}), function.__name__, getattr(function, "__self__", None)
+        if owner is Tensor.device:
+            return GPU if self.holds(args[0]) else function(*args)
+        if owner is Tensor.grad and name == "__get__":
+            return self.mark(function(*args), self.holds(args[0]))
+        if name in ("to", "cuda", "cpu"):
+            return self.move(name, args, kwargs)
+        given = [each for each in tree_leaves((args, kwargs)) if isinstance(each, Tensor)]
+        places = {self.holds(each) for each in given if each.dim() or self.holds(each)}
+        if name == "numpy":
+            assert kwargs.get("force") or True not in places, "numpy() of a tensor on the GPU"
+        elif name == "__getitem__":
+            assert self.holds(args[0]) or True not in places, "indices on the GPU for a tensor that is not"
+        elif name not in ("copy_", "__set__", "_has_compatible_shallow_copy_type"):
+            assert len(places) < 2, f"{name} mixes the GPU and the CPU"
+        there = True in places
+        if kwargs.get("device") is not None:
+            there, kwargs["device"] = torch.device(kwargs["device"]).type == "cuda", "cpu"
+        self.operations += there
+        result = function(*args, **kwargs)
+        return result if name == "copy_" else self.mark(result, there)
+
+    def move(self, name, args, kwargs):
+        tensor, *rest = args
+        there, kind = {"cuda": True, "cpu": False}.get(name, self.holds(tensor)), tensor.dtype
+        for each in [*rest, *kwargs.values()]:
+            if isinstance(each, Tensor):
+                there, kind = self.holds(each), each.dtype
+            elif isinstance(each, torch.dtype):
+                kind = each
+            elif isinstance(each, str | torch.device):
+                there = torch.device(each).type == "cuda"
+        return self.mark(tensor.to(kind, copy=there != self.holds(tensor) or kwargs.get("copy", False)), there)
+
+    @staticmethod
+    def holds(tensor):
+        return getattr(tensor.untyped_storage(), "on_gpu", False)
+
+    @staticmethod
+    def mark(result, there):
+        for each in tree_leaves(result):
+            if there and isinstance(each, Tensor):
+                each.untyped_storage().on_gpu = True
+        return result
+
+
+@pytest.fixture(params=["real", "pretended"])
+def gpu(request, monkeypatch):
+    processor_of.cache_clear()
+    if request.param == "real":
+        if not torch.cuda.is_available():
+            pytest.skip("needs a CUDA device")
+        yield
+    else:
+        monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+        monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+        monkeypatch.setattr(torch.cuda, "_lazy_init", lambda: None)
+        with PretendedGpu() as pretended:
+            yield
+        assert pretended.operations
+    processor_of.cache_clear()
+
+
+def test_a_tensor_that_is_left_behind_is_noticed(gpu):
+    doubled = 2 * torch.ones(2).to(GPU)
+    with pytest.raises((AssertionError, RuntimeError)):
+        doubled + torch.ones(2)
+
+
+@pytest.mark.parametrize("kind", ["thin", "thick", "panel"])
+def test_network_gives_the_powers_and_gradients_of_the_cpu(plan_with, device_plan_with, kind, gpu):
+    geometry = (device_plan_with if kind == "panel" else plan_with)().geometry
+    rng, model = np.random.default_rng(0), "thick" if kind == "thick" else "thin"
+    network = Network(geometry, rng.integers(0, 2**geometry.plate.bits, (2, *geometry.grid.shape)), model)
+    objects = torch.from_numpy(rng.random((3, *geometry.grid.shape), np.float32))
+    results = []
+    for each, given in ((copy.deepcopy(network).cuda(), objects.cuda()), (network, objects)):
+        powers = each(given)
+        powers.log().sum().backward()
+        results.append([powers.detach().cpu(), each.phase.grad.cpu()])
+    for on_gpu, on_cpu in zip(*results, strict=True):
+        assert (on_gpu - on_cpu).abs().max() < 1e-4 * on_cpu.abs().max()
+
+
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        {"train.model": "thin", "input.encoding": "phase"},
+        {"train.errors": True, "process.tilt": "3 deg", "train.efficiency": 0.1},
+        {"train.recipe": "paper", "train.batch": 8},
+    ],
+    ids=str,
+)
+def test_training_finds_the_gradient_of_the_cpu(plan_with, overrides, gpu):
+    gradients = []
+    for processor in ("cuda", "cpu"):
+        plan = plan_with(overrides).on(Machine(processor))
+        run = Run(plan.design, plan.geometry, plan.load_dataset().train)
+        gradient, _ = run.gradient(choose_method(run.task, Progress(False)), 0, 1.0)
+        assert gradient.device.type == processor
+        gradients.append(gradient.cpu())
+    assert (gradients[0] - gradients[1]).norm() < 1e-3 * gradients[1].norm()
+
+
+def test_a_build_takes_the_gpu_by_itself_and_its_figures_are_those_of_the_cpu(design_file, tmp_path, gpu):
+    overrides = {"train.steps": 10, "export.stl.holder": True, "export.stl.surrounds": True, "process.tilt": "2 deg"}
+    result = d2fab.build(design_file, tmp_path / "gpu", overrides=overrides, progress=False)
+    assert result.report["training"]["device"] == "cuda"
+    one_picture = pytest.approx(result.report["accuracy"]["thick"], abs=0.007)
+    assert result.evaluate(device="cpu") == one_picture
+    part, test = part_of(stored := read_build(result.path), None, Machine("cuda")), stored.plan.load_dataset().test
+    ranges = read_ranges(result.design)
+    assert Curves(result.design, part.geometry, test, part.system, ranges).accuracy(ranges) == one_picture
+    pipeline.check(shutil.copytree(result.path, tmp_path / "cpu"), {}, Progress(False))
+    on_cpu = d2fab.load(tmp_path / "cpu").report["tolerance"]["accuracies"]
+    assert result.report["tolerance"]["accuracies"] == pytest.approx(on_cpu, abs=0.007)
+
+
+def test_a_panels_whole_frames_go_through_the_gpu(device_design_file, tmp_path, gpu):
+    result = d2fab.build(device_design_file, tmp_path / "gpu", overrides={"train.steps": 3}, progress=False)
+    assert result.evaluate(device="cpu") == pytest.approx(result.report["accuracy"]["thin"], abs=0.007)
+
+
+@pytest.mark.parametrize(("device", "said"), [("cuda:99", "--device cuda:99"), ("gpu", "use auto, cpu, cuda")])
+def test_a_processor_that_is_not_there_is_refused(design_file, tmp_path, device, said):
+    with pytest.raises(d2fab.InputError, match=said):
+        d2fab.build(design_file, tmp_path / "out", device=device, progress=False)
