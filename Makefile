@@ -6,10 +6,13 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constr
 NO_GPU := $(shell [ "$$(uname)" = Linux ] && ! nvidia-smi >/dev/null 2>&1 && echo yes)
 TORCH ?= $(shell grep '^torch==' constraints.txt)$(if $(NO_GPU),+cpu)
 
-.PHONY: demo test lint
+.PHONY: demo study test lint
 
 demo: .venv/installed
 	$(BIN)/d2fab build designs/quickstart.toml
+
+study: .venv/installed
+	$(BIN)/python benchmarks/paper.py
 
 test: .venv/installed-dev
 	$(BIN)/pytest -q

@@ -17,17 +17,13 @@ class BatchLoss:
     batch: int
     efficiency_weight: float
     sharpness: float
-    leniency: float = 0
     cross_entropy: float = 0
     accuracy: float = 0
 
     def backward(self, powers: Tensor, labels: Tensor) -> None:
         scores = self.detectors.scores(powers)
-        surprises = cross_entropy(self.sharpness * scores, labels, reduction="none")
-        # (1 - p^q) / q in place of -ln p: objects that are hopeless, or wrongly labelled, then pull less.
-        losses = -torch.expm1(-self.leniency * surprises) / self.leniency if self.leniency else surprises
-        loss = losses.sum() / self.batch
-        self.cross_entropy += surprises.sum().item() / self.batch
+        loss = cross_entropy(self.sharpness * scores, labels, reduction="sum") / self.batch
+        self.cross_entropy += loss.item()
         self.accuracy += int((scores.argmax(1) == labels).sum()) / self.batch
         if self.efficiency_weight:
             # The logarithm rewards each doubling alike, however much the plates absorb.

@@ -121,9 +121,7 @@ class OnModes:
         ratio = corrector.ratio(count) if corrector else None
         mixer = Mixer.of(detectors, arrived.requires_grad_(), self._modes.fields.dtype, rough=True)
         detached = Mixer(mixer.forms.detach().requires_grad_(), mixer.gram)
-        loss = BatchLoss(
-            detectors, self._batch, design.train.efficiency, self.recipe.sharpness(done), self.recipe.leniency * done
-        )
+        loss = BatchLoss(detectors, self._batch, design.train.efficiency, self.recipe.sharpness(done))
         rng = generator(design.seed, Stream.STEP, step)
         for coefficients, labels in self._pool.batch(rng, self._batch, count, objects_per_product(mixer.forms)):
             loss.backward(detached(coefficients) * (gains * ratio(coefficients) if ratio else gains), labels)

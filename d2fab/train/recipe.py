@@ -26,7 +26,7 @@ class Recipe:
     epsilon = 1e-12  # a pixel's gradient is tiny, so the usual one would stall the dimly lit ones
     roams = True  # the parameter is the phase itself, which must be kept in range
     looks_ahead = False
-    whitening = leniency = 0.0
+    whitening = 0.0
     images_per_step = {"images": 128, "modes": 4000}  # noqa: RUF012
     _rates = {"images": 0.15, "modes": 0.2}  # noqa: RUF012
     _hardens_between = 0.5, 0.7
@@ -89,7 +89,6 @@ class Brisk(Recipe):
 
     betas = 0.8, 0.95
     looks_ahead = True  # Nesterov's momentum, on a gradient of unit length
-    leniency = 0.5  # at the end of the run
     whitening = 0.3  # each mode's gradient is divided by this power of its energy, so that weak modes learn sooner
     images_per_step = {"modes": 16_000}  # noqa: RUF012
     _rates = {"modes": 0.3}  # noqa: RUF012

@@ -99,8 +99,7 @@ def test_fresh_correction_gives_the_loss_of_the_slices(plan_with, monkeypatch, e
 
 @pytest.mark.parametrize("model", ["thin", "thick"])
 def test_a_complete_set_of_modes_gives_the_gradient_of_whole_images(plan_with, monkeypatch, model):
-    for name in ("whitening", "leniency"):
-        monkeypatch.setattr(Brisk, name, 0)
+    monkeypatch.setattr(Brisk, "whitening", 0)
     gradients = []
     for method in ("modes", "images"):
         plan = plan_with(
