@@ -13,9 +13,9 @@ from pathlib import Path
 import numpy as np
 
 from d2fab.design.machine import read_machine
+from d2fab.ledger import Ledger, open_ledger
 from d2fab.progress import Progress
 from d2fab.stored import read_build
-from d2fab.sweep import Ledger, open_ledger
 
 DESIGNS, OUT = Path(__file__).parent.parent / "designs", Path("exports", "paper")
 WAVELENGTH = 0.75e-3
@@ -75,7 +75,13 @@ def rows(ledger: Ledger, folder: Path) -> Iterator[list[object]]:
 
 def main() -> None:
     sweep(DESIGNS / "paper", "--own-curves", "--out", OUT)
-    sweep(*(DESIGNS / "paper" / f"{name}.toml" for name in SEEDED), "--vary=seed=1,2", "--points=0", "--out", OUT / "seeds")
+    sweep(
+        *(DESIGNS / "paper" / f"{name}.toml" for name in SEEDED),
+        "--vary=seed=1,2",
+        "--points=0",
+        "--out",
+        OUT / "seeds",
+    )
     sweep(*sorted(DESIGNS.glob("*_differential.toml")), "--points=0", "--out", OUT / "others")
     table = [["design", "test objects", "ours, %", "published, %", "margin", "steps", "training, min"]]
     with open_ledger(OUT) as ledger:

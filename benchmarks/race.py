@@ -1,4 +1,4 @@
-"""Time to 94% validation accuracy on shift_8.48, unshifted: the defaults, against the paper's recipe on the fastest peer.
+"""Time to 94% validation accuracy on shift_8.48, unshifted: the defaults, against the paper's recipe on a peer.
 
 Run `python benchmarks/race.py` on idle cores, with the peers of peers.py installed. The paper's recipe would take too
 long on a peer, so its steps are counted on d2fab's kernel and charged at the peer's best time a field. That leaves out
@@ -49,9 +49,8 @@ def main() -> None:
     rates = fields_a_second()
     rate, peer = max((max(rates[name].values()), name) for name in PEERS)
     theirs = run.state.step * run.state.facts["batch"] / rate
-    print(
-        f"{run.state.step} steps on {peer}, at {rate:.0f} fields a second: {theirs:.0f} s, {theirs / ours:.0f} times as long"
-    )
+    print(f"{run.state.step} steps on {peer}, at {rate:.0f} fields a second: {theirs:.0f} s")
+    print(f"{theirs / ours:.0f} times as long")
 
 
 if __name__ == "__main__":

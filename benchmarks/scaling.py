@@ -102,9 +102,7 @@ def instructions_a_hop(pixels: int) -> int:
 
 def main() -> None:
     peak = peak_instructions_a_second()
-    print(
-        f"{torch.get_num_threads()} threads, {native_lanes()} lanes: {2 * native_lanes() * peak / 1e9:.0f} GFLOP/s at peak"
-    )
+    print(f"{torch.get_num_threads()} threads: {2 * native_lanes() * peak / 1e9:.0f} GFLOP/s at peak")
     print(f"{FIELDS} objects forward and backward\npixels layers budget seconds     GB   share of the peak")
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
         for pixels, layers, budget in [*((*size, None) for size in SIZES), *BUDGETS]:

@@ -297,7 +297,8 @@ def _plain_errors(on_interrupt: str = "") -> Iterator[None]:
             print(f"error: {line}", file=sys.stderr)
         raise typer.Exit(BAD_INPUT) from None
     except KeyboardInterrupt:
-        print(f"Interrupted. {on_interrupt}".rstrip(), file=sys.stderr)
+        if not is_follower():
+            print(f"Interrupted. {on_interrupt}".rstrip(), file=sys.stderr)
         raise typer.Exit(INTERRUPTED) from None
 
 

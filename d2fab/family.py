@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
+from zlib import crc32
 
 from d2fab.design.file import design_text, parse_value, read_design
 from d2fab.design.tables import read_tables
@@ -34,9 +35,14 @@ def plan_family(designs: Sequence[Path], vary: Iterable[str], overrides: Mapping
         settings = [f"{key}={text}" for key, text in varied.items()]
         label = ", ".join([plan.design.name] * (len(files) > 1 or not varied) + settings)
         words = (re.sub(r"[^\w.=+-]+", "_", setting).strip("_.") for setting in settings)
-        members.append(Member(label, "_".join([plan.design.name, *words])[:_LONGEST_NAME], plan))
+        members.append(Member(label, _shortened("_".join([plan.design.name, *words])), plan))
     _require_distinct(members)
     return members
+
+
+def _shortened(name: str) -> str:
+    """Long paths may differ only at their ends."""
+    return name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 9]}_{crc32(name.encode()):08x}"
 
 
 def _choices(vary: Iterable[str], overrides: Mapping[str, object]) -> dict[str, list[str]]:

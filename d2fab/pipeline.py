@@ -34,11 +34,10 @@ def build(plan: Plan, folder: Path, progress: Progress, ranks: Ranks = ALONE) ->
 
 def build_on(plan: Plan, trained: Stored, folder: Path, progress: Progress, ranks: Ranks = ALONE) -> None:
     """A build with the levels of another, whose design differs only in what comes after training."""
-    report = {key: trained.report[key] for key in ("training", "sampling")}
-    report["seconds"] = {"train": trained.report["seconds"]["train"]}
+    report = {"training": trained.report["training"], "seconds": {"train": trained.report["seconds"]["train"]}}
     plan = plan.for_new_layers()
     with _new_build(plan, folder, progress, report, {}, ranks) as stages:
-        stages.save_network(trained.levels)
+        stages.adopt(trained.levels)
         _finish(plan, stages, trained.levels)
 
 
@@ -72,6 +71,10 @@ def retrain(
         )
     if not stored.simulated:
         raise InputError(f"{source} holds imported layers whose accuracy is not known yet; run `d2fab check` first")
+    designed = stored.report.get("designed") or stored.report["accuracy"]
+    if stored.plan.design.train.model not in designed:
+        problem = "the first build has no thick figures to compare with; `d2fab check` it with --set check.thick=true"
+        raise design_error(stored.plan.source, [("train.model", problem)])
     measured, accounts = scans.read(stored, progress)
     kept = {**stored.kept, **measured}
     if not measured:
@@ -81,7 +84,7 @@ def retrain(
     earlier = [account for account in stored.report.get("kept", ()) if account["plate"] - 1 not in measured]
     report = {
         "kept": sorted(earlier + accounts, key=lambda account: account["plate"]),
-        "designed": stored.report.get("designed", stored.report["accuracy"]),
+        "designed": designed,
     }
     stored.plan.check_inputs()
     _train_and_check(stored.plan.on(machine), folder, progress, report, stored.levels, kept, ranks)

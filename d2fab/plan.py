@@ -1,8 +1,11 @@
 """Everything that can be known about a design without training it. Nothing here loads torch."""
 
+import hashlib
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
+
+import numpy as np
 
 from d2fab.data.datasets import Dataset, Summary, describe_dataset, load_dataset
 from d2fab.design.advice import physics_warnings
@@ -12,6 +15,7 @@ from d2fab.design.layout import lay_out
 from d2fab.design.machine import Machine
 from d2fab.design.memory import estimated_bytes, fitted
 from d2fab.design.schema import Design
+from d2fab.design.tables import EXPORT_PATHS, read_tables
 from d2fab.design.units import short_length, short_quantity
 from d2fab.design.values import KeyProblem
 from d2fab.errors import InputError
@@ -55,7 +59,7 @@ class Plan:
         return replace(self, geometry=replace(self.geometry, underlay=underlay_of(self.design, self.geometry)))
 
     def on(self, machine: Machine) -> "Plan":
-        fitting = fitted(machine, self.design, self.geometry)
+        fitting = fitted(machine, self.design, self.geometry, self._frame_bytes())
         return replace(self, geometry=replace(self.geometry, machine=fitting))
 
     def load_dataset(self) -> Dataset:
@@ -68,14 +72,24 @@ class Plan:
             raise design_error(self.source, [("input.dataset", problem)])
         return dataset
 
+    def fingerprints(self, dataset: Dataset) -> dict[str, str]:
+        """The SHA-256 of what the design reads from elsewhere, by the key that names it."""
+        digests = {"input.dataset": hashlib.sha256()}
+        for array in (dataset.train.pictures, dataset.train.labels, dataset.test.pictures, dataset.test.labels):
+            digests["input.dataset"].update(np.ascontiguousarray(array).data)
+        for key in EXPORT_PATHS:
+            _, name, setting = key.split(".")
+            paths = getattr(getattr(self.design.export, name), setting, None) or ()
+            for path in paths if isinstance(paths, tuple) else [paths]:
+                digests.setdefault(key, hashlib.sha256()).update(Path(path).read_bytes())
+        return {key: digest.hexdigest() for key, digest in digests.items()}
+
     def sizes(self) -> dict[str, str]:
         """Derived figures, ready to print."""
         geometry = self.geometry
         grid, plate = geometry.grid, geometry.plate
         places = geometry.planes() if self.design.on_modulators else geometry.mounts()
-        memory = estimated_bytes(self.design, geometry)
-        if geometry.device:
-            memory += simulation_bytes(fold_of(settings_of(self.design), geometry), geometry)
+        memory = estimated_bytes(self.design, geometry) + self._frame_bytes()
         sizes = {
             "plates": f"{geometry.layers} of {grid.rows} x {grid.cols} pixels at {short_length(grid.pitch)}, "
             f"{short_length(grid.height)} by {short_length(grid.width)}",
@@ -102,6 +116,11 @@ class Plan:
         }
         return own | {label: sizes[label] for label in ("length", "detectors", "propagation", "memory")}
 
+    def _frame_bytes(self) -> int:
+        """To simulate a device's whole frames."""
+        geometry = self.geometry
+        return simulation_bytes(fold_of(settings_of(self.design), geometry), geometry) if geometry.device else 0
+
 
 def make_plan(
     path: Path, overrides: Mapping[str, object] | None = None, data: Summary | None = None, data_needed: bool = True
@@ -112,14 +131,19 @@ def make_plan(
         data = data or describe_dataset(design.input.dataset)
     except InputError as error:
         if data_needed:
-            raise design_error(path, [("input.dataset", str(error))]) from None
+            raise design_error(_file_with("input.dataset", path, overrides), [("input.dataset", str(error))]) from None
         data = _stand_in(design)
     try:
         design, geometry = lay_out(design, len(data.classes), _masks_are_asked_for(path, overrides or {}))
         check_writable(design, geometry)
     except KeyProblem as problem:
-        raise design_error(path, [(problem.key, str(problem))]) from None
+        raise design_error(_file_with(problem.key, path, overrides), [(problem.key, str(problem))]) from None
     return Plan(path, design, geometry, data)
+
+
+def _file_with(key: str, path: Path, overrides: Mapping[str, object] | None) -> Path:
+    """The design's own, or the base that gave this key."""
+    return read_tables(path, overrides or {}).origins.get(key, path)
 
 
 def _masks_are_asked_for(path: Path, overrides: Mapping[str, object]) -> bool:

@@ -5,13 +5,14 @@ Without torchrun there is one rank, and nothing here loads torch.
 
 import atexit
 import os
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from d2fab.errors import InputError
+from d2fab.errors import Diverged, InputError
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -41,6 +42,7 @@ class Ranks:
 
     number: int = 0
     count: int = 1
+    unfinished: list[object] = field(default_factory=list, compare=False)  # jobs that the others are in
 
     @property
     def share(self) -> slice:
@@ -63,18 +65,28 @@ class Ranks:
         whole[self.share] = rows.detach()
         return self.sum(whole)
 
-    def enlist(self, job: Callable[["Ranks"], object]) -> None:
-        """Start `job` on the other ranks. The first goes on to do its own part of the same work."""
-        if self.count > 1:
-            _from_first(job)
+    @contextmanager
+    def enlisted(self, job: Callable[["Ranks"], object]) -> Iterator[None]:
+        """The other ranks do `job`, while the first does its own part of the same work in the block."""
+        if self.count == 1:
+            yield
+            return
+        self.unfinished.append(_from_first(job))
+        try:
+            yield
+        except Diverged:
+            self.unfinished.pop()
+            raise
+        self.unfinished.pop()
 
     def map(
         self, function: Callable[[Item], Result], items: Sequence[Item], finished: Callable[[Result], object]
     ) -> list[Result]:
         """On the first rank: `function` of each item, with the items dealt out. `finished` sees each result."""
-        if items:
-            self.enlist(partial(_deal, function, items, None))
-        return _deal(function, items, finished, self)
+        if not items:
+            return []
+        with self.enlisted(partial(_deal, function, items, None)):
+            return _deal(function, items, finished, self)
 
 
 ALONE = Ranks()
@@ -90,7 +102,7 @@ def lead(command: Callable[[Ranks], Result]) -> Result:
         while not isinstance(message := _from_first(None), _Outcome):
             try:
                 message(ranks)
-            except ArithmeticError:
+            except Diverged:
                 continue  # the first rank meets it too, and explains it
             except InputError as error:
                 raise SystemExit(f"error: rank {ranks.number}: {error}") from None
@@ -98,6 +110,8 @@ def lead(command: Callable[[Ranks], Result]) -> Result:
         try:
             message = _Outcome(command(ranks), None)
         except InputError as error:
+            if ranks.unfinished:
+                raise  # the others would never hear of it; torchrun ends them once this one has gone
             message = _Outcome(None, error)
         _from_first(message)
     if message.error:

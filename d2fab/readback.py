@@ -23,7 +23,7 @@ class ReadBack:
         self._design, self._geometry, self._simulator = plan.design, plan.geometry, simulator
         self._folder, self._name, self._thickness = folder, name, thickness
         self._frames = read_frames(folder, plan.design, plan.geometry) if plan.design.device else None
-        self._stl = plan.design.export.stl if name == "stl" and plan.design.check.thick else None
+        self._stl = plan.design.export.stl if name == "stl" else None
         self.model = "thick" if name != "slm" and plan.design.check.thick else "thin"
 
     @property

@@ -36,6 +36,9 @@ def part_of(stored: Stored, model: str | None, machine: Machine) -> "Part":
     if design.device or (model is None and design.on_modulators):
         return Part(*as_displayed(geometry, thickness), "thin")
     samples = stored.report["sampling"]["samples"] if stored.simulated else None
+    if model == "thick" and not design.check.thick:  # the build has not settled them
+        simulator = Simulator(stored.plan.on(machine), {}, stored.kept)
+        samples, _ = simulator.settled_samples(thickness, simulator.bench)
     return Part(geometry, with_plates(thickness, stored.kept), model or design.train.model, samples)
 
 
@@ -61,15 +64,19 @@ class Simulator:
         return Bench(self._plan.design, self._geometry, self.dataset.test)
 
     def settle_samples(self, thickness: NDArray[np.float64], bench: "Bench") -> None:
-        from d2fab.check.part import SETTLED, Part, settle_samples
-        from d2fab.optics.assembly import fewest_samples
+        from d2fab.check.part import SETTLED
+
+        if not self._plan.design.check.thick:
+            self._report["sampling"] = dict.fromkeys(("samples", "change", "settled"))
+            return
+        samples, change = (1, None) if self._geometry.device else self.settled_samples(thickness, bench)
+        self._report["sampling"] = {"samples": samples, "change": change, "settled": (change or 0) <= SETTLED}
+
+    def settled_samples(self, thickness: NDArray[np.float64], bench: "Bench") -> tuple[int, float | None]:
+        from d2fab.check.part import Part, settle_samples
 
         objects = next(bench.transformed.objects())[:_OBJECTS_TO_SETTLE_ON]
-        part = Part(self._geometry, with_plates(thickness, self._kept), "thick")
-        samples, change = (1, None) if self._geometry.device else (fewest_samples(self._geometry), None)
-        if self._plan.design.check.thick and not self._geometry.device:
-            samples, change = settle_samples(part, objects)
-        self._report["sampling"] = {"samples": samples, "change": change, "settled": (change or 0) <= SETTLED}
+        return settle_samples(Part(self._geometry, with_plates(thickness, self._kept), "thick"), objects)
 
     def part(self, thickness: NDArray[np.float64], model: str, measured: Plates | None = None) -> "Part":
         """A device has no depth, so it is thin in either model."""

@@ -16,6 +16,7 @@ from d2fab import __version__
 from d2fab.design.file import design_error, design_text, dotted_keys, trained_keys
 from d2fab.design.plate import Levels
 from d2fab.design.schema import MODELS, Design
+from d2fab.errors import Diverged
 from d2fab.fab.exports import TRADES, violations
 from d2fab.fab.modulator.export import outdated
 from d2fab.fab.modulator.frames import read_frames
@@ -31,6 +32,7 @@ from d2fab.simulator import Simulator
 from d2fab.stored import (
     DESIGN,
     KEPT,
+    LATER_DEFAULTS,
     LIGHT,
     MEASURED,
     NETWORK,
@@ -43,9 +45,6 @@ from d2fab.stored import (
 
 if TYPE_CHECKING:  # torch loads only in the stages that simulate light
     from d2fab.optics.systems import System
-
-# Left out of a checkpoint's name, so that runs from before these keys existed still resume.
-_LATER_DEFAULTS = ("train.recipe", "auto"), ("train.augment", "auto")
 
 
 def tolerance_settings(design: Design) -> dict[str, object]:
@@ -67,7 +66,7 @@ class Stages:
     def train(self, start: Levels | None = None) -> Levels:
         dataset = self._simulator.dataset  # first, so that missing data is reported without the wait for torch
         from d2fab.check.bench import Bench
-        from d2fab.train.loop import Diverged, Restart, hold_out_validation, train
+        from d2fab.train.loop import Restart, hold_out_validation, train
 
         restart, self.checkpoint = None if start is None else Restart(start, self._kept), self._checkpoint_from(start)
         with self._timed("train"):
@@ -88,10 +87,17 @@ class Stages:
         self._progress.note(f"Validation accuracy {plain:.2%}, and {moved:.2%} with the objects transformed")
         figures = {"images": len(validation), "accuracy": plain, "accuracy_transformed": moved}
         self._report["training"] = {"model": model, "images": len(training), "validation": figures} | trained.facts
+        self._report["inputs"] = self._plan.fingerprints(dataset)
         self.save_network(trained.levels)
         if self._kept:
             save_plates(self._space.staged / KEPT, self._kept)
         return trained.levels
+
+    def adopt(self, levels: Levels) -> None:
+        """In place of `train`, for levels that another build trained on the same data."""
+        self._simulator.settle_samples(self._geometry.plate.thickness(levels), self._simulator.bench)
+        self._report["inputs"] = self._plan.fingerprints(self._simulator.dataset)
+        self.save_network(levels)
 
     def save_network(self, levels: Levels) -> None:
         arrays: dict[str, Any] = {"levels": levels, "thickness": self._geometry.plate.thickness(levels)}
@@ -153,8 +159,9 @@ class Stages:
     def predict_measured(self, levels: Levels, measured: Plates, accounts: list[dict[str, Any]]) -> None:
         self._simulator.require_same_test_set(levels)
         self._progress.note("Simulating the stack with the measured plates")
-        part = self._simulator.part(self._geometry.plate.thickness(levels), "thick", measured)
-        self._report["measured"] = self._simulator.figures(part.system, "thick") | {"plates": accounts}
+        model = "thick" if self._design.check.thick else "thin"
+        part = self._simulator.part(self._geometry.plate.thickness(levels), model, measured)
+        self._report["measured"] = self._simulator.figures(part.system, model) | {"plates": accounts}
         save_plates(self._space.staged / MEASURED, measured)
 
     def simulate_errors(self, levels: Levels, measured: Plates) -> None:
@@ -220,10 +227,8 @@ class Stages:
         for name, thickness in read.items():
             files = ReadBack(self._plan, self._simulator, folder, name, thickness)
             exports[name] = {key: value for key, value in exports[name].items() if key not in ACCESSORY_FIGURES}
-            if (exports[name].get("plates_sha256"), exports[name].get("model")) != (
-                files.digest,
-                files.model,
-            ) or files.has_accessories:
+            simulated = exports[name].get("plates_sha256"), exports[name].get("model")
+            if simulated != (files.digest, files.model) or files.has_accessories:
                 self._simulator.require_same_test_set(levels)
                 self._progress.note(f"Simulating what was read back from {name}/")
                 with self._timed("evaluate"):
@@ -231,7 +236,8 @@ class Stages:
 
     def _checkpoint_from(self, start: Levels | None) -> Path:
         """Named for all that decides the levels, so that no run resumes from another's state."""
-        keys = {key: value for key, value in trained_keys(self._design).items() if (key, value) not in _LATER_DEFAULTS}
+        # Later keys are left out at their defaults, so that runs from before they existed still resume.
+        keys = dict(pair for pair in trained_keys(self._design).items() if pair not in LATER_DEFAULTS.items())
         settings = [__version__, keys, self._design.on_modulators, list(self._kept)]
         identity = hashlib.sha256(json.dumps(settings).encode())
         earlier = () if start is None else (start, *self._kept.values())

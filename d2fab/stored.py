@@ -21,6 +21,7 @@ from d2fab.report.verdict import Report
 
 DESIGN, NETWORK, REPORT, PAGE = "design.toml", "network.npz", "report.json", "report.html"
 LIGHT, MEASURED, KEPT = "light.npz", "measured.npz", "kept.npz"
+LATER_DEFAULTS = {"train.recipe": "auto", "train.augment": "auto"}  # of keys that older builds lack
 
 Plates = Mapping[int, NDArray[np.float64]]  # the thickness of some of the plates, by their number from 0
 
@@ -60,13 +61,13 @@ def read_build(folder: Path, overrides: Mapping[str, object] | None = None, retr
     data = Summary(manifest.classes, manifest.picture_shape) if "accuracy" in report else None
     plan = make_plan(folder / DESIGN, overrides, data, data_needed=False)
     plan = replace(plan, geometry=replace(plan.geometry, underlay=network.get("underlay")))
-    now = dotted_keys(plan.design)
-    changed = [key for key, value in manifest.trained.items() if not still_holds(value, now.get(key))]
-    changed = [key for key in changed if not _data_moved(key, manifest.trained[key])]
+    then, now = LATER_DEFAULTS | manifest.trained, dotted_keys(plan.design)
+    changed = [key for key, value in then.items() if not still_holds(value, now.get(key))]
+    changed = [key for key in changed if not _data_moved(key, then[key])]
     changed = [key for key in changed if not (retraining and key.startswith("train."))]
     if changed:
         advice = "this would change what was trained; leave it as it was, or run `d2fab build` with the new value"
-        blamed = [key for key in overrides or () if key in manifest.trained and key in changed] or changed
+        blamed = [key for key in overrides or () if key in changed] or changed
         raise design_error(plan.source, [(key, advice) for key in blamed])
     return Stored(folder, manifest, plan, network["levels"], report, _read_plates(folder, manifest, KEPT))
 

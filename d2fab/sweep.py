@@ -1,39 +1,30 @@
 """`d2fab sweep`: a family of builds in one folder, and their comparison."""
 
-import hashlib
-import json
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from filelock import FileLock, Timeout
 
 from d2fab import pipeline
 from d2fab.design.file import design_text, trained_keys
 from d2fab.design.machine import Machine
 from d2fab.design.schema import Design, Robustness
 from d2fab.errors import InputError
-from d2fab.family import Member, plan_family
+from d2fab.family import plan_family
 from d2fab.folder import sha256
-from d2fab.manifest import MANIFEST
+from d2fab.ledger import Point, open_ledger
+from d2fab.plan import Plan
 from d2fab.progress import Progress
 from d2fab.ranks import Ranks
-from d2fab.report.comparison import CURVES, FILES, Entry, write_comparison
-from d2fab.simulator import part_of
-from d2fab.stored import DESIGN, NETWORK, Stored, read_build
-
-LEDGER = "sweep.json"
+from d2fab.report.comparison import CURVES, Entry
+from d2fab.stored import DESIGN, Stored, read_build
 
 _WIDEST_SHIFT = 0.64  # of the object's size
 _WIDEST_SCALE, _WIDEST_ROTATION = 0.8, math.radians(60)
 _POINTS = {"shift": 17, "scale": 9, "rotation": 13}
 _MOST_POINTS = 1000
-
-Point = tuple[str, float]  # a curve's name, and a half-width in metres, as a fraction or in radians
 
 
 @dataclass(frozen=True)
@@ -59,25 +50,28 @@ def run_sweep(request: Request, machine: Machine, progress: Progress, ranks: Ran
         builds: list[Stored] = []
         for number, member in enumerate(members, start=1):
             progress.note(f"[{number}/{len(members)}] {member.label}")
-            builds.append(_built(member, folder / member.folder, builds, machine, progress, ranks))
+            plan, asked = member.plan.on(machine), ledger.asked_for(member.folder, member.plan.design)
+            builds.append(_built(plan, folder / member.folder, asked, builds, progress, ranks))
+            ledger.note_build(member.folder, plan.design)
         entries = []
         for member, stored in zip(members, builds, strict=True):
             points = _points(stored.plan.design, [each.plan.design for each in builds], request)
             accuracies = ledger.accuracies(stored, points, machine, progress)
             entries.append(Entry(member.label, member.folder, stored.plan.design, stored.report, accuracies))
-        write_comparison(folder, entries)
+        ledger.write_comparison(entries)
     return folder, entries
 
 
-def _built(
-    member: Member, folder: Path, siblings: list[Stored], machine: Machine, progress: Progress, ranks: Ranks
-) -> Stored:
-    plan, earlier = member.plan.on(machine), _earlier_build(folder)
-    if earlier and design_text(earlier.plan.design) == design_text(plan.design) and _is_intact(earlier):
-        progress.note("Skipped: it is built already")
-        return earlier
+def _built(plan: Plan, folder: Path, asked: bool, siblings: list[Stored], progress: Progress, ranks: Ranks) -> Stored:
+    """`asked` says that the last sweep wanted this same design there."""
+    earlier, inputs = _earlier_build(folder), plan.fingerprints(plan.load_dataset())
+    if earlier and earlier.report.get("inputs") == inputs and _is_intact(earlier):
+        added_to = asked and trained_keys(earlier.plan.design) == trained_keys(plan.design)
+        if added_to or design_text(earlier.plan.design) == design_text(plan.design):
+            progress.note("Skipped: it is built already")
+            return earlier
     for other in [*filter(None, [earlier]), *siblings]:
-        if _same_levels(other.plan.design, plan.design):
+        if _trained_alike(other, plan.design, inputs):
             progress.note(f"Taking the levels of {other.folder.name}, which was trained alike")
             pipeline.build_on(plan, other, folder, progress, ranks)
             return read_build(folder)
@@ -99,10 +93,13 @@ def _is_intact(stored: Stored) -> bool:
     return all(path.is_file() and sha256(path) == digest for path, digest in paths.items())
 
 
-def _same_levels(one: Design, other: Design) -> bool:
+def _trained_alike(stored: Stored, design: Design, inputs: Mapping[str, str]) -> bool:
     """A device's layers are trained for what its frames add to them."""
-    alike = (one.on_modulators, one.check.thick) == (other.on_modulators, other.check.thick)
-    return alike and trained_keys(one) == trained_keys(other) and (not one.device or one.export == other.export)
+    other, its_inputs = stored.plan.design, stored.report.get("inputs", {})
+    if design.device and (design.export, inputs) != (other.export, its_inputs):
+        return False
+    same_data = inputs["input.dataset"] == its_inputs.get("input.dataset")
+    return same_data and design.on_modulators == other.on_modulators and trained_keys(design) == trained_keys(other)
 
 
 def _points(design: Design, family: list[Design], request: Request) -> list[Point]:
@@ -116,60 +113,3 @@ def _points(design: Design, family: list[Design], request: Request) -> list[Poin
         sizes = np.linspace(0, last, _POINTS[key] if request.points is None else request.points)
         points += [(curve, size) for size in sizes.tolist()]
     return points
-
-
-class Ledger:
-    """The accuracies measured so far, by what was trained. It also marks a folder as a sweep's."""
-
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        try:
-            content: dict[str, Any] = (
-                json.loads(path.read_bytes()) if path.exists() else {"format": 1, "accuracies": {}}
-            )
-            self._known: dict[str, dict[str, float]] = {key: dict(each) for key, each in content["accuracies"].items()}
-        except (ValueError, TypeError, KeyError, AttributeError):
-            raise InputError(f"{path} is damaged or not d2fab's; move it away, or choose another --out") from None
-        self._save()
-
-    def accuracies(
-        self, stored: Stored, points: Sequence[Point], machine: Machine, progress: Progress
-    ) -> dict[Point, float]:
-        design = stored.plan.design
-        identity = json.dumps([stored.manifest.files[NETWORK], trained_keys(design), design.on_modulators])
-        known = self._known.setdefault(hashlib.sha256(identity.encode()).hexdigest()[:16], {})
-        keys = {(curve, size): f"{curve} {size:.9g}" if size else "none" for curve, size in points}
-        if missing := {key: point for point, key in keys.items() if key not in known}:
-            from d2fab.check.curves import Curves
-
-            widest = {key: max([0.0, *(size for curve, size in points if CURVES[curve][0] == key)]) for key in _POINTS}
-            part, test = part_of(stored, None, machine), stored.plan.load_dataset().test
-            curves = Curves(design, part.geometry, test, part.system, Robustness().model_copy(update=widest))
-            with progress.task(f"Testing {stored.folder.name}", len(missing)) as advance:
-                for key, (curve, size) in missing.items():
-                    transformation, sign = CURVES[curve]
-                    known[key] = curves.accuracy(Robustness().model_copy(update={transformation: size}), sign)
-                    self._save()
-                    advance(curve)
-        return {point: known[key] for point, key in keys.items()}
-
-    def _save(self) -> None:
-        partial = self._path.with_suffix(".partial")
-        partial.write_text(json.dumps({"format": 1, "accuracies": self._known}, indent=1) + "\n", encoding="utf-8")
-        partial.replace(self._path)
-
-
-@contextmanager
-def open_ledger(folder: Path) -> Iterator[Ledger]:
-    if not (folder / LEDGER).exists():
-        for name in (MANIFEST, *FILES):
-            if (folder / name).exists():
-                raise InputError(f"{folder / name} was not written by a sweep; move it away, or choose another --out")
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(folder / ".lock", timeout=0):
-            yield Ledger(folder / LEDGER)
-    except Timeout:
-        raise InputError(f"{folder} is being written by another d2fab; wait for it, or choose another --out") from None
-    except OSError as error:
-        raise InputError(f"{folder}: {error}; mend this, or choose another --out") from None

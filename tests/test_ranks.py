@@ -46,8 +46,8 @@ def gradient(overrides, ranks):
 def command(ranks):
     found = {}
     for name, overrides in CASES.items():
-        ranks.enlist(partial(gradient, overrides))
-        found[name] = gradient(overrides, ranks)
+        with ranks.enlisted(partial(gradient, overrides)):
+            found[name] = gradient(overrides, ranks)
     np.savez(f"gradients_{ranks.count}.npz", **found)
 
 
@@ -95,3 +95,16 @@ def test_bad_input_is_told_once_and_ends_every_rank(design_file):
     assert done.returncode != 0
     assert done.stderr.count("error: small.toml: layers.count") == 1
     assert not (design_file.parent / "exports").exists()
+
+
+def test_a_full_disk_in_the_middle_of_training_ends_every_rank(design_file):
+    (design_file.parent / "full.py").write_text(
+        "from d2fab.cli import app\n"
+        "from d2fab.train.checkpoint import Checkpoint\n"
+        "def save(*_): raise OSError(28, 'No space left on device')\n"
+        "Checkpoint.save = save\n"
+        "app(['build', 'small.toml'])\n"
+    )
+    done = run(design_file.parent, "full.py")
+    assert done.returncode != 0
+    assert done.stderr.count("No space left on device") == 1

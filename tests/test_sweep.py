@@ -36,7 +36,8 @@ def test_a_family_is_built_once_and_its_curves_are_what_evaluate_gives(design_fi
     assert [build.design.robustness.shift for build in builds.values()] == [0, 1.125e-3]
     assert [float(row["accuracy"]) for row in summary] == [each.report["accuracy"]["thin"] for each in builds.values()]
     for name, column, unit in [("shift", "shift_wavelengths", "lambda"), ("rotation", "rotation_degrees", "deg")]:
-        assert len(curve := rows(out / f"{name}.csv")) == 6
+        curve = rows(out / f"{name}.csv")
+        assert len(curve) == 6
         for row in curve:
             assert float(row["accuracy"]) == builds[row["design"]].evaluate(**{name: f"{row[column]} {unit}"})
     for name in ("shift", "scale", "expansion", "shrinkage", "rotation"):
@@ -133,3 +134,45 @@ def test_curves_equal_sending_each_object_through(plan_with, small_build, model,
         powers = system.detectors.powers(system.on_detectors(plane.place(test.pictures, poses, geometry.grid)))
         right = system.detectors.scores(powers).argmax(1) == torch.from_numpy(test.labels)
         assert curves.accuracy(plane.ranges, sign) == int(right.sum()) / len(test)
+
+
+def test_changed_data_is_built_and_measured_anew(design_file, tmp_path):
+    arguments = design_file, "--out", tmp_path / "out", "--points", 2
+    assert sweep(*arguments).exit_code == 0
+    data = dict(np.load(tmp_path / "bars.npz"))
+    np.savez(tmp_path / "bars.npz", **data | {"y_test": (data["y_test"] + 1) % 3})
+    again = sweep(*arguments, "--set=check.full_draws=2")
+    assert "Training" in again.output
+    assert float(rows(tmp_path / "out" / "summary.csv")[0]["accuracy"]) < 0.1
+    assert float(rows(tmp_path / "out" / "shift.csv")[0]["accuracy"]) < 0.1
+
+
+def test_a_changed_calibration_file_changes_the_fingerprints(device_plan_with, tmp_path):
+    prints = []
+    for top in (255, 200):
+        (tmp_path / "lut.csv").write_text(f"0,0\n{top},6.3\n")
+        plan = device_plan_with({"export.slm.lut": str(tmp_path / "lut.csv")})
+        prints.append(plan.fingerprints(plan.load_dataset()))
+    assert [key for key in prints[0] if prints[0][key] != prints[1][key]] == ["export.slm.lut"]
+
+
+def test_what_the_user_added_to_a_build_or_to_the_folder_stays(design_file, tmp_path, snapshot):
+    out = tmp_path / "out"
+    assert sweep(design_file, "--out", out, "--points", 0).exit_code == 0
+    for command in (["export", "--format=stl"], ["check", "--set=check.thick=true"]):
+        assert CliRunner().invoke(app, [*command, str(out / "small")]).exit_code == 0
+    before = snapshot(out / "small")
+    assert "Skipped" in sweep(design_file, "--out", out, "--points", 0).output
+    assert snapshot(out / "small") == before
+    for name in ("shift.csv", "summary.csv"):
+        (out / name).write_text("mine")
+        assert sweep(design_file, "--out", out, "--points", 0).exit_code == 2
+        assert (out / name).read_text() == "mine"
+        (out / name).unlink()
+
+
+def test_long_values_that_differ_at_their_ends_get_folders_of_their_own(design_file, tmp_path):
+    (deep := tmp_path / ("long" * 40)).mkdir()
+    paths = [shutil.copy(tmp_path / "bars.npz", deep / name) for name in ("a.npz", "b.npz")]
+    members = plan_family([design_file], [f"input.dataset={paths[0]},{paths[1]}"], {})
+    assert len({member.folder for member in members if len(member.folder) <= 120}) == 2

@@ -18,7 +18,7 @@ from d2fab.optics.systems import Masked
 
 
 def accuracy_without_surrounds(part: Part, trial: Trial, card_side: float, framed: bool) -> float:
-    """The thick `part`'s powers, each scaled by what the surrounds' absence does to its equivalent masks."""
+    """The `part`'s powers, each scaled by what the surrounds' absence does to its equivalent masks."""
     enclosed = part.assemble().likeness()
     assert isinstance(enclosed, Masked), "plates as designed are square to the axis"
     bare = without_surrounds(part.geometry, enclosed.masks, card_side * framed)

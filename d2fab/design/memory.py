@@ -42,11 +42,11 @@ def estimated_bytes(design: Design, geometry: Geometry) -> int:
     return _fixed_bytes(design, geometry) + pool_bytes(geometry.machine) + kept
 
 
-def fitted(machine: Machine, design: Design, geometry: Geometry) -> Machine:
+def fitted(machine: Machine, design: Design, geometry: Geometry, other_bytes: int) -> Machine:
     """With what its budget leaves to spare for this design."""
     if machine.budget is None:
         return machine
-    fixed, fewest = _fixed_bytes(design, geometry), _FEWEST_FIELDS * _kept_bytes(geometry)
+    fixed, fewest = _fixed_bytes(design, geometry) + other_bytes, _FEWEST_FIELDS * _kept_bytes(geometry)
     spare = machine.budget - fixed - pool_bytes(machine)
     if spare < fewest:
         least = min((fixed + fewest) / (1 - _POOL_SHARE), fixed + fewest + _POOL_BYTES)

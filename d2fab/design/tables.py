@@ -27,7 +27,8 @@ _REPLACES = {
     "detectors.field": ("positions",),
     "process.name": tuple(key for key in ERROR_KEYS if key != "detector_noise"),
 }
-_PATHS = ("material.file", "input.dataset", "export.gds.depth_curve", "export.slm.lut", "export.slm.flatness")
+EXPORT_PATHS = ("export.gds.depth_curve", "export.slm.lut", "export.slm.flatness")
+_PATHS = ("material.file", "input.dataset", *EXPORT_PATHS)
 
 
 @dataclass(frozen=True)
@@ -60,10 +61,10 @@ def _with_bases(path: Path, values: dict[str, Any]) -> Iterator[tuple[Path, dict
         seen.append(path.resolve())
         if not isinstance(name, str) or "\0" in name:
             raise InputError(f'{path}: base: must name one design file, as in base = "standard.toml", not {name!r}')
-        base = Path(os.path.normpath(path.parent / os.path.expanduser(name)))  # noqa: PTH111 (as in Context.locate)
-        if not base.is_file():
+        base = Context(1, path.parent).locate(name)
+        if not os.path.isfile(base):  # noqa: PTH113 (Path's raises for a name that is too long)
             raise InputError(f"{path}: base: there is no file {base}; give its path, starting from this file's folder")
-        if base.resolve() in seen:
+        if base in seen:
             raise InputError(f"{path}: base: {base} leads back to this file; remove one of the two base keys")
         path, values = base, _read_toml(base)
     yield path, values

@@ -14,6 +14,7 @@ _LENGTHS = {"nm": "1e-9", "um": "1e-6", "μm": "1e-6", "mm": "1e-3", "cm": "1e-2
 _ANGLES = {"deg": repr(math.pi / 180), "°": repr(math.pi / 180), "mrad": "1e-3", "rad": "1"}
 _POWERS = {"fW": "1e-15", "pW": "1e-12", "nW": "1e-9", "uW": "1e-6", "μW": "1e-6", "mW": "1e-3", "W": "1"}
 _BYTES = {"MB": "1e6", "GB": "1e9", "TB": "1e12", "MiB": str(2**20), "GiB": str(2**30)}
+_BYTES |= {"M": _BYTES["MiB"], "G": _BYTES["GiB"]}  # as Slurm has them
 _FREQUENCIES = {"Hz": "1", "kHz": "1e3", "MHz": "1e6", "GHz": "1e9", "THz": "1e12"}
 
 
@@ -37,7 +38,7 @@ def parse_power(text: object) -> float:
 
 
 def parse_bytes(text: object) -> int:
-    return int(_parse(text, _BYTES, "4 GB"))
+    return int(_parse(str(text).upper().replace("IB", "iB"), _BYTES, "4 GB"))
 
 
 def _parse(text: object, units: dict[str, str], example: str) -> float:

@@ -25,7 +25,7 @@ def figure_rows(design: Design, report: Report) -> list[tuple[str, str]]:
     origin = "imported" if "imported" in report else "trained"
     rows += [(f"{origin} levels, {model} model", accuracy(report["accuracy"], model)) for model in models]
     if "measured" in report:
-        rows.append(("as measured, thick model", accuracy(report["measured"], "accuracy")))
+        rows.append((f"as measured, {report['measured']['model']} model", accuracy(report["measured"], "accuracy")))
     tolerance = report["tolerance"]
     both = tolerance, tolerance["transformed"]
     drawn, real = ("whole frames" if design.device else f"{each['model']} model" for each in (tolerance, report))

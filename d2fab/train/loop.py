@@ -17,6 +17,7 @@ from d2fab.design.geometry import Geometry
 from d2fab.design.plate import Levels
 from d2fab.design.schema import Design
 from d2fab.design.seeds import Stream, generator
+from d2fab.errors import Diverged
 from d2fab.optics.kernel.fused import release_memory
 from d2fab.optics.network import Network
 from d2fab.optics.processor import processor_of
@@ -29,10 +30,6 @@ from d2fab.train.methods import NO_MEMORY, OnImages, OnModes, Task, choose_metho
 from d2fab.train.recipe import RETRAINS_FROM, recipe_for
 
 _SECONDS_BETWEEN_CHECKPOINTS = 2
-
-
-class Diverged(ArithmeticError):
-    """The loss stopped being a number."""
 
 
 @dataclass(frozen=True)
@@ -72,15 +69,15 @@ def train(
     elif checkpoint.exists():
         progress.warn(f"{checkpoint} is damaged; training starts again")
     processor_of(geometry.machine)  # one that is missing is reported before the other ranks start
-    ranks.enlist(partial(_follow, design, geometry, split, restart, state))
-    run, saved_at = Run(design, geometry, split, restart, state, ranks), -math.inf
-    try:
-        for state in run.advance(progress):
-            if time.monotonic() - saved_at > _SECONDS_BETWEEN_CHECKPOINTS:
-                state.save(checkpoint)
-                saved_at = time.monotonic()
-    finally:
-        run.state.save(checkpoint)
+    with ranks.enlisted(partial(_follow, design, geometry, split, restart, state)):
+        run, saved_at = Run(design, geometry, split, restart, state, ranks), -math.inf
+        try:
+            for state in run.advance(progress):
+                if time.monotonic() - saved_at > _SECONDS_BETWEEN_CHECKPOINTS:
+                    state.save(checkpoint)
+                    saved_at = time.monotonic()
+        finally:
+            run.state.save(checkpoint)
     state = run.state
     curve = {"loss": state.curve[:, 0].round(5).tolist(), "batch_accuracy": state.curve[:, 1].round(5).tolist()}
     return Trained(run.levels(), state.facts | {"steps": state.step} | curve)
@@ -121,7 +118,9 @@ class Run:
         if self.state.step == len(steps):
             return
         method = choose_method(self.task, progress)
-        method.memory, recipe, peak = self.state.memory, method.recipe, method.recipe.peak_rate(method.name)
+        recipe, peak = method.recipe, method.recipe.peak_rate(method.name)
+        if "ranks" in self.state.facts:  # versions that did not record them found other modes
+            method.memory = self.state.memory
         against = ", against the workshop's errors" * bool(train.errors)
         shared = f", on {ranks.count} ranks" * (ranks.count > 1)
         progress.note(f"Training {train.model} plates on {method.description}{against}{shared}")

@@ -87,3 +87,12 @@ def test_the_papers_designs_differ_only_as_their_names_say(repository):
         units = {"shift": 0.75e-3, "scale": 1, "rotation": 0.017453292519943295}
         expected = {key: size * units[key] * (key in words) for key, size in ranges.items()}
         assert dict(design.robustness) == pytest.approx(expected)
+
+
+def test_a_base_is_the_same_through_a_linked_folder_and_is_blamed_for_its_layout(design_file, tmp_path):
+    (family := tmp_path / "real" / "family").mkdir(parents=True)
+    (tmp_path / "real" / "small.toml").write_text('base = "../small.toml"\n[layers]\nspacing = "1 lambda"\n')
+    (family / "child.toml").write_text('base = "../small.toml"\n')
+    (tmp_path / "link").symlink_to(family)
+    with pytest.raises(d2fab.InputError, match=r"real.small\.toml: layers\.spacing"):
+        make_plan(tmp_path / "link" / "child.toml")

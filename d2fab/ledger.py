@@ -1,0 +1,107 @@
+"""What a sweep has built, measured and written so far. Its file also marks a folder as a sweep's."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+from pydantic import BaseModel, ValidationError
+
+from d2fab.design.file import design_text, trained_keys
+from d2fab.design.machine import Machine
+from d2fab.design.schema import Design, Robustness
+from d2fab.errors import InputError
+from d2fab.folder import sha256
+from d2fab.manifest import MANIFEST
+from d2fab.progress import Progress
+from d2fab.report.comparison import CURVES, FILES, Entry, write_comparison
+from d2fab.simulator import part_of
+from d2fab.stored import NETWORK, Stored
+
+LEDGER = "sweep.json"
+
+Point = tuple[str, float]  # a curve's name, and a half-width in metres, as a fraction or in radians
+
+
+class _Content(BaseModel):
+    format: int
+    designs: dict[str, str] = {}  # by build folder: a digest of the design that was asked for
+    files: dict[str, str] = {}  # the comparison's, with their SHA-256
+    accuracies: dict[str, dict[str, float]] = {}
+
+
+class Ledger:
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._path = folder, folder / LEDGER
+        try:
+            text = self._path.read_bytes() if self._path.exists() else '{"format": 1}'
+            self._content = _Content.model_validate_json(text)
+        except ValidationError:
+            raise InputError(f"{self._path} is damaged or not d2fab's; move it away, or choose another --out") from None
+        for name in (MANIFEST, *FILES):
+            if (folder / name).exists() and sha256(folder / name) != self._content.files.get(name):
+                problem = "is not as a sweep left it, and would be lost; move it away, or choose another --out"
+                raise InputError(f"{folder / name} {problem}")
+        self._save()
+
+    def asked_for(self, name: str, design: Design) -> bool:
+        """Whether that build was made for this design, whatever `check` and `export` have added to it since."""
+        return self._content.designs.get(name) == _digest(design_text(design))
+
+    def note_build(self, name: str, design: Design) -> None:
+        self._content.designs[name] = _digest(design_text(design))
+        self._save()
+
+    def accuracies(
+        self, stored: Stored, points: Sequence[Point], machine: Machine, progress: Progress
+    ) -> dict[Point, float]:
+        design, data = stored.plan.design, stored.report["inputs"]["input.dataset"]
+        identity = json.dumps([stored.manifest.files[NETWORK], trained_keys(design), design.on_modulators, data])
+        known = self._content.accuracies.setdefault(_digest(identity), {})
+        keys = {(curve, size): f"{curve} {size:.9g}" if size else "none" for curve, size in points}
+        if missing := {key: point for point, key in keys.items() if key not in known}:
+            from d2fab.check.curves import Curves
+
+            widest = {
+                key: max([0.0, *(size for curve, size in points if CURVES[curve][0] == key)]) for key, _ in Robustness()
+            }
+            part, test = part_of(stored, None, machine), stored.plan.load_dataset().test
+            curves = Curves(design, part.geometry, test, part.system, Robustness().model_copy(update=widest))
+            with progress.task(f"Testing {stored.folder.name}", len(missing)) as advance:
+                for key, (curve, size) in missing.items():
+                    transformation, sign = CURVES[curve]
+                    known[key] = curves.accuracy(Robustness().model_copy(update={transformation: size}), sign)
+                    self._save()
+                    advance(curve)
+        return {point: known[key] for point, key in keys.items()}
+
+    def write_comparison(self, entries: Sequence[Entry]) -> None:
+        try:
+            write_comparison(self._folder, entries)
+        finally:
+            paths = (self._folder / name for name in FILES)
+            self._content.files = {path.name: sha256(path) for path in paths if path.exists()}
+            self._save()
+
+    def _save(self) -> None:
+        partial = self._path.with_suffix(".partial")
+        partial.write_text(self._content.model_dump_json(indent=1) + "\n", encoding="utf-8")
+        partial.replace(self._path)
+
+
+@contextmanager
+def open_ledger(folder: Path) -> Iterator[Ledger]:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder / ".lock", timeout=0):
+            yield Ledger(folder)
+    except Timeout:
+        raise InputError(f"{folder} is being written by another d2fab; wait for it, or choose another --out") from None
+    except OSError as error:
+        raise InputError(f"{folder}: {error}; mend this, or choose another --out") from None
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
