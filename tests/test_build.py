@@ -135,6 +135,8 @@ def test_build_of_format_1_opens_whole(repository, tmp_path, snapshot):
     assert old.evaluate(model="thin") == pytest.approx(old.report["accuracy"]["thin"], abs=0.003)
     grid = read_build(folder).plan.geometry.grid
     solid = read_stl(folder / "stl" / "layer_1.stl", grid)
+    with pytest.raises(InputError, match="would change what was trained"):
+        pipeline.check(folder, {"train.recipe": "paper"}, QUIET)  # a key that it does not know
     pipeline.check(folder, {}, QUIET)
     pipeline.export(folder, [], {}, QUIET)
     assert np.array_equal(d2fab.load(folder).levels, old.levels)

@@ -28,7 +28,6 @@ from d2fab.train.workshop import Workshop
 
 NO_MEMORY = np.zeros(0, np.complex64)
 
-_ENERGY_WANTED = 0.98
 _ENERGY_NEEDED = 0.9  # with less, the objects' projections are too poor a likeness to train on
 _OBJECTS_PER_MODE = 8  # in each pass of the search for modes
 _FIRST_SHARE = 0.2  # of the modes, at the first step
@@ -164,10 +163,10 @@ def choose_method(task: Task, progress: Progress) -> OnImages | OnModes:
     if train.modes != "auto":
         return OnModes(task, look_for(count), progress)
     # The search costs the square of the count, and most designs need few.
-    modes = look_for(max(count // 3, 2))
-    if modes.kept[-1] < _ENERGY_WANTED:
+    modes, wanted = look_for(max(count // 3, 2)), recipe_for(train, "modes").energy
+    if modes.kept[-1] < wanted:
         modes = look_for(count)
-    modes = modes.first(modes.needed_for(_ENERGY_WANTED))
+    modes = modes.first(modes.needed_for(wanted))
     if train.method == "auto" and modes.kept[-1] < _ENERGY_NEEDED:
         return OnImages(task, f"{len(modes)} modes keep only {modes.kept[-1]:.1%} of the energy")
     return OnModes(task, modes, progress)

@@ -27,6 +27,7 @@ class Recipe:
     roams = True  # the parameter is the phase itself, which must be kept in range
     looks_ahead = False
     whitening = 0.0
+    energy = 0.99  # of the objects, that their modes should keep
     images_per_step = {"images": 128, "modes": 4000}  # noqa: RUF012
     _rates = {"images": 0.15, "modes": 0.2}  # noqa: RUF012
     _hardens_between = 0.5, 0.7
@@ -90,6 +91,7 @@ class Brisk(Recipe):
     betas = 0.8, 0.95
     looks_ahead = True  # Nesterov's momentum, on a gradient of unit length
     whitening = 0.3  # each mode's gradient is divided by this power of its energy, so that weak modes learn sooner
+    energy = 0.98
     images_per_step = {"modes": 16_000}  # noqa: RUF012
     _rates = {"modes": 0.3}  # noqa: RUF012
     _hardens_between = 0.7, 0.85
