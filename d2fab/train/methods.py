@@ -13,7 +13,7 @@ from d2fab.data.datasets import Split
 from d2fab.data.modes import Modes, find_modes
 from d2fab.data.objects import ObjectPlane
 from d2fab.design.memory import fields_per_pass, most_modes, pool_bytes
-from d2fab.design.schema import Design, Robustness
+from d2fab.design.schema import Design
 from d2fab.design.seeds import Stream, generator
 from d2fab.optics.mixing import Mixer, objects_per_product
 from d2fab.optics.network import Network
@@ -31,7 +31,6 @@ NO_MEMORY = np.zeros(0, np.complex64)
 _ENERGY_NEEDED = 0.9  # with less, the objects' projections are too poor a likeness to train on
 _OBJECTS_PER_MODE = 8  # in each pass of the search for modes
 _FIRST_SHARE = 0.2  # of the modes, at the first step
-_USES_PER_POSE = 4
 _SLICED_AT_ONCE = 8
 _FAINTEST = 1e-5  # of the strongest mode's energy: below it, a mode is rounding and must not be favoured
 
@@ -92,10 +91,9 @@ class OnModes:
         self._task, self._modes, self._workshop = task, modes, Workshop(design, task.network)
         self.recipe = recipe_for(design.train, self.name)
         self._batch = min(self.recipe.batch(self.name), size) if design.train.batch == "auto" else design.train.batch
-        wanted = math.ceil(design.train.steps * self._batch / (_USES_PER_POSE * size))
-        affordable = pool_bytes(task.network.stack.geometry.machine) // (size * len(modes) * modes.fields.itemsize)
-        rounds = 1 if task.plane.ranges == Robustness() else max(min(wanted, affordable), 1)
-        self._pool = Pool(task.plane, task.split, modes, rounds, design.seed, task.ranks, progress)
+        steps, room = design.train.steps, pool_bytes(task.network.stack.geometry.machine)
+        self._pool = Pool(task.plane, task.split, modes, steps, self._batch, room, design.seed, task.ranks)
+        self._pool.fill_for(0, progress)
         energies = modes.kept.diff(prepend=modes.kept.new_zeros(1))
         self._emphasis = (energies / energies[0]).nan_to_num(1).clamp_min(_FAINTEST).float() ** -self.recipe.whitening
         energy = min(float(modes.kept[-1]), 1)
@@ -121,8 +119,7 @@ class OnModes:
         mixer = Mixer.of(detectors, arrived.requires_grad_(), self._modes.fields.dtype, rough=True)
         detached = Mixer(mixer.forms.detach().requires_grad_(), mixer.gram)
         loss = BatchLoss(detectors, self._batch, design.train.efficiency, self.recipe.sharpness(done))
-        rng = generator(design.seed, Stream.STEP, step)
-        for coefficients, labels in self._pool.batch(rng, self._batch, count, objects_per_product(mixer.forms)):
+        for coefficients, labels in self._pool.batch(step, count, objects_per_product(mixer.forms)):
             loss.backward(detached(coefficients) * (gains * ratio(coefficients) if ratio else gains), labels)
         mixer.forms.backward(_gradient(detached.forms))
         own.backward((ranks.sum(_gradient(arrived)) * self._emphasis[:count, None].to(own.device))[ranks.share])

@@ -5,59 +5,88 @@ from collections.abc import Iterator
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from d2fab.data.datasets import Split
 from d2fab.data.modes import Modes
 from d2fab.data.objects import ObjectPlane
+from d2fab.design.schema import Robustness
 from d2fab.design.seeds import Stream, generator
 from d2fab.progress import Progress
 from d2fab.ranks import Ranks
 
+_USES_PER_POSE = 4
+_AMPLE_ROUNDS = 10  # the plates would learn a smaller pool by heart, so it is filled anew as the run goes on
 _FEWEST_GROUPS = 1000
 _GROUPS_PER_POSE = 20  # with fewer, the plates learn the poses that they were shown
 _FEWEST_SHARING_A_POSE = 50  # for fewer, it is quicker to place each picture
+_SHARING_A_PASSING_POSE = 100  # in a pool that is filled anew
 _OBJECTS_PER_GROUP = 250  # where each has a pose of its own
 
 
 class Pool:
-    """Objects come in groups, which are dealt out to the ranks.
+    """For `steps` of `batch` objects. They come in groups, which are dealt out to the ranks.
 
-    In a large pool a group shares one pose. The modes are then taken back to the pictures' pixels once, and no object
+    Where it can, a group shares one pose. The modes are then taken back to the pictures' pixels once, and no object
     need be placed.
     """
 
     def __init__(
-        self, plane: ObjectPlane, split: Split, modes: Modes, rounds: int, seed: int, ranks: Ranks, progress: Progress
+        self, plane: ObjectPlane, split: Split, modes: Modes, steps: int, batch: int, room: int, seed: int, ranks: Ranks
     ) -> None:
-        self._ranks, self._size, shape = ranks, rounds * len(split), split.pictures.shape[1:]
-        order = np.concatenate([generator(seed, Stream.ORDER, k).permutation(len(split)) for k in range(rounds)])
-        small_pictures = math.prod(shape) < modes.fields[0].numel()
+        self._plane, self._split, self._modes, self._seed, self._ranks = plane, split, modes, seed, ranks
+        self._steps, self._batch, shape = steps, batch, split.pictures.shape[1:]
+        wanted = 1 if plane.ranges == Robustness() else math.ceil(steps * batch / (_USES_PER_POSE * len(split)))
+        self._rounds = max(min(wanted, room // (len(split) * len(modes) * modes.fields.itemsize)), 1)
+        self._size = self._rounds * len(split)
+        may_share = plane.linear and math.prod(shape) < modes.fields[0].numel()
+        self._fillings = math.ceil(wanted / self._rounds) if may_share and self._rounds < _AMPLE_ROUNDS else 1
         groups = max(_FEWEST_GROUPS, _GROUPS_PER_POSE * _distinct_poses(plane, max(shape)))
-        shared = plane.linear and small_pictures and self._size >= groups * _FEWEST_SHARING_A_POSE
-        self._group = math.ceil(self._size / groups) if shared else _OBJECTS_PER_GROUP
-        own = list(enumerate(np.split(order, range(self._group, self._size, self._group))))[ranks.share]
-        labels = [split.labels[members] for _, members in own]
-        self._labels = torch.from_numpy(np.concatenate([split.labels[:0], *labels])).to(modes.fields.device)
-        self._coefficients = modes.fields.new_empty(len(self._labels), len(modes))
-        by_sample = modes.fields.flatten(1).T.cpu().contiguous() if shared else None
+        if self._fillings > 1:
+            self._shared, self._group = True, _SHARING_A_PASSING_POSE
+        elif may_share and self._size >= groups * _FEWEST_SHARING_A_POSE:
+            self._shared, self._group = True, math.ceil(self._size / groups)
+        else:
+            self._shared, self._group = False, _OBJECTS_PER_GROUP
+        own = sum(len(members) for _, members in self._own_groups(np.arange(self._size)))
+        self._coefficients = modes.fields.new_empty(own, len(modes))
+        self._labels, self._filling = torch.empty(own, dtype=torch.int64, device=modes.fields.device), -1
+
+    def fill_for(self, step: int, progress: Progress) -> None:
+        """What it holds depends on the step alone, so a run may resume anywhere."""
+        filling, split, plane = step * self._fillings // self._steps, self._split, self._plane
+        if filling == self._filling:
+            return
+        rounds = range(filling * self._rounds, (filling + 1) * self._rounds)
+        order = np.concatenate([generator(self._seed, Stream.ORDER, k).permutation(len(split)) for k in rounds])
+        own, first = self._own_groups(order), filling * math.ceil(self._size / self._group)
+        by_sample = self._modes.fields.flatten(1).T.cpu().contiguous() if self._shared else None
+        places = zip(own, self._coefficients.split(self._group), self._labels.split(self._group), strict=False)
         with progress.task("Projecting the objects", len(own)) as advance:
-            for (number, members), rows in zip(own, self._coefficients.split(self._group), strict=False):
-                pictures, rng = split.pictures[members], generator(seed, Stream.POOL, number)
+            for (number, members), rows, labels in places:
+                pictures, rng = split.pictures[members], generator(self._seed, Stream.POOL, first + number)
+                labels.copy_(torch.from_numpy(split.labels[members]))
                 if by_sample is None:
-                    rows.copy_(torch.cat([modes.coefficients(chunk) for chunk in plane.draw(pictures, rng)]))
+                    rows.copy_(torch.cat([self._modes.coefficients(chunk) for chunk in plane.draw(pictures, rng)]))
                 else:
-                    by_pixel = plane.pull_back(by_sample, plane.draw_poses(1, rng)[0], shape)
+                    by_pixel = plane.pull_back(by_sample, plane.draw_poses(1, rng)[0], pictures.shape[1:])
                     rows.copy_(torch.from_numpy(pictures).flatten(1) / 255 @ by_pixel)
                 advance("")
+        self._filling = filling
 
-    def batch(self, rng: np.random.Generator, count: int, modes: int, most: int) -> Iterator[tuple[Tensor, Tensor]]:
-        """Coefficients and labels of this rank's part of `count` random objects, at most `most` at a time."""
-        groups, places = np.divmod(np.sort(rng.choice(self._size, count, replace=count > self._size)), self._group)
+    def batch(self, step: int, modes: int, most: int) -> Iterator[tuple[Tensor, Tensor]]:
+        """Coefficients and labels of this rank's part of the step's objects, at most `most` at a time."""
+        self.fill_for(step, Progress(False))
+        chosen = generator(self._seed, Stream.STEP, step).choice(self._size, self._batch, self._batch > self._size)
+        groups, places = np.divmod(np.sort(chosen), self._group)
         turns, owners = np.divmod(groups, self._ranks.count)
         rows = torch.from_numpy((turns * self._group + places)[owners == self._ranks.number])
         for part in rows.to(self._labels.device).split(most):
             yield self._coefficients[:, :modes].index_select(0, part), self._labels[part]
+
+    def _own_groups(self, order: NDArray[np.int64]) -> list[tuple[int, NDArray[np.int64]]]:
+        return list(enumerate(np.split(order, range(self._group, self._size, self._group))))[self._ranks.share]
 
 
 def _distinct_poses(plane: ObjectPlane, side: int) -> float:

@@ -6,10 +6,11 @@ from hypothesis import strategies as st
 
 from d2fab.data.modes import Modes
 from d2fab.data.objects import ObjectPlane
-from d2fab.progress import Progress
 from d2fab.ranks import ALONE, Ranks
 from d2fab.train import pool
 from d2fab.train.pool import Pool
+
+TWO_ROUNDS = 2 * 300 * 5 * 4  # bytes
 
 
 def plane_of(plan):
@@ -33,22 +34,31 @@ def test_pulling_fields_back_to_a_picture_gives_the_products_with_the_placed_pic
     assert torch.allclose(torch.from_numpy(pictures).flatten(1) / 255 @ by_pixel, modes.coefficients(placed), atol=1e-4)
 
 
-@pytest.mark.parametrize("shared", [False, True])
+@pytest.mark.parametrize("kind", ["own poses", "shared poses", "filled anew"])
 @pytest.mark.parametrize("ranks", [[ALONE], [Ranks(number, 3) for number in range(3)]])
-def test_a_pool_holds_every_picture_with_its_label_in_each_round(plan_with, monkeypatch, shared, ranks):
-    if shared:
+def test_a_pool_holds_every_picture_with_its_label_in_each_round(plan_with, monkeypatch, kind, ranks):
+    if kind == "shared poses":
         monkeypatch.setattr(pool, "_FEWEST_GROUPS", 3)
         monkeypatch.setattr(pool, "_FEWEST_SHARING_A_POSE", 2)
+    if kind != "own poses":
         monkeypatch.setattr(ObjectPlane, "draw", None)
-    plan = plan_with({"robustness": {}})
-    plane, split = plane_of(plan), plan.load_dataset().train
+    plan = plan_with({"robustness.shift": "0.1 nm", "input.size": "8.2 lambda"})  # no sample on the edge
+    plane, split, steps = plane_of(plan), plan.load_dataset().train, 40 if kind == "filled anew" else 4
     modes, parts = random_modes(plane), []
     for rank in ranks:
-        parts += Pool(plane, split, modes, 2, 0, rank, Progress(False)).batch(np.random.default_rng(0), 600, 4, 70)
+        parts += Pool(plane, split, modes, steps, 600, TWO_ROUNDS, 0, rank).batch(steps - 1, 4, 70)
     coefficients, labels = (torch.cat(each) for each in zip(*parts, strict=True))
     placed = plane.place(split.pictures, plane.draw_poses(300, np.random.default_rng(0)), plane.window)
-    expected = modes.coefficients(placed)[:, :4]
-    distance, picture = (coefficients[:, None] - expected).norm(dim=2).min(1)
+    distance, picture = (coefficients[:, None] - modes.coefficients(placed)[:, :4]).norm(dim=2).min(1)
     assert distance.max() < 1e-4
     assert picture.bincount().tolist() == [2] * 300
     assert labels.tolist() == split.labels[picture].tolist()
+
+
+def test_a_small_pool_gets_new_poses_that_depend_on_the_step_alone(plan_with):
+    plan = plan_with()
+    plane, split = plane_of(plan), plan.load_dataset().train
+    unbroken, resumed = (Pool(plane, split, random_modes(plane), 12, 600, TWO_ROUNDS, 0, ALONE) for _ in range(2))
+    seen = [next(unbroken.batch(step, 5, 600))[0] for step in range(12)]
+    assert len(torch.cat(seen).unique(dim=0)) == 3 * 600
+    assert torch.equal(next(resumed.batch(9, 5, 600))[0], seen[9])
