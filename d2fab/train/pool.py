@@ -18,6 +18,7 @@ from d2fab.ranks import Ranks
 
 _USES_PER_POSE = 4
 _AMPLE_ROUNDS = 10  # the plates would learn a smaller pool by heart, so it is filled anew as the run goes on
+_ROUNDS_PER_USE = 4  # and the smaller it is, the sooner
 _FEWEST_GROUPS = 1000
 _GROUPS_PER_POSE = 20  # with fewer, the plates learn the poses that they were shown
 _FEWEST_SHARING_A_POSE = 50  # for fewer, it is quicker to place each picture
@@ -41,7 +42,10 @@ class Pool:
         self._rounds = max(min(wanted, room // (len(split) * len(modes) * modes.fields.itemsize)), 1)
         self._size = self._rounds * len(split)
         may_share = plane.linear and math.prod(shape) < modes.fields[0].numel()
-        self._fillings = math.ceil(wanted / self._rounds) if may_share and self._rounds < _AMPLE_ROUNDS else 1
+        self._fillings = 1
+        if may_share and self._rounds < min(wanted, _AMPLE_ROUNDS):
+            uses = max(self._rounds // _ROUNDS_PER_USE, 1)
+            self._fillings = min(math.ceil(steps * batch / (uses * self._size)), steps)
         groups = max(_FEWEST_GROUPS, _GROUPS_PER_POSE * _distinct_poses(plane, max(shape)))
         if self._fillings > 1:
             self._shared, self._group = True, _SHARING_A_PASSING_POSE

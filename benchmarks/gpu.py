@@ -1,6 +1,6 @@
 """`Build.network` on a GPU against the CPU: forward and backward through the plates of mnist_shift.
 
-Run `python benchmarks/cuda.py`. The CPU gets two threads and its kernel; each side is timed at its best batch size.
+Run `python benchmarks/gpu.py`. The CPU gets two threads and its kernel; each side is timed at its best batch size.
 """
 
 import copy
