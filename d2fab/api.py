@@ -3,13 +3,14 @@
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from d2fab.data.matrices import WEIGHTS
 from d2fab.data.pictures import read_picture
 from d2fab.design.file import read_ranges
 from d2fab.design.machine import CPU, read_machine
@@ -23,9 +24,9 @@ from d2fab.simulator import part_of
 from d2fab.stored import Stored, read_build
 
 if TYPE_CHECKING:
-    from torch import Tensor
+    from torch import Tensor, nn
 
-    from d2fab.optics.network import Network
+    from d2fab.unitary.task import Classifier
 
 PathLike = str | os.PathLike[str]
 
@@ -56,10 +57,12 @@ class Build:
         return f"<Build {self.design.name!r} in {self.path}>"
 
     @cached_property
-    def network(self) -> "Network":
+    def network(self) -> "nn.Module":
         """A `torch.nn.Module` from `objects` to detector powers. Changing it changes nothing else in the build."""
         from d2fab.optics.network import Network
 
+        if self.design.unitary:
+            return self._digital()
         return Network(self._plan.geometry, self.levels, self.design.train.model, self._stored.kept)
 
     def objects(self, pictures: NDArray[np.uint8]) -> "Tensor":
@@ -88,8 +91,13 @@ class Build:
         """
         if model not in (None, *MODELS):
             raise InputError(f"model: there is no plate model {model!r}; use thin or thick")
+        self._require_classifier()
         ranges = read_ranges(self.design, shift=shift, scale=scale, rotation=rotation)
         machine, test = read_machine(device, memory), self._plan.load_dataset().test
+        if self.design.unitary:
+            if model:
+                raise InputError(f"model: {self.path} is a digital network, and has no plate model; leave it out")
+            return self._digital().accuracy(test, ranges, machine)
         from d2fab.check.bench import Bench
 
         system = part_of(self._stored, model, machine).system
@@ -98,18 +106,30 @@ class Build:
     def predict(self, images: Iterable[PathLike] | PathLike) -> list[Prediction]:
         """Classify picture files, prepared as the training pictures were."""
         paths = [Path(images)] if isinstance(images, str | os.PathLike) else list(map(Path, images))
+        self._require_classifier()
         pictures = [read_picture(path, self._plan.data.picture_shape) for path in paths]
         from d2fab.optics.stack import Stack
 
-        stack, system, predictions = Stack(self._plan.geometry), part_of(self._stored, None, CPU).system, []
+        stack, predictions = Stack(self._plan.geometry), []
+        system = None if self.design.unitary else part_of(self._stored, None, CPU).system
+        digital = cache(self._digital)
         for path, picture in zip(paths, pictures, strict=True):
             placed = self.objects(picture[None])
-            leaving, powers = stack.power_leaving(placed), system.detectors.powers(system.on_detectors(placed))
-            if leaving == 0:
+            if (leaving := stack.power_leaving(placed)) == 0:
                 raise InputError(f"{path}: no light passes this picture; draw the object bright on a dark ground")
-            index = int(system.detectors.scores(powers).argmax())
-            predictions.append(Prediction(index, self.classes[index], tuple((powers[0] / leaving).tolist())))
+            shares = system.detectors.powers(system.on_detectors(placed)) / leaving if system else digital()(placed)
+            index = int(stack.detectors.scores(shares).argmax())
+            predictions.append(Prediction(index, self.classes[index], tuple(shares[0].tolist())))
         return predictions
+
+    def _digital(self) -> "Classifier":
+        from d2fab.unitary.task import Classifier
+
+        return Classifier(self.design, self._plan.geometry, self._stored.arrays(WEIGHTS))
+
+    def _require_classifier(self) -> None:
+        if self.design.target:
+            raise InputError(f"{self.path} makes a linear map, and classifies nothing; its fidelity is in report.html")
 
 
 def load(folder: PathLike) -> Build:

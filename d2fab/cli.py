@@ -248,7 +248,7 @@ def evaluate(
             model=model, shift=shift, scale=scale, rotation=rotation, device=device, memory=memory
         )
     thin = result.design.device or (model is None and result.design.on_modulators)
-    model = "thin" if thin else model or result.design.train.model
+    model = "digital" if result.design.unitary else "thin" if thin else model or result.design.train.model
     print(json.dumps({"accuracy": accuracy, "model": model}) if as_json else f"accuracy {accuracy:.2%} ({model} model)")
 
 
@@ -309,16 +309,17 @@ def _overrides(settings: list[str] | None) -> dict[str, object]:
 
 
 def _conclude(result: "d2fab.Build", warnings: bool = False) -> None:
-    from d2fab.report.tables import budget_rows, figure_rows
+    from d2fab.report.kinds import kind_of
+    from d2fab.report.tables import budget_rows
 
     if is_follower():
         return
     for warning in result.report["warnings"] if warnings else ():
         print(f"warning: {warning}", file=sys.stderr)
-    simulated = "accuracy" in result.report
-    print(f"\n{result.design.name}{': test accuracy' * simulated}")
-    _print_table(figure_rows(result.design, result.report))
-    if simulated and (budget := budget_rows(result.report)):
+    kind, simulated = kind_of(result.design), "headline" in result.report
+    print(f"\n{result.design.name}{f': {kind.title}' * simulated}")
+    _print_table(kind.figure_rows(result.design, result.report))
+    if "tolerance" in result.report and (budget := budget_rows(result.report)):
         print("\nEach error alone, worst first")
         _print_table([("error", "in [process]", "largest bearable"), *budget])
     print("\nVerdict", *(f"  {line}" for line in result.report["verdict"]["lines"]), sep="\n")

@@ -57,6 +57,8 @@ class Ledger:
     def accuracies(
         self, stored: Stored, points: Sequence[Point], machine: Machine, progress: Progress
     ) -> dict[Point, float]:
+        if not points:
+            return {}
         design, data = stored.plan.design, stored.report["inputs"]["input.dataset"]
         identity = json.dumps([stored.manifest.files[NETWORK], trained_keys(design), design.on_modulators, data])
         known = self._content.accuracies.setdefault(_digest(identity), {})

@@ -64,6 +64,7 @@ def describe(plan: Plan) -> Manifest:
                 | {"width": each.size, "height": each.size}
                 for each in geometry.detectors
             ],
+            "ports": [{"x": each.x, "y": each.y, "width": each.size, "height": each.size} for each in geometry.ports],
         },
         classes=plan.data.classes,
         picture_shape=plan.data.picture_shape,

@@ -4,12 +4,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from d2fab.data.matrices import WEIGHTS
 from d2fab.design.export import FORMATS, Format
 from d2fab.design.file import design_error
 from d2fab.design.machine import CPU, Machine
 from d2fab.design.plate import Levels
 from d2fab.errors import InputError
-from d2fab.fab.exports import TRADES
+from d2fab.fab.exports import TRADES, unitary_files
 from d2fab.fab.foreign import read_layers
 from d2fab.folder import Workspace, workspace
 from d2fab.plan import Plan
@@ -17,7 +18,7 @@ from d2fab.progress import Progress
 from d2fab.ranks import ALONE, Ranks
 from d2fab.report.verdict import Report
 from d2fab.scans import Scans
-from d2fab.stages import Stages, tolerance_settings
+from d2fab.stages import Stages, UnitaryStages, stages_for, tolerance_settings
 from d2fab.stored import DESIGN, KEPT, LIGHT, MEASURED, NETWORK, PAGE, REPORT, Plates, Stored, read_build, still_holds
 
 
@@ -43,6 +44,9 @@ def build_on(plan: Plan, trained: Stored, folder: Path, progress: Progress, rank
 
 def import_layers(plan: Plan, kind: str, path: Path, folder: Path, progress: Progress) -> None:
     """A build from "levels", "thickness" or "phase" made elsewhere. Its accuracy waits for the first check."""
+    if plan.design.unitary or plan.design.target:
+        problem = "only a classifier of fixed plates can be imported; run `d2fab build`, or remove this table"
+        raise design_error(plan.source, [("unitary" if plan.design.unitary else "target", problem)])
     levels, account = read_layers(path, kind, plan.geometry)
     plan, formats = plan.for_new_layers(), list(plan.design.export.formats())
     with workspace(folder) as space:
@@ -65,13 +69,14 @@ def retrain(
 ) -> None:
     """Keep the measured plates of the build in `source`, and train the others to make up for them."""
     stored = read_build(source, overrides, retraining=True)
+    _require_plates(stored, "retrain")
     if folder.resolve() == source.resolve():
         raise InputError(
             f"--out {folder}: this would replace the build that the plates were made from; give a new folder"
         )
     if not stored.simulated:
         raise InputError(f"{source} holds imported layers whose accuracy is not known yet; run `d2fab check` first")
-    designed = stored.report.get("designed") or stored.report["accuracy"]
+    designed = stored.report.get("designed") or stored.by_model
     if stored.plan.design.train.model not in designed:
         problem = "the first build has no thick figures to compare with; `d2fab check` it with --set check.thick=true"
         raise design_error(stored.plan.source, [("train.model", problem)])
@@ -95,8 +100,7 @@ def _train_and_check(
 ) -> None:
     with _new_build(plan, folder, progress, report, kept, ranks) as stages:
         _finish(plan, stages, stages.train(start))
-        if stages.checkpoint:
-            stages.checkpoint.unlink(missing_ok=True)
+        stages.forget_checkpoints()
 
 
 @contextmanager
@@ -104,9 +108,10 @@ def _new_build(
     plan: Plan, folder: Path, progress: Progress, report: Report, kept: Plates, ranks: Ranks
 ) -> Iterator[Stages]:
     files = _files_of(plan, list(plan.design.export.formats()))
+    arrays = WEIGHTS if plan.design.unitary else LIGHT
     with workspace(folder) as space:
-        space.claim([DESIGN, NETWORK, REPORT, PAGE, LIGHT, *[KEPT] * bool(kept), *files])
-        yield Stages(
+        space.claim([DESIGN, NETWORK, REPORT, PAGE, arrays, *[KEPT] * bool(kept), *files])
+        yield stages_for(plan.design)(
             plan, space, progress, {"name": plan.design.name, "exports": {}, "seconds": {}} | report, kept, ranks
         )
 
@@ -128,6 +133,8 @@ def export(folder: Path, formats: Sequence[str], overrides: Mapping[str, object]
         added: dict[str, object] = {f"export.{name}": {} for name in formats if name not in present}
         stored = read_build(folder, added | dict(overrides))
         _allow_only(stored.plan, overrides, "export")
+        if stored.plan.design.unitary:
+            return _compile_again(stored, space, progress)
         wanted = stored.plan.design.export.formats()
         done = {name: figures for name, figures in stored.report["exports"].items() if name in wanted}
         changed = {*_outdated_formats(stored), *(key.split(".")[1] for key in overrides if key.startswith("export."))}
@@ -135,7 +142,7 @@ def export(folder: Path, formats: Sequence[str], overrides: Mapping[str, object]
         stored.plan.check_inputs(chosen)
         space.claim(_files_of(stored.plan, chosen))
         report = stored.report | {"exports": done}
-        stages = Stages(stored.plan, space, progress, report, stored.kept)
+        stages = stages_for(stored.plan.design)(stored.plan, space, progress, report, stored.kept)
         measured = stored.measured()
         if stored.simulated and _thick_changed(stored):
             raise design_error(stored.plan.source, [("check.thick", "has been edited; run `d2fab check` first")])
@@ -161,6 +168,7 @@ def check(
 ) -> None:
     with _reopened(folder) as space:
         stored = read_build(folder, overrides)
+        _require_plates(stored, "check")
         _allow_only(stored.plan, overrides, "check")
         if outdated := _outdated_formats(stored):
             problem = "has not been written with these settings; run `d2fab export` first"
@@ -170,7 +178,7 @@ def check(
         measured, accounts = (scans or Scans()).read(stored, progress)
         report = {key: value for key, value in stored.report.items() if key != "measured"}
         report["exports"] = dict(report["exports"])
-        stages = Stages(stored.plan.on(machine), space, progress, report, stored.kept, ranks)
+        stages = stages_for(stored.plan.design)(stored.plan.on(machine), space, progress, report, stored.kept, ranks)
         if from_files:
             stages.simulate_written(stored.levels)
         changed = not stored.simulated or _thick_changed(stored) or _kind_changed(stored)
@@ -200,9 +208,28 @@ def _reopened(folder: Path) -> Iterator[Workspace]:
         yield space
 
 
+def _compile_again(stored: Stored, space: Workspace, progress: Progress) -> None:
+    """The frames are checked through the masks, so everything is written anew."""
+    plan, formats = stored.plan, list(stored.plan.design.export.formats())
+    plan.check_inputs()
+    space.claim(_files_of(plan, formats))
+    stages = UnitaryStages(plan, space, progress, stored.report | {"exports": {}}, {})
+    stages.reopen(stored)
+    stages.export(stored.levels, formats)
+    stages.publish(stored.levels, {}, _files_but(stored, [file for file in stored.manifest.files if "/" in file]))
+
+
+def _require_plates(stored: Stored, command: str) -> None:
+    if stored.plan.design.unitary:
+        raise InputError(
+            f"{stored.folder} is a unitary build, with no trained plates to {command}; "
+            "`d2fab export` writes its frames again and simulates them"
+        )
+
+
 def _allow_only(plan: Plan, overrides: Mapping[str, object], command: str) -> None:
     """A setting of another stage would leave that stage's figures standing, but wrong."""
-    commands = {"export": "export", "process": "check", "check": "check"}
+    commands = {"export": "export", "frames": "export", "process": "check", "check": "check"}
     for key in overrides:
         if (owner := commands.get(key.split(".")[0], command)) != command:
             raise design_error(
@@ -216,7 +243,7 @@ def _kind_changed(stored: Stored) -> bool:
 
 
 def _thick_changed(stored: Stored) -> bool:
-    return stored.plan.design.check.thick != ("thick" in stored.report["accuracy"])
+    return stored.plan.design.check.thick != ("thick" in stored.by_model)
 
 
 def _frames_changed(stored: Stored, report: Report) -> bool:
@@ -262,4 +289,5 @@ def _files_but(stored: Stored, dropped: Sequence[str]) -> dict[str, str]:
 
 
 def _files_of(plan: Plan, formats: Sequence[str]) -> list[str]:
-    return [file for name in formats for file in TRADES[name].files(plan.design, plan.geometry)]
+    files = [file for name in formats for file in TRADES[name].files(plan.design, plan.geometry)]
+    return [*files, *unitary_files(plan.design, plan.geometry)]

@@ -4,10 +4,12 @@ import hashlib
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from d2fab.data.datasets import Dataset, Summary, describe_dataset, load_dataset
+from d2fab.data.matrices import Matrix, load_matrix
 from d2fab.design.advice import physics_warnings
 from d2fab.design.file import design_error, read_design
 from d2fab.design.geometry import Geometry
@@ -33,6 +35,11 @@ class Plan:
     design: Design
     geometry: Geometry
     data: Summary
+    matrix: Matrix | None = None  # of a [target]
+
+    @property
+    def data_key(self) -> str:
+        return "target.matrix" if self.design.target else "input.dataset"
 
     @property
     def advice(self) -> list[str]:
@@ -63,6 +70,7 @@ class Plan:
         return replace(self, geometry=replace(self.geometry, machine=fitting))
 
     def load_dataset(self) -> Dataset:
+        assert self.design.input.dataset, "a [target] has no data set"
         try:
             dataset = load_dataset(self.design.input.dataset)
         except InputError as error:
@@ -72,11 +80,13 @@ class Plan:
             raise design_error(self.source, [("input.dataset", problem)])
         return dataset
 
-    def fingerprints(self, dataset: Dataset) -> dict[str, str]:
+    def fingerprints(self, dataset: Dataset | None) -> dict[str, str]:
         """The SHA-256 of what the design reads from elsewhere, by the key that names it."""
-        digests = {"input.dataset": hashlib.sha256()}
-        for array in (dataset.train.pictures, dataset.train.labels, dataset.test.pictures, dataset.test.labels):
-            digests["input.dataset"].update(np.ascontiguousarray(array).data)
+        digests = {self.data_key: hashlib.sha256()}
+        splits = (dataset.train, dataset.test) if dataset else ()
+        arrays: list[Any] = [each for split in splits for each in (split.pictures, split.labels)]
+        for array in arrays or [self.matrix]:
+            digests[self.data_key].update(np.ascontiguousarray(array).data)
         for key in EXPORT_PATHS:
             _, name, setting = key.split(".")
             paths = getattr(getattr(self.design.export, name), setting, None) or ()
@@ -100,11 +110,16 @@ class Plan:
             "light": f"{short_length(plate.wavelength)}, in a material of index {plate.n:.5g} + {plate.kappa:.3g}j",
             "length": f"{short_length(places[-1])} from the object to the detectors",
             "detectors": f"{len(geometry.detectors)} of {short_length(geometry.detectors[0].size)} "
-            f"for {geometry.classes} classes",
+            f"for {geometry.classes} {'outputs' if geometry.ports else 'classes'}",
             "model": f"trained as {self.design.train.model} plates",
             "propagation": ", ".join(geometry.methods if len(set(geometry.methods)) > 1 else geometry.methods[:1]),
             "memory": f"up to about {memory / 1e9:.1f} GB",
         }
+        if unitary := self.design.unitary:
+            side = grid.rows * grid.cols
+            sizes["model"] = f"a digital network of {unitary.weights} weights, {side:,} x {side:,} a layer"
+        if geometry.ports:
+            sizes["inputs"] = f"{len(geometry.ports)} ports of {short_length(geometry.ports[0].size)}"
         if not (device := geometry.device):
             return sizes
         panel = f"{device.pixels[0]} x {device.pixels[1]} pixels at {short_length(device.pitch)}, {device.bits} bits"
@@ -123,22 +138,34 @@ class Plan:
 
 
 def make_plan(
-    path: Path, overrides: Mapping[str, object] | None = None, data: Summary | None = None, data_needed: bool = True
+    path: Path,
+    overrides: Mapping[str, object] | None = None,
+    data: Summary | None = None,
+    data_needed: bool = True,
+    matrix: Matrix | None = None,
 ) -> Plan:
-    """`data` describes the data set if that is known already, so that it need not be at hand."""
+    """`data` describes the data set, and `matrix` is the target, if a build has them: they need not be at hand."""
     design = read_design(path, overrides)
     try:
-        data = data or describe_dataset(design.input.dataset)
-    except InputError as error:
-        if data_needed:
-            raise design_error(_file_with("input.dataset", path, overrides), [("input.dataset", str(error))]) from None
-        data = _stand_in(design)
-    try:
-        design, geometry = lay_out(design, len(data.classes), _masks_are_asked_for(path, overrides or {}))
+        if design.target:
+            matrix = load_matrix(design.target, design.seed) if matrix is None else matrix
+            data = Summary(tuple(map(str, range(len(matrix)))), (1, matrix.shape[1]))
+        data = data or _described(design, data_needed)
+        masks_asked_for = _masks_are_asked_for(path, overrides or {})
+        design, geometry = lay_out(design, len(data.classes), masks_asked_for, data.picture_shape[1])
         check_writable(design, geometry)
     except KeyProblem as problem:
         raise design_error(_file_with(problem.key, path, overrides), [(problem.key, str(problem))]) from None
-    return Plan(path, design, geometry, data)
+    return Plan(path, design, geometry, data, matrix)
+
+
+def _described(design: Design, needed: bool) -> Summary:
+    try:
+        return describe_dataset(str(design.input.dataset))
+    except InputError as error:
+        if needed:
+            raise KeyProblem("input.dataset", str(error)) from None
+        return _stand_in(design)
 
 
 def _file_with(key: str, path: Path, overrides: Mapping[str, object] | None) -> Path:

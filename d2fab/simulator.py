@@ -20,6 +20,7 @@ from d2fab.stored import Plates, Stored, with_plates
 
 if TYPE_CHECKING:
     from d2fab.check.bench import Bench
+    from d2fab.check.fit import Fit
     from d2fab.check.part import Part
     from d2fab.optics.systems import System
 
@@ -38,7 +39,7 @@ def part_of(stored: Stored, model: str | None, machine: Machine) -> "Part":
     samples = stored.report["sampling"]["samples"] if stored.simulated else None
     if model == "thick" and not design.check.thick:  # the build has not settled them
         simulator = Simulator(stored.plan.on(machine), {}, stored.kept)
-        samples, _ = simulator.settled_samples(thickness, simulator.bench)
+        samples, _ = simulator.settled_samples(thickness)
     return Part(geometry, with_plates(thickness, stored.kept), model or design.train.model, samples)
 
 
@@ -63,7 +64,14 @@ class Simulator:
 
         return Bench(self._plan.design, self._geometry, self.dataset.test)
 
-    def settle_samples(self, thickness: NDArray[np.float64], bench: "Bench") -> None:
+    @cached_property
+    def fit(self) -> "Fit":
+        from d2fab.check.fit import Fit
+
+        assert self._plan.matrix is not None, "only a [target] is fitted"
+        return Fit(self._geometry, self._plan.matrix)
+
+    def settle_samples(self, thickness: NDArray[np.float64], bench: "Bench | None" = None) -> None:
         from d2fab.check.part import SETTLED
 
         if not self._plan.design.check.thick:
@@ -72,10 +80,11 @@ class Simulator:
         samples, change = (1, None) if self._geometry.device else self.settled_samples(thickness, bench)
         self._report["sampling"] = {"samples": samples, "change": change, "settled": (change or 0) <= SETTLED}
 
-    def settled_samples(self, thickness: NDArray[np.float64], bench: "Bench") -> tuple[int, float | None]:
+    def settled_samples(self, thickness: NDArray[np.float64], bench: "Bench | None" = None) -> tuple[int, float | None]:
         from d2fab.check.part import Part, settle_samples
 
-        objects = next(bench.transformed.objects())[:_OBJECTS_TO_SETTLE_ON]
+        objects = self.fit.ports if self._geometry.ports else next((bench or self.bench).transformed.objects())
+        objects = objects[:_OBJECTS_TO_SETTLE_ON]
         return settle_samples(Part(self._geometry, with_plates(thickness, self._kept), "thick"), objects)
 
     def part(self, thickness: NDArray[np.float64], model: str, measured: Plates | None = None) -> "Part":
@@ -100,6 +109,8 @@ class Simulator:
         self._parts = [part]
 
     def figures(self, system: "System", model: str) -> dict[str, object]:
+        if self._geometry.ports:
+            return {"model": model, **self.fit.figures(system)}
         plain, moved = self.bench.accuracies(system)
         return {"model": model, "accuracy": plain, "accuracy_transformed": moved}
 

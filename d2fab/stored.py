@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from d2fab.data.datasets import Summary
 from d2fab.design.file import design_error, dotted_keys
+from d2fab.design.kinds import RANDOM_UNITARY
 from d2fab.design.plate import Levels
 from d2fab.design.schema import DATASETS
 from d2fab.errors import InputError
@@ -21,7 +22,10 @@ from d2fab.report.verdict import Report
 
 DESIGN, NETWORK, REPORT, PAGE = "design.toml", "network.npz", "report.json", "report.html"
 LIGHT, MEASURED, KEPT = "light.npz", "measured.npz", "kept.npz"
-LATER_DEFAULTS = {"train.recipe": "auto", "train.augment": "auto"}  # of keys that older builds lack
+# Of keys that older builds lack.
+LATER_DEFAULTS = {"train.recipe": "auto", "train.augment": "auto", "train.fill": 1.0} | dict.fromkeys(
+    ("train.samples", "unitary", "unitary.weights", "target", "target.matrix")
+)
 
 Plates = Mapping[int, NDArray[np.float64]]  # the thickness of some of the plates, by their number from 0
 
@@ -38,7 +42,16 @@ class Stored:
     @property
     def simulated(self) -> bool:
         """False for imported layers until their first check."""
-        return "accuracy" in self.report
+        return "imported" not in self.report or "accuracy" in self.report
+
+    @property
+    def by_model(self) -> dict[str, float]:
+        """The trained levels' accuracies, or their fidelities."""
+        return self.report["fidelity" if self.plan.design.target else "accuracy"]
+
+    def arrays(self, name: str) -> dict[str, NDArray[Any]]:
+        _require_intact(self.folder, self.manifest, name)
+        return read_arrays(self.folder / name)
 
     def measured(self) -> Plates:
         """The plates that the last check was given."""
@@ -59,7 +72,7 @@ def read_build(folder: Path, overrides: Mapping[str, object] | None = None, retr
     network, report = read_arrays(folder / NETWORK), json.loads((folder / REPORT).read_bytes())
     # Imported layers may never have met their data set, so it has the last word on the classes until they do.
     data = Summary(manifest.classes, manifest.picture_shape) if "accuracy" in report else None
-    plan = make_plan(folder / DESIGN, overrides, data, data_needed=False)
+    plan = make_plan(folder / DESIGN, overrides, data, data_needed=False, matrix=network.get("target"))
     plan = replace(plan, geometry=replace(plan.geometry, underlay=network.get("underlay")))
     then, now = LATER_DEFAULTS | manifest.trained, dotted_keys(plan.design)
     changed = [key for key, value in then.items() if not still_holds(value, now.get(key))]
@@ -106,4 +119,4 @@ def still_holds(then: object, now: object) -> bool:
 
 def _data_moved(key: str, trained_on: object) -> bool:
     """A user's own data may be given a new path. A named set stays what it is."""
-    return key == "input.dataset" and trained_on not in DATASETS
+    return key in ("input.dataset", "target.matrix") and trained_on not in (*DATASETS, RANDOM_UNITARY, None)

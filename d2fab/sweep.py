@@ -64,7 +64,7 @@ def run_sweep(request: Request, machine: Machine, progress: Progress, ranks: Ran
 
 def _built(plan: Plan, folder: Path, asked: bool, siblings: list[Stored], progress: Progress, ranks: Ranks) -> Stored:
     """`asked` says that the last sweep wanted this same design there."""
-    earlier, inputs = _earlier_build(folder), plan.fingerprints(plan.load_dataset())
+    earlier, inputs = _earlier_build(folder), plan.fingerprints(None if plan.design.target else plan.load_dataset())
     if earlier and earlier.report.get("inputs") == inputs and _is_intact(earlier):
         added_to = asked and trained_keys(earlier.plan.design) == trained_keys(plan.design)
         if added_to or design_text(earlier.plan.design) == design_text(plan.design):
@@ -96,14 +96,16 @@ def _is_intact(stored: Stored) -> bool:
 def _trained_alike(stored: Stored, design: Design, inputs: Mapping[str, str]) -> bool:
     """A device's layers are trained for what its frames add to them."""
     other, its_inputs = stored.plan.design, stored.report.get("inputs", {})
-    if design.device and (design.export, inputs) != (other.export, its_inputs):
+    if design.unitary or (design.device and (design.export, inputs) != (other.export, its_inputs)):
         return False
-    same_data = inputs["input.dataset"] == its_inputs.get("input.dataset")
+    same_data = all(inputs.get(key) == its_inputs.get(key) for key in ("input.dataset", "target.matrix"))
     return same_data and design.on_modulators == other.on_modulators and trained_keys(design) == trained_keys(other)
 
 
 def _points(design: Design, family: list[Design], request: Request) -> list[Point]:
     """Out to the published study's ranges, or to the family's widest."""
+    if design.unitary or design.target:
+        return []
     widest = {"shift": _WIDEST_SHIFT * design.input.size, "scale": _WIDEST_SCALE, "rotation": _WIDEST_ROTATION}
     points = []
     for curve, (key, _) in CURVES.items():

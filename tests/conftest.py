@@ -80,6 +80,36 @@ draws = 3
 curve_draws = 0
 """
 
+UNITARY_DESIGN = """
+[light]
+wavelength = "633 nm"
+
+[material]
+n = 1.457
+
+[layers]
+count = 2
+pixels = [12, 14]
+pitch = "16 um"
+spacing = "1.5 mm"
+thickness = ["0.1 mm", "auto"]
+
+[unitary]
+fill = 0.85
+epochs = 15
+
+[input]
+dataset = "bars.npz"
+size = "192 um"
+
+[detectors]
+size = "48 um"
+
+[frames]
+samples = [40, 3]
+checked = 20
+"""
+
 
 def bars(count, seed):
     """Noisy 8 x 8 pictures of three classes: a bar along the top, the left side or the diagonal."""
@@ -132,6 +162,11 @@ def device_design_file(tmp_path):
 def device_plan_with(tmp_path_factory):
     path = write_small_design(tmp_path_factory.mktemp("plan"), DEVICE_DESIGN)
     return lambda overrides=None: make_plan(path, overrides)
+
+
+@pytest.fixture(scope="session")
+def unitary_design_file(tmp_path_factory):
+    return write_small_design(tmp_path_factory.mktemp("design"), UNITARY_DESIGN)
 
 
 @pytest.fixture(scope="session")

@@ -102,7 +102,7 @@ def test_initial_design_takes_a_printers_name(tmp_path):
 
 
 def test_evaluate_gives_the_headline_of_a_design_for_modulators(design_file, tmp_path):
-    overrides = {"export.slm": {}, "material.kappa": 0.3, "train.steps": 5}
+    overrides = {"export.slm": {}, "material.kappa": 0.3, "train.steps": 2}
     report = d2fab.build(design_file, tmp_path / "out", overrides=overrides, progress=False).report
     printed = json.loads(run("evaluate", tmp_path / "out", "--json").stdout)
     assert printed == {"accuracy": report["headline"]["accuracy"], "model": "thin"}

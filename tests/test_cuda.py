@@ -20,7 +20,6 @@ from d2fab.progress import Progress
 from d2fab.simulator import part_of
 from d2fab.stored import read_build
 from d2fab.train.loop import Run
-from d2fab.train.methods import choose_method
 
 GPU = torch.device("cuda", 0)
 Tensor = torch.Tensor
@@ -133,7 +132,7 @@ def test_training_finds_the_gradient_of_the_cpu(plan_with, overrides, gpu):
     for processor in ("cuda", "cpu"):
         plan = plan_with(overrides).on(Machine(processor))
         run = Run(plan.design, plan.geometry, plan.load_dataset().train)
-        gradient, _ = run.gradient(choose_method(run.task, Progress(False)), 0, 1.0)
+        gradient, _ = run.gradient(run.choose_method(Progress(False)), 0, 1.0)
         assert gradient.device.type == processor
         gradients.append(gradient.cpu())
     assert (gradients[0] - gradients[1]).norm() < 1e-3 * gradients[1].norm()

@@ -22,7 +22,6 @@ from d2fab.progress import Progress
 from d2fab.ranks import lead
 from d2fab.train import pool
 from d2fab.train.loop import Run
-from d2fab.train.methods import choose_method
 
 pool._FEWEST_GROUPS, pool._GROUPS_PER_POSE, pool._FEWEST_SHARING_A_POSE = 7, 0, 1
 CASES = {
@@ -40,7 +39,7 @@ CASES = {
 def gradient(overrides, ranks):
     plan = make_plan(Path("small.toml"), overrides)
     run = Run(plan.design, plan.geometry, plan.load_dataset().train, ranks=ranks)
-    return run.gradient(choose_method(run.task, Progress(False)), 0, 1.0)[0].numpy()
+    return run.gradient(run.choose_method(Progress(False)), 0, 1.0)[0].numpy()
 
 
 def command(ranks):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from d2fab.check.draws import Draws
+from d2fab.check.draws import Stacks
 from d2fab.design.geometry import Geometry
 from d2fab.design.schema import Design
 from d2fab.design.seeds import Stream
@@ -33,24 +33,24 @@ class _Ladder:
 
 
 def error_budget(
-    design: Design, draws: Draws, required: float, progress: Progress, ranks: Ranks = ALONE
+    design: Design, draws: Stacks, required: float, progress: Progress, ranks: Ranks = ALONE
 ) -> list[dict[str, Any]]:
     """Worst first: by the share of its limit that each error takes at its size in [process]."""
     if not (design.check.draws and design.check.curve_draws):
         return []
-    nominal = draws.bench.upright.accuracy(draws.nominal)
+    nominal, _ = draws.without_errors()
     ladders = {key: ladder for key, ladder in _ladders(design, draws.part.geometry).items() if _applies(design, key)}
     with progress.task("Each error alone", len(ladders)) as advance:
         row_for = partial(_row, design, draws, nominal, required)
         rows = ranks.map(row_for, list(ladders.items()), lambda row: advance(row["key"]))
     rows.sort(key=lambda row: (-row["size"] / row["limit"] if row["limit"] else 0, row["accuracy"]))
-    if (worst := rows[0])["limit"]:
+    if (worst := rows[0])["limit"] and draws.has_shortcut:
         progress.note(f"Checking the shortcut at the limit of {worst['key']}")
         worst["shortcut_error"] = _shortcut_error(design, draws, worst["key"], worst["limit"])
     return rows
 
 
-def _row(design: Design, draws: Draws, nominal: float, required: float, error: tuple[str, _Ladder]) -> dict[str, Any]:
+def _row(design: Design, draws: Stacks, nominal: float, required: float, error: tuple[str, _Ladder]) -> dict[str, Any]:
     key, ladder = error
     size, floor = getattr(design.process, key), required if required <= nominal else nominal - _SHOWN_LOSS
     curve = {0.0: nominal} | _climb(partial(_worst_accuracy, design, draws, key), ladder, size, floor)
@@ -71,18 +71,18 @@ def largest_bearable(curve: dict[float, float], required: float) -> tuple[float,
     return max(curve), False
 
 
-def _worst_accuracy(design: Design, draws: Draws, key: str, size: float) -> float:
+def _worst_accuracy(design: Design, draws: Stacks, key: str, size: float) -> float:
     """Draws come in pairs of opposite sign, with every part off by the full size."""
-    process, trials = design.process.alone(key, size), [draws.bench.upright]
+    process = design.process.alone(key, size)
     return min(
-        draws.quickly(draws.make(process, Stream.CURVES, number // 2, (-1) ** number), trials, number)[0]
+        draws.scores(draws.make(process, Stream.CURVES, number // 2, (-1) ** number), number, shortcut=True)[0]
         for number in range(1 if key in ("layer_height", "blur", "crosstalk") else design.check.curve_draws)
     )
 
 
-def _shortcut_error(design: Design, draws: Draws, key: str, size: float) -> float:
-    made, trials = draws.make(design.process.alone(key, size), Stream.CURVES, 0, 1), [draws.bench.upright]
-    return round(draws.quickly(made, trials, 0)[0] - draws.in_full(made, trials, 0)[0], 10)
+def _shortcut_error(design: Design, draws: Stacks, key: str, size: float) -> float:
+    made = draws.make(design.process.alone(key, size), Stream.CURVES, 0, 1)
+    return round(draws.scores(made, 0, shortcut=True)[0] - draws.scores(made, 0, shortcut=False)[0], 10)
 
 
 def _climb(accuracy: Callable[[float], float], ladder: _Ladder, stated: float, floor: float) -> dict[float, float]:

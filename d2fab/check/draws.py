@@ -1,5 +1,7 @@
 """The accuracy of one made stack, in full or by a shortcut."""
 
+from abc import ABC, abstractmethod
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -14,7 +16,28 @@ from d2fab.optics.detectors import power_ratio
 from d2fab.optics.systems import System
 
 
-class Draws:
+class Stacks(ABC):
+    """Made copies of a part, each with a score from 0 to 1."""
+
+    has_shortcut = True
+
+    def __init__(self, part: Part, seed: int) -> None:
+        self.part, self._seed = part, seed
+
+    def make(self, process: Process, stream: Stream, number: int, extreme: int = 0) -> MadeStack:
+        part, rng = self.part, generator(self._seed, stream, number)
+        return draw_made_stack(part.geometry, part.thickness, process, rng, part.measured, extreme)
+
+    @abstractmethod
+    def without_errors(self) -> tuple[float, float]:
+        """With the objects as they are, and transformed."""
+
+    @abstractmethod
+    def scores(self, made: MadeStack, number: int, shortcut: bool, transformed: bool = False) -> list[float]:
+        """The last is with the objects as they are. If asked for, the first is with them transformed."""
+
+
+class Draws(Stacks):
     """The shortcut sends only the objects' modes through thin masks, or through a thick plate's equivalent ones.
 
     Each power is then scaled by what that gets wrong for the part without errors, so it is exact for small errors.
@@ -22,7 +45,8 @@ class Draws:
     """
 
     def __init__(self, part: Part, bench: Bench, seed: int, nominal: System | None = None) -> None:
-        self.part, self.bench, self._seed, self.nominal = part, bench, seed, nominal or part.system
+        super().__init__(part, seed)
+        self.bench, self.nominal = bench, nominal or part.system
         self._ratios: dict[Trial, Tensor] = {}
         self._finer: dict[Trial, Tensor] = {}
 
@@ -32,9 +56,12 @@ class Draws:
             self._ratio(trial), self._finer_ratio(trial)
         return {key: value for key, value in vars(self).items() if key != "nominal"}
 
-    def make(self, process: Process, stream: Stream, number: int, extreme: int = 0) -> MadeStack:
-        part, rng = self.part, generator(self._seed, stream, number)
-        return draw_made_stack(part.geometry, part.thickness, process, rng, part.measured, extreme)
+    def without_errors(self) -> tuple[float, float]:
+        return self.bench.accuracies(self.nominal)
+
+    def scores(self, made: MadeStack, number: int, shortcut: bool, transformed: bool = False) -> list[float]:
+        trials = list(dict.fromkeys([self.bench.transformed] * transformed + [self.bench.upright]))
+        return (self.quickly if shortcut else self.in_full)(made, trials, number)
 
     def quickly(self, made: MadeStack, trials: list[Trial], number: int) -> list[float]:
         system = self.part.assemble(made).likeness()

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.stats import binomtest
 
-from d2fab.check.draws import Draws
+from d2fab.check.draws import Stacks
 from d2fab.design.process import Process
 from d2fab.design.schema import Design
 from d2fab.design.seeds import Stream
@@ -22,16 +22,16 @@ def required_accuracy(design: Design, nominal: float) -> float:
 
 
 def simulate_made_stacks(
-    design: Design, draws: Draws, progress: Progress, designed: tuple[float, float] | None = None, ranks: Ranks = ALONE
+    design: Design, draws: Stacks, progress: Progress, designed: tuple[float, float] | None = None, ranks: Ranks = ALONE
 ) -> dict[str, Any]:
     """The figures of report.json's `tolerance`.
 
     A part with measured plates is held to the `designed` accuracies, lest a botched plate lower its own requirement.
     """
-    bench, check = draws.bench, design.check
-    nominal, nominal_moved = bench.accuracies(draws.nominal)
+    check, (nominal, nominal_moved) = design.check, draws.without_errors()
     required, required_moved = (required_accuracy(design, each) for each in designed or (nominal, nominal_moved))
-    shortcut, accuracies = check.draws > check.full_draws, partial(_accuracies, draws, design.process)
+    shortcut = draws.has_shortcut and check.draws > check.full_draws
+    accuracies = partial(_accuracies, draws, design.process)
     with progress.task("Tolerance", check.draws) as advance:
         rows = ranks.map(partial(accuracies, shortcut), range(check.draws), lambda row: advance(f"{row[1]:.2%}"))
     with progress.task("Checking the shortcut against the full model", check.full_draws * shortcut) as advance:
@@ -46,11 +46,9 @@ def simulate_made_stacks(
     }
 
 
-def _accuracies(draws: Draws, process: Process, shortcut: bool, number: int) -> tuple[float, float]:
+def _accuracies(draws: Stacks, process: Process, shortcut: bool, number: int) -> tuple[float, float]:
     """Of one made stack: with the objects transformed, and as they are."""
-    trials = list(dict.fromkeys([draws.bench.transformed, draws.bench.upright]))  # one, if nothing is transformed
-    made = draws.make(process, Stream.WORKSHOP, number)
-    accuracies = (draws.quickly if shortcut else draws.in_full)(made, trials, number)
+    accuracies = draws.scores(draws.make(process, Stream.WORKSHOP, number), number, shortcut, transformed=True)
     return accuracies[0], accuracies[-1]
 
 

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from d2fab.data.folders import describe_folders, load_folders
 from d2fab.data.idx import describe_idx, holds_idx, load_idx
 from d2fab.data.npz import describe_npz, load_npz
@@ -27,6 +29,8 @@ def load_dataset(source: str) -> Dataset:
     try:
         if source in PUBLISHED:
             return PUBLISHED[source].load(folder_of(source))
+        if source == "xor":
+            return _xor()
         path = _path_of(source)
         return _form_of(path).load(path)
     except OSError as error:
@@ -37,11 +41,20 @@ def describe_dataset(source: str) -> Summary:
     """The classes and picture shape that `load_dataset` would give, with no download and little reading."""
     if source in PUBLISHED:
         return PUBLISHED[source].summary
+    if source == "xor":
+        return Summary(_xor().classes, (2, 2))
     try:
         path = _path_of(source)
         return _form_of(path).describe(path)
     except OSError as error:
         raise _unreadable(source, error) from error
+
+
+def _xor() -> Dataset:
+    """A row for each bit, lit on the left for 0 and on the right for 1. The four cases are both splits."""
+    bits = np.array([[0, 0], [0, 1], [1, 0], [1, 1]], np.int64)
+    cases = Split(255 * np.eye(2, dtype=np.uint8)[bits], bits[:, 0] ^ bits[:, 1])
+    return Dataset(("0", "1"), cases, cases)
 
 
 def _path_of(source: str) -> Path:

@@ -20,18 +20,20 @@ def physics_warnings(design: Design, geometry: Geometry, picture_side: int) -> l
         *_window(design, geometry),
         *_process(design),
         *_absorption(design),
+        *_capacity(geometry),
+        *_deep_masks(design, geometry),
     ]
 
 
 def _sampling(design: Design, geometry: Geometry, picture_side: int) -> Iterator[str]:
     pitch = geometry.grid.pitch
-    if pitch > geometry.medium_wavelength and not design.device:  # a panel's pixels are always wide
+    if pitch > geometry.medium_wavelength and not (design.device or design.unitary):  # a panel's are always wide
         yield (
             f"layers.pitch: the sampling is coarse. One sample a pixel of {pitch / geometry.medium_wavelength:.3g} "
             "wavelengths leaves out the light that pixel edges send into higher orders. "
             "The thick model's figures include it; a pitch near half a wavelength has none"
         )
-    if design.input.size < picture_side * pitch * (1 - 1e-9):
+    if not design.target and design.input.size < picture_side * pitch * (1 - 1e-9):
         yield (
             f"input.size: the sampling is too coarse for pictures of {picture_side} pixels, which get "
             f"{design.input.size / pitch:.3g} samples; make the object at least {short_length(picture_side * pitch)}"
@@ -101,7 +103,12 @@ def _process(design: Design) -> Iterator[str]:
     wavelength = design.light.wavelength
     defaults = resin_lengths(wavelength)
     unset = [key for key, text in defaults.items() if format_length(getattr(design.process, key)) == text]
-    if wavelength < RESIN_SHORTEST_WAVELENGTH and unset and design.check.draws and not design.process.name:
+    if (
+        wavelength < RESIN_SHORTEST_WAVELENGTH
+        and unset
+        and design.check.draws
+        and not (design.process.name or design.unitary)
+    ):
         yield (
             f"process: the defaults of {', '.join(unset)} are a resin printer's, shrunk with the wavelength, and "
             "describe no real process; set process.name or your workshop's figures before you trust the yield"
@@ -111,3 +118,21 @@ def _process(design: Design) -> Iterator[str]:
 def _absorption(design: Design) -> Iterator[str]:
     if design.on_modulators and design.material and design.material.kappa:
         yield "material.kappa: training counts on this absorption, but a modulator has none; use kappa = 0"
+
+
+def _capacity(geometry: Geometry) -> Iterator[str]:
+    """A complex entry is two real numbers, and a pixel has one."""
+    parameters = 2 * len(geometry.ports) * len(geometry.detectors)
+    if parameters > (pixels := geometry.layers * geometry.grid.rows * geometry.grid.cols):
+        yield (
+            f"target.matrix: the map has {parameters:,} real parameters and the plates only {pixels:,} pixels, so no "
+            "plates can make it; add layers.count or layers.pixels"
+        )
+
+
+def _deep_masks(design: Design, geometry: Geometry) -> Iterator[str]:
+    if design.unitary and geometry.relief_is_deep and not design.on_modulators:
+        yield (
+            "layers.pitch: the fixed masks' relief is deep for this pitch, but the frames take them for thin, and "
+            "will not work with the real plates; use wider pixels"
+        )

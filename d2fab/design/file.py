@@ -15,7 +15,7 @@ from d2fab.design.tables import read_tables
 from d2fab.design.values import Context, KeyProblem, Table
 from d2fab.errors import InputError
 
-_AFTER_TRAINING = ("format", "name", "process", "export", "check")
+_AFTER_TRAINING = ("format", "name", "process", "export", "frames", "check")
 
 
 def read_design(path: Path, overrides: Mapping[str, object] | None = None) -> Design:
@@ -124,6 +124,7 @@ _LIST_SHAPES = {
     "device.pixels": "[rows, cols]",
     "offset": "[rows down, columns right] in the device's pixels",
     "carrier": 'one period, such as "64 um", or [along x, y]',
+    "frames.samples": "a list of at most 1,000 test pictures' numbers, such as [0, 1, 2]",
     "bed": "one length, or [x, y, z]",
     "pixels": "one number, or [rows, cols]",
     "spacing": "one length, or a list of them",

@@ -28,6 +28,7 @@ class Geometry:
     methods: tuple[str, ...]  # how each gap is crossed
     detectors: tuple[Detector, ...]
     object_size: float
+    ports: tuple[Detector, ...] = ()  # on the object's plane: the squares where a linear map's inputs come in
     device: Device | None = None  # the modulator that shows the layers; `plate` then holds optical paths
     slants: tuple[tuple[float, float], ...] = ()  # sines, along x and y, of the beam's axis in each gap; none if square
     # [layer, row, col] on the device's own pixels: the carrier and flatness correction that the layers were made for.

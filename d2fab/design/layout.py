@@ -3,14 +3,16 @@
 import math
 from dataclasses import replace
 
-from d2fab.design.detectors import place_detectors
+from d2fab.design.detectors import place_detectors, place_ports
 from d2fab.design.device import Device
 from d2fab.design.export import Export, Slm, Stl
 from d2fab.design.geometry import Geometry
 from d2fab.design.grid import Grid
+from d2fab.design.kinds import Frames
 from d2fab.design.plate import Plate
 from d2fab.design.process import PRINTERS, Process
 from d2fab.design.schema import Design, Layers, Train
+from d2fab.design.scope import check_scope
 from d2fab.design.units import format_length, short_length
 from d2fab.design.values import KeyProblem
 
@@ -18,8 +20,12 @@ _MOST_DECIBELS = 120  # no detector sees less, and single precision would soon u
 _THICK_SMOOTHNESS = 0.1
 
 
-def lay_out(design: Design, classes: int, masks_asked_for: bool = True) -> tuple[Design, Geometry]:
-    """The design with every physical default filled in, and its geometry. Raises KeyProblem if it cannot exist."""
+def lay_out(design: Design, classes: int, masks_asked_for: bool = True, ports: int = 0) -> tuple[Design, Geometry]:
+    """The design with every physical default filled in, and its geometry. Raises KeyProblem if it cannot exist.
+
+    For a [target], `classes` counts its outputs and `ports` its inputs.
+    """
+    check_scope(design)
     layers, plate = _device_levels(design, design.device) if design.device else _levels(design)
     grid = Grid(*layers.pixels, layers.pitch)
     gaps = layers.spacing * (layers.count + 1) if len(layers.spacing) == 1 else layers.spacing
@@ -29,6 +35,9 @@ def lay_out(design: Design, classes: int, masks_asked_for: bool = True) -> tuple
     geometry = Geometry(
         grid, plate, design.light, gaps, (layers.propagation,) * len(gaps), detectors, design.input.size
     )
+    if target := design.target:
+        size = target.port_size or detectors[0].size
+        geometry = replace(geometry, ports=place_ports(ports, size, grid, design.input.size))
     if device := design.device:
         slants = ((math.sin(device.incidence), 0.0),) * len(gaps) if device.incidence else ()
         geometry = replace(geometry, device=device, slants=slants)
@@ -38,12 +47,14 @@ def lay_out(design: Design, classes: int, masks_asked_for: bool = True) -> tuple
     if layers.propagation == "auto":
         methods = ("rayleigh-sommerfeld" if gap >= geometry.alias_free_gap else "angular-spectrum" for gap in gaps)
         geometry = replace(geometry, methods=tuple(methods))
-    filled = {
+    filled: dict[str, object] = {
         "layers": layers,
         "detectors": design.detectors.model_copy(update=placed),
         "train": _training(design, geometry),
         "export": _exports(design, plate, masks_asked_for),
     }
+    if design.unitary:
+        filled["frames"] = design.frames or Frames()
     return design.model_copy(update=filled), geometry
 
 
@@ -90,7 +101,7 @@ def _training(design: Design, geometry: Geometry) -> Train:
     if model == "thick" and design.device:
         raise KeyProblem("train.model", "a [device] has no relief to be thick; remove this key")
     if model == "auto":
-        model = "thick" if geometry.relief_is_deep and not design.on_modulators else "thin"
+        model = "thick" if geometry.relief_is_deep and not (design.on_modulators or design.unitary) else "thin"
     if model == "thick" and not design.check.thick:
         raise KeyProblem(
             "check.thick", 'plates trained as thick need that model; remove this, or set train.model = "thin"'

@@ -13,6 +13,7 @@ _MODE_BYTES = 400 << 20
 _MOST_MODES = 800
 _COPIES_OF_MODES = 3  # while they are looked for
 _PROGRAM_BYTES = 600 << 20
+_UNITARY_BYTES = 600 << 20  # the pictures, and the fields of one batch
 _WORKING_FIELDS = 120  # to make a response, or one plate's STL
 _WORKING_FIELDS_PER_LAYER = {"thin": 25, "thick": 120}  # masks, gradients and the optimiser's state
 _FEWEST_FIELDS = 2
@@ -38,6 +39,8 @@ def most_modes(mode_bytes: int) -> int:
 
 def estimated_bytes(design: Design, geometry: Geometry) -> int:
     """An upper estimate for a data set of MNIST's size."""
+    if design.unitary:
+        return _fixed_bytes(design, geometry)
     kept = min(_modes(design, geometry) * _kept_bytes(geometry), geometry.machine.spare)
     return _fixed_bytes(design, geometry) + pool_bytes(geometry.machine) + kept
 
@@ -58,12 +61,16 @@ def fitted(machine: Machine, design: Design, geometry: Geometry, other_bytes: in
 
 
 def _fixed_bytes(design: Design, geometry: Geometry) -> int:
+    if design.unitary:  # the weights, and a copy while they are made or read
+        return _PROGRAM_BYTES + _UNITARY_BYTES + (geometry.layers + 3) * _field_bytes(geometry) ** 2 // 8
     fields = _WORKING_FIELDS + _WORKING_FIELDS_PER_LAYER[design.train.model] * geometry.layers
     modes = _COPIES_OF_MODES * _modes(design, geometry) * _mode_bytes(design, geometry)
     return _PROGRAM_BYTES + modes + fields * _field_bytes(geometry)
 
 
 def _modes(design: Design, geometry: Geometry) -> int:
+    if geometry.ports:
+        return len(geometry.ports)
     return most_modes(_mode_bytes(design, geometry)) if design.train.modes == "auto" else design.train.modes
 
 

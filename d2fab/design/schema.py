@@ -9,6 +9,7 @@ from pydantic import Field, PlainSerializer, ValidationInfo, field_validator, mo
 from d2fab.design.device import Device
 from d2fab.design.export import Export
 from d2fab.design.grid import Grid
+from d2fab.design.kinds import Fill, Frames, Target, Unitary
 from d2fab.design.materials import file_index, named_index
 from d2fab.design.process import Process
 from d2fab.design.units import format_length, parse_frequency
@@ -34,7 +35,7 @@ from d2fab.design.values import (
 
 FORMAT = 1
 MODELS = ("thin", "thick")
-DATASETS = ("mnist", "mnist-5k", "fashion-mnist", "cifar10")
+DATASETS = ("mnist", "mnist-5k", "fashion-mnist", "cifar10", "xor")
 SPEED_OF_LIGHT = 299_792_458
 _MOST_PLATE_BITS = 8
 _MILD_SHIFT, _MILD_SCALE, _MILD_ROTATION = 0.03, 0.08, math.radians(8)  # the shift is a share of the object's size
@@ -139,7 +140,7 @@ class Layers(Table):
 
 
 class Input(Table):
-    dataset: Annotated[str, Field(min_length=1)]
+    dataset: Annotated[str, Field(min_length=1)] | None  # a [target] has none
     size: Size
     encoding: Annotated[Literal["amplitude", "phase"], AnyCase] = "amplitude"
     max_phase: Annotated[Radians, angle(1, 360)] = math.pi
@@ -150,7 +151,9 @@ class Input(Table):
 
     @field_validator("dataset")
     @classmethod
-    def _name_or_path(cls, source: str, info: ValidationInfo) -> str:
+    def _name_or_path(cls, source: str | None, info: ValidationInfo) -> str | None:
+        if source is None:
+            return None
         return source.lower() if source.lower() in DATASETS else str(context_of(info).locate(source))
 
 
@@ -180,7 +183,9 @@ class Train(Table):
     modes: Annotated[Annotated[Whole, Field(ge=1, le=4096)] | Auto, OrAuto] = "auto"
     batch: Annotated[Annotated[Whole, Field(ge=1, le=100_000)] | Auto, OrAuto] = "auto"
     learning_rate: Annotated[Annotated[Number, Field(gt=0, le=10)] | Auto, OrAuto] = "auto"
-    validation: Annotated[Number, Field(gt=0, le=0.5)] = 0.08
+    validation: Annotated[Number, Field(ge=0, le=0.5)] = 0.08
+    samples: Annotated[Whole, Field(ge=1)] | None = None
+    fill: Fill = 1.0
     smoothness: Annotated[Annotated[Number, Field(ge=0, le=100)] | Auto, OrAuto] = "auto"
     efficiency: Annotated[Number, Field(ge=0, le=100)] = 0.0
     augment: Annotated[Annotated[Number, Field(ge=0, le=10)] | Auto, OrAuto] = "auto"
@@ -226,12 +231,15 @@ class Design(Table):
     device: Device | None = None
     material: Material | None = Field(None, validate_default=True)
     layers: Layers
+    unitary: Unitary | None = None
+    target: Target | None = None
     input: Input
     detectors: Detectors = _empty_table()
     robustness: Robustness = _empty_table()
     train: Train = _empty_table()
     process: Process = _empty_table()
     export: Export = _empty_table()
+    frames: Frames | None = None
     check: Check = _empty_table()
 
     @property
@@ -284,6 +292,14 @@ class Design(Table):
         elif layers.bits > _MOST_PLATE_BITS:
             raise KeyProblem("bits", f"must be less than or equal to {_MOST_PLATE_BITS} for plates, not {layers.bits}")
         return layers
+
+    @field_validator("input", mode="before")
+    @classmethod
+    def _target_needs_no_data(cls, table: object, info: ValidationInfo) -> object:
+        if not isinstance(table, dict):
+            return table
+        given = {key: value for key, value in table.items() if value is not None}
+        return {"dataset": None} | given if info.data.get("target", True) else given
 
     @field_validator("process", mode="before")
     @classmethod

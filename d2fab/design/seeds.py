@@ -19,6 +19,9 @@ class Stream(IntEnum):
     CURVES = 8
     DETECTOR_NOISE = 9
     ORDER = 10
+    PINHOLES = 11
+    WEIGHTS = 12
+    TARGET = 13
 
 
 def generator(seed: int, stream: Stream, index: int = 0) -> np.random.Generator:

@@ -10,6 +10,7 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from d2fab.design.export import FORMATS
+from d2fab.design.kinds import RANDOM_UNITARY
 from d2fab.design.process import ERROR_KEYS
 from d2fab.design.schema import DATASETS, FORMAT
 from d2fab.design.values import Context
@@ -24,11 +25,13 @@ _REPLACES = {
     "device.name": ("pixels", "pitch", "bits"),
     "export.slm.lut": ("grey_2pi",),
     "export.slm.grey_2pi": ("lut",),
+    "target.matrix": ("ports", "layer"),
     "detectors.field": ("positions",),
     "process.name": tuple(key for key in ERROR_KEYS if key != "detector_noise"),
 }
 EXPORT_PATHS = ("export.gds.depth_curve", "export.slm.lut", "export.slm.flatness")
-_PATHS = ("material.file", "input.dataset", *EXPORT_PATHS)
+_NAMES = {"input.dataset": DATASETS, "target.matrix": (RANDOM_UNITARY,)}
+_PATHS = ("material.file", "input.dataset", "target.matrix", *EXPORT_PATHS)
 
 
 @dataclass(frozen=True)
@@ -90,7 +93,7 @@ def _located(value: object, key: str, file: Path) -> object:
     """A path starts at the file that holds it."""
     if isinstance(value, list):
         return [_located(each, key, file) for each in value]
-    if not isinstance(value, str) or not value or (key == "input.dataset" and value.lower() in DATASETS):
+    if not isinstance(value, str) or not value or value.lower() in _NAMES.get(key, ()):
         return value
     return str(Context(1, file.parent).locate(value))
 

@@ -8,6 +8,8 @@ from d2fab.design.process import PRINTERS
 from d2fab.design.schema import Design
 from d2fab.fab.lithography import export as lithography
 from d2fab.fab.modulator import export as modulator
+from d2fab.fab.modulator.samples import frame_files
+from d2fab.fab.pinholes import pinhole_files
 from d2fab.fab.printing import shop as printing
 from d2fab.fab.trade import Trade
 
@@ -45,4 +47,11 @@ def export_advice(design: Design, geometry: Geometry) -> list[str]:
 
 
 def file_purposes(design: Design, geometry: Geometry) -> dict[str, str]:
-    return {file: use for name in design.export.formats() for file, use in TRADES[name].files(design, geometry).items()}
+    files = {
+        file: use for name in design.export.formats() for file, use in TRADES[name].files(design, geometry).items()
+    }
+    return unitary_files(design, geometry) | files
+
+
+def unitary_files(design: Design, geometry: Geometry) -> dict[str, str]:
+    return frame_files(geometry, design.frames.samples) | pinhole_files(design, geometry) if design.frames else {}

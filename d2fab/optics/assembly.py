@@ -50,9 +50,10 @@ class Assembly:
             plates.append(self._mount(layer, stack.geometry, partial(slab, cut=cut), partial(slab.adjoint, cut=cut)))
         return Chain(stack, plates, self._geometry.grid, fine.device)
 
-    def likeness(self, relief: Tensor | None = None) -> System:
-        """Thin masks: the thin model itself, or the thick one's equivalent masks."""
+    def likeness(self, relief: Tensor | None = None, screens: Tensor | None = None) -> System:
+        """Thin masks: the thin model itself, or the thick one's equivalent masks. `screens` multiply them."""
         masks, mounting = self._masks(relief), self._made.mounting
+        masks = masks if screens is None else masks * screens.to(masks.device)
         if self._sag_matters():
             pairs = enumerate(zip(masks, masks.conj(), strict=True))
             plates = [self._mount(layer, self._geometry, mask.mul, conjugate.mul) for layer, (mask, conjugate) in pairs]

@@ -38,6 +38,15 @@ class DetectorArray:
         own = fields.index_select(1, self._own_pixels.flatten().to(fields.device))
         return own.unflatten(1, self._own_pixels.shape) * self._amplitudes.to(fields.real)
 
+    def amplitudes(self, fields: Tensor) -> Tensor:
+        """[batch, pixels] to [batch, detectors]: the overlap with a flat field of unit power on each detector."""
+        return fields @ (self._weights / self._weights.sum(0).sqrt()).to(fields)
+
+    def areas(self, shape: tuple[int, int]) -> Tensor:
+        """[detectors, rows, cols]: the share of each pixel that lies on the detector."""
+        whole = torch.zeros(self._weights.shape[1], shape[0] * shape[1])
+        return whole.index_copy(1, self.pixels, self._weights.T.float()).unflatten(1, shape)
+
     def scores(self, powers: Tensor) -> Tensor:
         """[batch, classes], largest for the predicted class: P / max P, or (P+ − P−) / (P+ + P−)."""
         tiny = torch.finfo(powers.dtype).tiny  # a dark object scores 0 everywhere

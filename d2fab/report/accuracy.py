@@ -29,13 +29,26 @@ class Confusion:
 
 
 def learning_curve(report: Report) -> Chart | None:
-    accuracies = np.array(report["training"]["batch_accuracy"])
-    if not len(accuracies):
+    if "fidelity" in report:
+        return _curve(report, "fidelity", "Fidelity at each step", Axis("fidelity", 0, 1.02, "%"))
+    title = "Accuracy during each epoch" if "unitary" in report else "Accuracy on each step's batch"
+    return _curve(report, "batch_accuracy", title, Axis("accuracy", 0, 1.02, "%"))
+
+
+def loss_curve(report: Report) -> Chart | None:
+    losses = report["training"]["loss"]
+    low, high = min(losses, default=0), max(losses, default=0)
+    margin = 0.06 * (high - low) or 1
+    return _curve(report, "loss", "Squared error of the field", Axis("loss", max(low - margin, 0), high + margin))
+
+
+def _curve(report: Report, key: str, title: str, y: Axis) -> Chart | None:
+    if not len(values := np.array(report["training"][key])):
         return None
-    runs = np.array_split(np.arange(len(accuracies)), min(len(accuracies), _MOST_POINTS))
-    points = [(float(run.mean()) + 1, float(accuracies[run].mean())) for run in runs]
-    steps = Axis("step", 0, len(accuracies), whole=True)
-    return Chart("Accuracy on each step's batch", steps, Axis("accuracy", 0, 1.02, "%"), points, width=330, height=170)
+    runs = np.array_split(np.arange(len(values)), min(len(values), _MOST_POINTS))
+    points = [(float(run.mean()) + 1, float(values[run].mean())) for run in runs]
+    x = Axis("epoch" if "unitary" in report else "step", 0, len(values), whole=True)
+    return Chart(title, x, y, points, width=330, height=170)
 
 
 def sweep_charts(trained: Robustness, report: Report) -> list[Chart]:

@@ -2,9 +2,13 @@
 
 import csv
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from d2fab.design.schema import Design
 from d2fab.report.verdict import Report
@@ -17,7 +21,7 @@ CURVES = {
     "shrinkage": ("scale", -1),
     "rotation": ("rotation", 0),
 }
-FILES = ("summary.csv", *(f"{curve}.{kind}" for curve in CURVES for kind in ("csv", "png")))
+FILES = ("summary.csv", *(f"{curve}.{kind}" for curve in (*CURVES, "learning") for kind in ("csv", "png")))
 
 _COLUMNS = {"shift": "shift_wavelengths", "scale": "scale", "rotation": "rotation_degrees"}
 _AXES = {
@@ -29,6 +33,7 @@ _AXES = {
 }
 _DASHES = ("-", "--", ":", "-.")
 _COLOURS = 10
+_PANELS_A_ROW, _MOST_POINTS = 3, 100
 _CLOSE_UP = 0.05  # of accuracy, below the best
 
 
@@ -48,11 +53,15 @@ class Entry:
 
     @property
     def model(self) -> str:
-        return "thin" if self.design.on_modulators else self.design.train.model
+        model = "digital" if self.design.unitary else "thin" if self.design.on_modulators else self.design.train.model
+        return model + ", as fidelity" * bool(self.design.target)
 
     @property
     def figures(self) -> tuple[float, float]:
         """With the objects as they are, and under the design's own ranges."""
+        if self.design.unitary or self.design.target:
+            figure = self.report["headline"]["fidelity" if self.design.target else "accuracy"]
+            return figure, figure
         if self.design.on_modulators:
             return self.report["exports"]["slm"]["accuracy"], self.report["exports"]["slm"]["accuracy_transformed"]
         return self.report["accuracy"][self.model], self.report["accuracy"][f"{self.model}_transformed"]
@@ -75,6 +84,9 @@ def summary_rows(entries: Sequence[Entry]) -> list[tuple[str, ...]]:
 def write_comparison(folder: Path, entries: Sequence[Entry]) -> None:
     header = "design folder model accuracy accuracy_transformed validation tolerance_p05 steps train_seconds passed"
     _write_csv(folder / "summary.csv", header.split(), map(_summary, entries))
+    losses = ((each.label, *point) for each in entries for point in enumerate(each.report["training"]["loss"], 1))
+    _write_csv(folder / "learning.csv", ["design", "step_or_epoch", "loss"], losses)
+    _plot_learning(folder / "learning.png", entries)
     for name, (key, _) in CURVES.items():
         shown = [entry for entry in entries if entry.curve(name)]
         if not shown:  # an earlier sweep's would no longer be of this family
@@ -88,7 +100,7 @@ def write_comparison(folder: Path, entries: Sequence[Entry]) -> None:
 
 def _summary(entry: Entry) -> tuple[object, ...]:
     report, training = entry.report, entry.report["training"]
-    judged = training["validation"]["accuracy"], report["tolerance"]["p05"]
+    judged = training.get("validation", {}).get("accuracy"), report.get("tolerance", {}).get("p05")
     cost = training["steps"], report["seconds"]["train"]
     return entry.label, entry.folder, entry.model, *entry.figures, *judged, *cost, entry.passed
 
@@ -111,8 +123,7 @@ def _plot(path: Path, name: str, entries: Sequence[Entry]) -> None:
     whole, top = figure.subplots(1, 2)
     for axes in (whole, top):
         for number, entry in enumerate(entries):
-            style = {"color": f"C{number % _COLOURS}", "linestyle": _DASHES[number // _COLOURS % len(_DASHES)]}
-            axes.plot(*zip(*entry.curve(name), strict=True), marker=".", markersize=4, linewidth=1.3, **style)
+            axes.plot(*zip(*entry.curve(name), strict=True), marker=".", markersize=4, **_style(number))
         axes.yaxis.set_major_formatter(PercentFormatter(1))
         axes.margins(x=0.01)
         axes.grid(alpha=0.3)
@@ -125,3 +136,33 @@ def _plot(path: Path, name: str, entries: Sequence[Entry]) -> None:
         text.set_parse_math(False)
     figure.supxlabel(_AXES[name], fontsize="medium")
     figure.savefig(path, dpi=100, metadata={"Software": None})
+
+
+def _plot_learning(path: Path, entries: Sequence[Entry]) -> None:
+    """Designs that differ only in the last varied key share a panel."""
+    from matplotlib.figure import Figure
+
+    panels = defaultdict(list)
+    for entry in entries:
+        title, _, label = entry.label.rpartition(", ")
+        panels[title.replace(", ", "\n")].append((label, np.array(entry.report["training"]["loss"])))
+    rows, cols = math.ceil(len(panels) / _PANELS_A_ROW), min(len(panels), _PANELS_A_ROW)
+    figure = Figure((max(3.7 * cols, 7), max(3.2 * rows, 0.25 * max(map(len, panels.values())))), layout="constrained")
+    grid = figure.subplots(rows, cols, sharey=True, squeeze=False).flatten()
+    for axes, (title, curves) in zip(grid, panels.items(), strict=False):
+        for number, (_, losses) in enumerate(curves):
+            runs = np.array_split(np.arange(len(losses)), min(len(losses), _MOST_POINTS)) if len(losses) else []
+            axes.plot([run.mean() + 1 for run in runs], [losses[run].mean() for run in runs], **_style(number))
+        axes.set_title(title, fontsize="small", parse_math=False)
+        axes.grid(alpha=0.3)
+        for text in axes.legend(axes.lines, [label for label, _ in curves], fontsize="small").get_texts():
+            text.set_parse_math(False)
+    for axes in grid[len(panels) :]:
+        axes.remove()
+    figure.supxlabel("epoch" if all(entry.design.unitary for entry in entries) else "step", fontsize="medium")
+    figure.supylabel("training loss", fontsize="medium")
+    figure.savefig(path, dpi=100, metadata={"Software": None})
+
+
+def _style(number: int) -> dict[str, Any]:
+    return {"color": f"C{number % _COLOURS}", "linestyle": _DASHES[number // _COLOURS % len(_DASHES)], "linewidth": 1.3}

@@ -8,6 +8,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
+from d2fab.design.detectors import Detector
 from d2fab.design.geometry import Geometry
 from d2fab.design.plate import Levels
 from d2fab.report.plots import round_up, unit_for
@@ -52,13 +53,10 @@ class Mounting:
         """Each detector's class, x and y."""
         geometry = self._geometry
         signs = {1: " (+)", -1: " (−)"} if geometry.differential else {1: ""}
-        return [
-            (
-                classes[each.label] + signs[each.sign],
-                *(f"{round(at / self._unit_size, 9):z.6g}" for at in (each.x, each.y)),
-            )
-            for each in geometry.detectors
-        ]
+        return [(classes[each.label] + signs[each.sign], *self._place(each)) for each in geometry.detectors]
+
+    def port_rows(self) -> list[tuple[str, ...]]:
+        return [(str(each.label), *self._place(each)) for each in self._geometry.ports]
 
     def side_view(self, levels: Levels) -> SideView:
         geometry, (*layers, length) = self._geometry, self._positions
@@ -82,6 +80,9 @@ class Mounting:
             numbers=_spaced(numbers, _NUMBER_ROOM),
             distances=_spaced([(0, "0"), *distances], _DIGIT_ROOM * (len(distances[-1][1]) + 1)),
         )
+
+    def _place(self, square: Detector) -> list[str]:
+        return [f"{round(at / self._unit_size, 9):z.6g}" for at in (square.x, square.y)]
 
     def _number(self, metres: float) -> str:
         return f"{metres / self._unit_size:.{self._decimals}f}"

@@ -5,7 +5,7 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from jinja2 import Environment, PackageLoader, StrictUndefined, Template
+from jinja2 import Environment, PackageLoader, StrictUndefined
 from numpy.typing import NDArray
 
 from d2fab.design.geometry import Geometry
@@ -14,12 +14,12 @@ from d2fab.design.schema import Design, Robustness
 from d2fab.design.units import short_length
 from d2fab.report.accuracy import confusion, learning_curve, sweep_charts
 from d2fab.report.contents import file_rows
+from d2fab.report.kinds import kind_of
 from d2fab.report.light import LIGHT_BAR, outlines, samples, window
 from d2fab.report.mounting import Mounting
 from d2fab.report.plates import layer_maps, measured_plates, uneven_heights
-from d2fab.report.tables import figure_rows
 from d2fab.report.verdict import Report
-from d2fab.report.workshop import budget, histogram, signal_rows
+from d2fab.report.workshop import budget, histogram, measure, signal_rows
 
 
 def render_page(
@@ -37,25 +37,35 @@ def render_page(
     modulators = design.on_modulators
     layer = "modulator" if modulators else "plate"
     mounting = Mounting(geometry, modulators)
-    page = _template().render(
-        design=design,
-        geometry=geometry,
-        classes=classes,
-        layer=layer,
-        report=report,
-        transforms=design.robustness != Robustness(),
-        figures=figure_rows(design, report),
-        sizes=_sizes_on_the_bench(design, sizes),
-        mounting=mounting,
-        side_view=mounting.side_view(levels),
-        maps=layer_maps(geometry, levels, modulators),
-        heights=[] if modulators else uneven_heights(geometry.plate),
-        measured=measured_plates(geometry.plate, levels, scanned, report),
-        outlines=outlines(geometry),
-        window=window(geometry),
-        light_bar=LIGHT_BAR,
-        **(_simulated(design, geometry, classes, report, light, layer) if "accuracy" in report else {}),
-        files=file_rows(design, geometry, files),
+    kind, results = kind_of(design), {}
+    if kind.page_values:
+        results = kind.page_values(report, light, layer)
+    elif "accuracy" in report:
+        results = _simulated(design, geometry, classes, report, light, layer)
+    page = (
+        _environment()
+        .get_template(kind.template)
+        .render(
+            design=design,
+            geometry=geometry,
+            classes=classes,
+            layer=layer,
+            report=report,
+            transforms=design.robustness != Robustness(),
+            figures=kind.figure_rows(design, report),
+            measure=measure(report),
+            sizes=_sizes_on_the_bench(design, sizes),
+            mounting=mounting,
+            side_view=mounting.side_view(levels),
+            maps=layer_maps(geometry, levels, modulators),
+            heights=[] if modulators else uneven_heights(geometry.plate),
+            measured=measured_plates(geometry.plate, levels, scanned, report),
+            outlines=outlines(geometry),
+            window=window(geometry),
+            light_bar=LIGHT_BAR,
+            **results,
+            files=file_rows(design, geometry, files),
+        )
     )
     return page.encode(errors="replace").decode()  # a file's name need not be valid Unicode
 
@@ -88,11 +98,12 @@ def _sizes_on_the_bench(design: Design, sizes: dict[str, str]) -> list[tuple[str
         rows = [("modulators", sizes["plates"]), ("light", short_length(design.light.wavelength))]
     else:
         rows = [(label, sizes[label]) for label in ("plates", "thickness", "light")]
-    return [*rows, ("object", f"{short_length(design.input.size)} across"), ("detectors", sizes["detectors"])]
+    source = ("inputs", sizes["inputs"]) if design.target else ("object", f"{short_length(design.input.size)} across")
+    return [*rows, source, ("detectors", sizes["detectors"])]
 
 
 @cache
-def _template() -> Template:
+def _environment() -> Environment:
     environment = Environment(
         loader=PackageLoader("d2fab.report", "."),
         autoescape=True,
@@ -104,4 +115,4 @@ def _template() -> Template:
     environment.filters["percent"] = lambda share, decimals=2: f"{share:.{decimals}%}"
     environment.filters["counted"] = lambda count, noun: f"{count:,} {noun}{'s' * (count != 1)}"
     environment.filters["metres"] = short_length
-    return environment.get_template("page.html")
+    return environment

@@ -78,12 +78,12 @@ class Chart:
         return round(self.height * (1 - self.y.share(value)), 1)
 
 
-def accuracy_axis(accuracies: Iterable[float]) -> Axis:
+def accuracy_axis(accuracies: Iterable[float], name: str = "accuracy") -> Axis:
     """A little wider than the values, so that no line lies on the frame."""
     values = list(accuracies)
     low, high = min(values), max(values)
     margin = max(0.06 * (high - low), (_LEAST_ACCURACY_RANGE - high + low) / 2)
-    return Axis("accuracy", max(low - margin, 0), high + margin, "%")
+    return Axis(name, max(low - margin, 0), high + margin, "%")
 
 
 def unit_for(value: float, unit: str) -> tuple[str, float]:

@@ -25,11 +25,9 @@ _NO_CLASSIFIER = (
 
 def judge(design: Design, geometry: Geometry, report: Report, altered: list[str]) -> Report:
     """The headline accuracy and the verdict. `altered` names exported files that are no longer as written."""
-    broken = [
-        f"Failed: export.{rule['format']}: {rule['text']}." for rule in report.get("rules", ()) if rule["binding"]
-    ]
+    broken = broken_rules(report)
     if "accuracy" not in report:
-        return {"verdict": {"passed": not broken, "lines": [*broken, _NOT_SIMULATED, *_altered_files(altered)]}}
+        return {"verdict": {"passed": not broken, "lines": [*broken, _NOT_SIMULATED, *altered_files(altered)]}}
     source = "slm" if design.on_modulators else next(iter(design.export.formats()))
     accuracy, model = (report["exports"][source][key] for key in ("accuracy", "model"))
     kept = f", with {_plates(report['kept'])} as measured" if "kept" in report and source != "slm" else ""
@@ -41,16 +39,20 @@ def judge(design: Design, geometry: Geometry, report: Report, altered: list[str]
         *_measured(report),
         *_accessories(report, accuracy),
         *_wrong_model(design, report, model),
-        *([_outlook(design, report["tolerance"]), *_culprits(report), *_signal(report)] if useful else []),
+        *([outlook(design, report["tolerance"]), *culprits(report), *_signal(report)] if useful else []),
         *_rough_shortcut(report["tolerance"]),
-        *_altered_files(altered),
-        *_unsettled(report, model),
+        *altered_files(altered),
+        *unsettled(report, model),
     ]
     failures = [f"Failed: {failure}" for failure in _failures(design, report, accuracy)] + broken
     return {
         "headline": {"accuracy": accuracy, "export": source, "model": model},
         "verdict": {"passed": not failures, "lines": failures + lines},
     }
+
+
+def broken_rules(report: Report) -> list[str]:
+    return [f"Failed: export.{rule['format']}: {rule['text']}." for rule in report.get("rules", ()) if rule["binding"]]
 
 
 def _simulated_how(design: Design, model: str) -> str:
@@ -71,7 +73,7 @@ def _beats_guessing(accuracy: float, classes: int) -> bool:
     return accuracy > 1 / classes + _LEAST_SKILL * (1 - 1 / classes)
 
 
-def _altered_files(names: list[str]) -> list[str]:
+def altered_files(names: list[str]) -> list[str]:
     if not names:
         return []
     return [
@@ -80,14 +82,14 @@ def _altered_files(names: list[str]) -> list[str]:
     ]
 
 
-def _outlook(design: Design, tolerance: Report) -> str:
+def outlook(design: Design, tolerance: Report) -> str:
     if not tolerance["draws"]:
         return "Workshop errors were not simulated (check.draws = 0)."
     share = tolerance["yield"]
-    outlook = "Likely" if share >= _LIKELY else "Unlikely" if share < _UNLIKELY else "Not certain"
+    chance = "Likely" if share >= _LIKELY else "Unlikely" if share < _UNLIKELY else "Not certain"
     low, high = tolerance["yield_interval"]
     return (
-        f"{outlook} to survive the workshop's errors: {share:.0%} of {tolerance['draws']} simulated stacks reach "
+        f"{chance} to survive the workshop's errors: {share:.0%} of {tolerance['draws']} simulated stacks reach "
         f"{tolerance['required_accuracy']:.2%} {_simulated_how(design, tolerance['model'])} "
         f"(95% interval: {low:.0%} to {high:.0%})."
     )
@@ -102,7 +104,7 @@ def _rough_shortcut(tolerance: Report) -> Iterator[str]:
         )
 
 
-def _culprits(report: Report) -> Iterator[str]:
+def culprits(report: Report) -> Iterator[str]:
     tolerance = report["tolerance"]
     if (
         tolerance["yield"] is None
@@ -186,7 +188,7 @@ def _wrong_model(design: Design, report: Report, model: str) -> Iterator[str]:
         )
 
 
-def _unsettled(report: Report, model: str) -> Iterator[str]:
+def unsettled(report: Report, model: str) -> Iterator[str]:
     sampling = report["sampling"]
     if model == "thick" and not sampling["settled"]:
         yield (

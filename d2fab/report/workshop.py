@@ -39,6 +39,7 @@ MEANINGS = {
 }
 
 _MOST_BARS = 30
+_FIDELITY_STEPS = 1_000_000
 _SHOWN_LOSS = 0.08  # curves leave the chart below this, or the crossing would be too small to see
 
 
@@ -53,9 +54,13 @@ class BudgetLine:
     chart: Chart
 
 
+def measure(report: Report) -> str:
+    return "fidelity" if "fidelity" in report else "accuracy"
+
+
 def histogram(report: Report) -> Chart | None:
     """Bars hold whole numbers of test images, and none holds both stacks that pass and stacks that fail."""
-    tolerance, images = report["tolerance"], report["test_images"]
+    tolerance, images = report["tolerance"], report.get("test_images", _FIDELITY_STEPS)
     if not tolerance["draws"]:
         return None
     required, nominal = tolerance["required_accuracy"], tolerance["nominal"]
@@ -73,9 +78,9 @@ def histogram(report: Report) -> Chart | None:
         Mark("required", f"required, {required:.2%}", required),
         Mark("ideal", f"no errors, {nominal:.2%}", nominal),
     ]
-    x = accuracy_axis([bars[0].left, bars[-1].right, required, nominal])
+    x = accuracy_axis([bars[0].left, bars[-1].right, required, nominal], measure(report))
     y = Axis("stacks", 0, 1.1 * max(bar.height for bar in bars), whole=True)
-    return Chart("Simulated stacks, by accuracy", x, y, marks=marks, bars=bars, width=330, height=170)
+    return Chart(f"Simulated stacks, by {measure(report)}", x, y, marks=marks, bars=bars, width=330, height=170)
 
 
 def budget(report: Report, layer: str) -> list[BudgetLine]:
@@ -83,10 +88,12 @@ def budget(report: Report, layer: str) -> list[BudgetLine]:
     tolerance = report["tolerance"]
     required, nominal, rows = tolerance["required_accuracy"], tolerance["nominal"], tolerance["errors"]
     floor = min(required, nominal) - _SHOWN_LOSS
-    y = accuracy_axis([required, *(max(accuracy, floor) for row in rows for accuracy in row["accuracies"])])
+    y = accuracy_axis(
+        [required, *(max(accuracy, floor) for row in rows for accuracy in row["accuracies"])], measure(report)
+    )
     lines = []
     for row, (key, stated, limit) in zip(rows, budget_rows(report), strict=True):
-        marks = [Mark("required", "required accuracy", y=required)]
+        marks = [Mark("required", f"required {measure(report)}", y=required)]
         marks += [Mark("stated", f"stated {stated}", row["size"])] if row["size"] else []
         marks += [Mark("limit", f"limit {limit}", row["limit"])] if row["limit"] and row["limit_reached"] else []
         points = list(zip(row["sizes"], row["accuracies"], strict=True))

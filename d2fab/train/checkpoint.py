@@ -27,21 +27,31 @@ class Checkpoint:
         return len(self.curve)
 
     def save(self, path: Path) -> None:
-        """A kill at any moment leaves either the last checkpoint or this one."""
-        partial = path.with_suffix(".partial")
-        arrays: dict[str, Any] = vars(self) | {"facts": json.dumps(self.facts)}
-        with partial.open("wb") as file:
-            np.savez(file, **arrays)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
+        save_arrays(path, vars(self) | {"facts": json.dumps(self.facts)})
 
     @classmethod
     def load(cls, path: Path) -> "Checkpoint | None":
         """None if there is none, or if it is damaged."""
-        try:
-            with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
-                arrays = {field.name: archive[field.name] for field in fields(cls)}
-            return cls(**arrays | {"facts": json.loads(str(arrays["facts"]))})
-        except (OSError, ValueError, KeyError, EOFError, NotImplementedError, zipfile.BadZipFile):
+        arrays = load_arrays(path)
+        if arrays.keys() != {field.name for field in fields(cls)}:
             return None
+        return cls(**arrays | {"facts": json.loads(str(arrays["facts"]))})
+
+
+def save_arrays(path: Path, arrays: dict[str, Any]) -> None:
+    """A kill at any moment leaves either the last file or this one."""
+    partial = path.with_suffix(".partial")
+    with partial.open("wb") as file:
+        np.savez(file, **arrays)
+        file.flush()
+        os.fsync(file.fileno())
+    partial.replace(path)
+
+
+def load_arrays(path: Path) -> dict[str, Any]:
+    """Nothing if there is no file, or if it is damaged."""
+    try:
+        with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
+            return dict(archive)
+    except (OSError, ValueError, KeyError, EOFError, NotImplementedError, zipfile.BadZipFile):
+        return {}

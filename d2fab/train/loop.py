@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from d2fab.data.datasets import Split
+from d2fab.data.matrices import Matrix
 from d2fab.design.geometry import Geometry
 from d2fab.design.plate import Levels
 from d2fab.design.schema import Design
@@ -27,9 +28,13 @@ from d2fab.train.adam import Adam
 from d2fab.train.checkpoint import Checkpoint
 from d2fab.train.loss import roughness
 from d2fab.train.methods import NO_MEMORY, OnImages, OnModes, Task, choose_method
+from d2fab.train.ports import OnPorts
 from d2fab.train.recipe import RETRAINS_FROM, recipe_for
 
 _SECONDS_BETWEEN_CHECKPOINTS = 2
+
+Lesson = Split | Matrix  # pictures to classify, or a linear map to make
+Method = OnImages | OnModes | OnPorts
 
 
 @dataclass(frozen=True)
@@ -42,6 +47,7 @@ def hold_out_validation(design: Design, whole: Split) -> tuple[Split, Split]:
     """The pictures to train on, and the rest."""
     order = generator(design.seed, Stream.SPLIT).permutation(len(whole))
     held_out, kept = np.split(order, [math.ceil(design.train.validation * len(whole))])
+    kept = kept[: design.train.samples]
     return Split(whole.pictures[kept], whole.labels[kept]), Split(whole.pictures[held_out], whole.labels[held_out])
 
 
@@ -56,7 +62,7 @@ class Restart:
 def train(
     design: Design,
     geometry: Geometry,
-    split: Split,
+    lesson: Lesson,
     checkpoint: Path,
     progress: Progress,
     restart: Restart | None = None,
@@ -69,8 +75,8 @@ def train(
     elif checkpoint.exists():
         progress.warn(f"{checkpoint} is damaged; training starts again")
     processor_of(geometry.machine)  # one that is missing is reported before the other ranks start
-    with ranks.enlisted(partial(_follow, design, geometry, split, restart, state)):
-        run, saved_at = Run(design, geometry, split, restart, state, ranks), -math.inf
+    with ranks.enlisted(partial(_follow, design, geometry, lesson, restart, state)):
+        run, saved_at = Run(design, geometry, lesson, restart, state, ranks), -math.inf
         try:
             for state in run.advance(progress):
                 if time.monotonic() - saved_at > _SECONDS_BETWEEN_CHECKPOINTS:
@@ -79,7 +85,8 @@ def train(
         finally:
             run.state.save(checkpoint)
     state = run.state
-    curve = {"loss": state.curve[:, 0].round(5).tolist(), "batch_accuracy": state.curve[:, 1].round(5).tolist()}
+    names = "loss", "batch_accuracy" if isinstance(lesson, Split) else "fidelity"
+    curve = dict(zip(names, state.curve.T.round(5).tolist(), strict=True))
     return Trained(run.levels(), state.facts | {"steps": state.step} | curve)
 
 
@@ -90,7 +97,7 @@ class Run:
         self,
         design: Design,
         geometry: Geometry,
-        split: Split,
+        lesson: Lesson,
         restart: Restart | None = None,
         state: Checkpoint | None = None,
         ranks: Ranks = ALONE,
@@ -101,7 +108,8 @@ class Run:
         network = self._network = Network(geometry, start, design.train.model, restart.kept if restart else None)
         first = recipe.parameter(network.phase.detach(), network.top_phase).numpy().copy()
         self.state = state or Checkpoint(first, 0 * first, 0 * first, np.zeros((0, 2)), NO_MEMORY, {})
-        self.task, self._restart = Task(design, split, network.to(processor_of(geometry.machine)), ranks), restart
+        self._design, self._lesson, self._restart, self._ranks = design, lesson, restart, ranks
+        network.to(processor_of(geometry.machine))
         network.phase.data.copy_(recipe.phase(torch.from_numpy(self.state.phase), network.top_phase))
 
     def levels(self) -> Levels:
@@ -111,13 +119,18 @@ class Run:
             levels[list(restart.kept)] = restart.levels[list(restart.kept)]
         return levels
 
+    def choose_method(self, progress: Progress) -> Method:
+        if isinstance(self._lesson, Split):
+            return choose_method(Task(self._design, self._lesson, self._network, self._ranks), progress)
+        return OnPorts(self._design, self._lesson, self._network, self._ranks)
+
     def advance(self, progress: Progress) -> Iterator[Checkpoint]:
         """Takes the steps that are left, and yields the state after each."""
-        train, network, ranks = self.task.design.train, self._network, self.task.ranks
-        steps = _steps(self.task.design, self._restart)
+        train, network, ranks = self._design.train, self._network, self._ranks
+        steps = _steps(self._design, self._restart)
         if self.state.step == len(steps):
             return
-        method = choose_method(self.task, progress)
+        method = self.choose_method(progress)
         recipe, peak = method.recipe, method.recipe.peak_rate(method.name)
         if "ranks" in self.state.facts:  # versions that did not record them found other modes
             method.memory = self.state.memory
@@ -141,18 +154,18 @@ class Run:
                 phase, first, second = (tensor.numpy(force=True) for tensor in vars(adam).values())
                 curve = np.append(self.state.curve, [[loss, accuracy]], axis=0)
                 self.state = Checkpoint(phase, first, second, curve, method.memory, facts)
-                advance(f"loss {loss:.3f}, batch accuracy {accuracy:.1%}")
+                advance(f"loss {loss:.3f}, {method.measure} {accuracy:.1%}")
                 yield self.state
         release_memory()
 
-    def gradient(self, method: OnImages | OnModes, step: int, done: float) -> tuple[Tensor, list[float]]:
+    def gradient(self, method: Method, step: int, done: float) -> tuple[Tensor, list[float]]:
         """Of the phase, summed over the ranks; and the batch's loss and accuracy."""
-        network, ranks, smoothness = self._network, self.task.ranks, self.task.design.train.smoothness
+        network, ranks, smoothness = self._network, self._ranks, self._design.train.smoothness
         network.phase.grad, network.softness = torch.zeros_like(network.phase), method.recipe.softness(done)
         seen = method.differentiate(step, done)
         if smoothness != "auto" and smoothness:
             (smoothness / ranks.count * roughness(network.phase)).backward()
-        figures = torch.tensor([seen.cross_entropy, seen.accuracy]).to(network.phase)
+        figures = torch.tensor(seen.figures).to(network.phase)
         sums = ranks.sum(torch.cat([figures, network.phase.grad.flatten()]))
         if not sums.isfinite().all():
             raise Diverged(f"the gradient is not finite at step {step + 1}")
@@ -164,7 +177,7 @@ def _steps(design: Design, restart: Restart | None) -> range:
 
 
 def _follow(
-    design: Design, geometry: Geometry, split: Split, restart: Restart | None, state: Checkpoint | None, ranks: Ranks
+    design: Design, geometry: Geometry, lesson: Lesson, restart: Restart | None, state: Checkpoint | None, ranks: Ranks
 ) -> None:
-    for _ in Run(design, geometry, split, restart, state, ranks).advance(Progress(False)):
+    for _ in Run(design, geometry, lesson, restart, state, ranks).advance(Progress(False)):
         pass

@@ -20,6 +20,10 @@ class BatchLoss:
     cross_entropy: float = 0
     accuracy: float = 0
 
+    @property
+    def figures(self) -> tuple[float, float]:
+        return self.cross_entropy, self.accuracy
+
     def backward(self, powers: Tensor, labels: Tensor) -> None:
         scores = self.detectors.scores(powers)
         loss = cross_entropy(self.sharpness * scores, labels, reduction="sum") / self.batch

@@ -52,7 +52,7 @@ class Task:
 class OnImages:
     """Ordinary minibatches: every object goes through the plates. Thick ones end on true gradients."""
 
-    name = "images"
+    name, measure = "images", "batch accuracy"
 
     def __init__(self, task: Task, reason: str) -> None:
         self._task, self._workshop = task, Workshop(task.design, task.network)
@@ -71,10 +71,10 @@ class OnImages:
         loss = BatchLoss(network.stack.detectors, self._batch, design.train.efficiency, recipe.sharpness(done))
         assembly, relief, gains = self._workshop.make(step)
         labels = torch.from_numpy(split.labels[chosen[share]]).to(relief.device)
-        sliced, leaf = recipe.slices(done), relief.detach().requires_grad_()
+        sliced, leaf, screens = recipe.slices(done), relief.detach().requires_grad_(), self._workshop.screens(step)
         for chunk in task.plane.draw(split.pictures[chosen], rng, share):
             for objects in chunk.to(leaf.device).split(_SLICED_AT_ONCE if sliced else len(chunk)):
-                system = assembly.whole(leaf) if sliced else assembly.likeness(leaf)
+                system = assembly.whole(leaf) if sliced else assembly.likeness(leaf, screens)
                 loss.backward(system.detectors.powers(system.on_detectors(objects)) * gains, labels[: len(objects)])
                 labels = labels[len(objects) :]
         relief.backward(_gradient(leaf))
@@ -84,7 +84,7 @@ class OnImages:
 class OnModes:
     """Only the modes go through the plates. Thousands of objects then follow from one matrix product."""
 
-    name = "modes"
+    name, measure = "modes", "batch accuracy"
 
     def __init__(self, task: Task, modes: Modes, progress: Progress) -> None:
         design, size = task.design, len(task.split)
@@ -106,7 +106,8 @@ class OnModes:
         design, ranks, detectors = self._task.design, self._task.ranks, self._task.network.stack.detectors
         count = min(math.ceil(len(self._modes) * (_FIRST_SHARE + done)), len(self._modes))
         assembly, relief, gains = self._workshop.make(step)
-        system, fields = assembly.likeness(relief), self._modes.fields[:count][ranks.share]
+        system = assembly.likeness(relief, self._workshop.screens(step))
+        fields = self._modes.fields[:count][ranks.share]
         if isinstance(system, Masked) and self._incident is not None:
             own = system.stack.from_first_plate(self._incident[: len(fields)], system.masks)
         else:

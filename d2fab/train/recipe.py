@@ -97,6 +97,19 @@ class Brisk(Recipe):
     _hardens_between = 0.7, 0.85
 
 
+class Fitting(Recipe):
+    """For a linear map, where every step sees all its inputs."""
+
+    betas = 0.8, 0.95
+    looks_ahead = True
+    _rates = {"ports": 0.2}  # noqa: RUF012
+    _hardens_between = 0.5, 0.7
+
+    def slices(self, done: float) -> bool:
+        """Equivalent masks are far from good enough for a close fit, and there are few fields."""
+        return self.train.model == "thick" and done > 0.5
+
+
 class Published(Recipe):
     """That of Mengu, Rivenson and Ozcan: the thickness is the sine of an angle, and nothing changes during the run."""
 
@@ -132,4 +145,7 @@ def recipe_for(train: Train, method: str | None = None) -> Recipe:
     """The starting levels do not depend on the method, which is chosen later."""
     if train.recipe == "paper":
         return Published(train)
-    return (Brisk if method == "modes" and train.model == "thin" and not train.errors else Recipe)(train)
+    if method == "ports":
+        return Fitting(train)
+    exact = train.model == "thin" and not train.errors and train.fill == 1
+    return (Brisk if method == "modes" and exact else Recipe)(train)

@@ -15,6 +15,14 @@ class Workshop:
     def __init__(self, design: Design, network: Network) -> None:
         self._errors, self._seed, self._network = design.train.errors, design.seed, network
         self._displayed = design.on_modulators and network.model == "thin"
+        self._fill = design.train.fill
+
+    def screens(self, step: int) -> Tensor | None:
+        """Dropout's pinholes, scaled so that their mean is the open plate that will be made."""
+        if self._fill == 1:
+            return None
+        draws = generator(self._seed, Stream.PINHOLES, step).random(self._network.phase.shape)
+        return torch.from_numpy(draws < self._fill) / self._fill
 
     def make(self, step: int) -> tuple[Assembly, Tensor, Tensor]:
         """The stack, its relief with the network's gradient, and the detectors' gains."""

@@ -123,7 +123,9 @@ def test_files_of_many_plates_are_a_range_and_mirroring_is_told(plan_for, report
 def test_users_text_stays_text(plan_for, report):
     name = '"><u>$\\frac{$ & {{ 1 }}'
     plan = plan_for({"name": "<u>x&y"}, [name, "b", "\udcff"])
-    report |= {"measured": {"accuracy": 1, "accuracy_transformed": 1, "plates": [account(1, "<u>.csv")]}}
+    report |= {
+        "measured": {"model": "thick", "accuracy": 1, "accuracy_transformed": 1, "plates": [account(1, "<u>.csv")]}
+    }
     report["warnings"], report["verdict"]["lines"] = ["<u>"], ["`<u>` <u>"]
     page = render(plan, report, scanned={0: np.zeros(plan.geometry.grid.shape)}, files=["<u>"]).encode().decode()
     assert "<u>" not in page

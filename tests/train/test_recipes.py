@@ -5,6 +5,7 @@ import pytest
 import torch
 from torch.nn.functional import cross_entropy
 
+from d2fab.data.objects import ObjectPlane
 from d2fab.design.schema import Robustness
 from d2fab.optics.network import Network
 from d2fab.progress import Progress
@@ -35,12 +36,13 @@ def test_the_papers_recipe_is_adam_at_a_thousandth_on_the_sine_of_an_angle(plan_
     plan = plan_with({"train.recipe": "paper", "train.model": "thin", "train.steps": 8, "robustness": {}})
     whole = plan.load_dataset().train
     split = type(whole)(whole.pictures[:50], whole.labels[:50])  # so that every minibatch is all of it
-    *_, state = (run := Run(plan.design, plan.geometry, split)).advance(Progress(False))
+    *_, state = Run(plan.design, plan.geometry, split).advance(Progress(False))
     assert (state.facts["method"], state.facts["batch"]) == ("images", 50)
 
     network = Network(plan.geometry, np.zeros((2, 31, 36)))
+    plane = ObjectPlane(plan.geometry.grid, plan.design.input, plan.design.robustness)
     angle = torch.zeros(2, 31, 36, requires_grad=True)
-    optimiser, objects = torch.optim.Adam([angle], 1e-3), run.task.plane.on_grid(split.pictures)
+    optimiser, objects = torch.optim.Adam([angle], 1e-3), plane.on_grid(split.pictures)
     for _ in range(8):
         optimiser.zero_grad()
         powers = torch.func.functional_call(network, {"phase": (angle.sin() + 1) / 2 * network.top_phase}, objects)

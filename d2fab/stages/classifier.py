@@ -1,4 +1,7 @@
-"""The stages of a build. Each writes its files to the staging folder and its figures to the report."""
+"""The stages of a classifier's build, which other kinds start from.
+
+Each writes its files to the staging folder and its figures to the report.
+"""
 
 import hashlib
 import json
@@ -27,7 +30,8 @@ from d2fab.plan import Plan
 from d2fab.progress import Progress
 from d2fab.ranks import ALONE, Ranks
 from d2fab.readback import ACCESSORY_FIGURES, ReadBack
-from d2fab.report.verdict import Report, judge
+from d2fab.report.kinds import kind_of
+from d2fab.report.verdict import Report
 from d2fab.simulator import Simulator
 from d2fab.stored import (
     DESIGN,
@@ -44,7 +48,9 @@ from d2fab.stored import (
 )
 
 if TYPE_CHECKING:  # torch loads only in the stages that simulate light
+    from d2fab.check.part import Part
     from d2fab.optics.systems import System
+    from d2fab.train.loop import Lesson, Trained
 
 
 def tolerance_settings(design: Design) -> dict[str, object]:
@@ -61,23 +67,15 @@ class Stages:
         self._design, self._geometry, self._ranks = plan.design, plan.geometry, ranks
         self._simulator = Simulator(plan, report, kept)
         self._warnings: list[str] = []
-        self.checkpoint: Path | None = None
+        self._checkpoint: Path | None = None
 
     def train(self, start: Levels | None = None) -> Levels:
         dataset = self._simulator.dataset  # first, so that missing data is reported without the wait for torch
         from d2fab.check.bench import Bench
-        from d2fab.train.loop import Restart, hold_out_validation, train
+        from d2fab.train.loop import hold_out_validation
 
-        restart, self.checkpoint = None if start is None else Restart(start, self._kept), self._checkpoint_from(start)
-        with self._timed("train"):
-            training, validation = hold_out_validation(self._design, dataset.train)
-            try:
-                trained = train(
-                    self._design, self._geometry, training, self.checkpoint, self._progress, restart, self._ranks
-                )
-            except Diverged as error:
-                problem = f"{error}; check that light reaches the detectors, or lower the rate"
-                raise design_error(self._plan.source, [("train.learning_rate", problem)]) from None
+        training, validation = hold_out_validation(self._design, dataset.train)
+        trained = self._descend(training, start)
         with self._timed("evaluate"):
             thickness, model = self._geometry.plate.thickness(trained.levels), self._design.train.model
             self._progress.note(f"Simulating the trained levels as {model} plates")
@@ -89,21 +87,23 @@ class Stages:
         self._report["training"] = {"model": model, "images": len(training), "validation": figures} | trained.facts
         self._report["inputs"] = self._plan.fingerprints(dataset)
         self.save_network(trained.levels)
-        if self._kept:
-            save_plates(self._space.staged / KEPT, self._kept)
         return trained.levels
 
     def adopt(self, levels: Levels) -> None:
         """In place of `train`, for levels that another build trained on the same data."""
-        self._simulator.settle_samples(self._geometry.plate.thickness(levels), self._simulator.bench)
-        self._report["inputs"] = self._plan.fingerprints(self._simulator.dataset)
+        self._simulator.settle_samples(self._geometry.plate.thickness(levels))
+        self._report["inputs"] = self._plan.fingerprints(None if self._design.target else self._simulator.dataset)
         self.save_network(levels)
 
     def save_network(self, levels: Levels) -> None:
         arrays: dict[str, Any] = {"levels": levels, "thickness": self._geometry.plate.thickness(levels)}
         if self._geometry.underlay is not None:
             arrays["underlay"] = self._geometry.underlay
+        if self._plan.matrix is not None:
+            arrays["target"] = self._plan.matrix
         np.savez_compressed(self._space.staged / NETWORK, **arrays)
+        if self._kept:
+            save_plates(self._space.staged / KEPT, self._kept)
 
     def export(self, levels: Levels, names: Sequence[str]) -> None:
         """Write the files, rebuild the plates from them, and simulate any that have not been simulated yet."""
@@ -125,7 +125,7 @@ class Stages:
         folder, design, geometry = self._space.folder, self._design, self._geometry
         read = {name: TRADES[name].read(folder, design, geometry) for name in design.export.formats()}
         self._warnings += outdated(folder, Job(design, geometry, levels, self._simulator.test_set))
-        self._simulator.settle_samples(geometry.plate.thickness(levels), self._simulator.bench)
+        self._simulator.settle_samples(geometry.plate.thickness(levels))
         self._simulate_files(levels, folder, read)
 
     def evaluate(self, levels: Levels) -> None:
@@ -171,14 +171,7 @@ class Stages:
         from d2fab.check.tolerance import simulate_made_stacks
 
         self._simulator.require_same_test_set(levels)
-        design, thickness = self._design, self._geometry.plate.thickness(levels)
-        part = (
-            self._simulator.displayed(thickness)
-            if design.on_modulators
-            else self._simulator.part(thickness, design.train.model, measured)
-        )
-        self._simulator.keep_only(part)
-        self._progress.note(f"Checking the tolerance in the {part.model} model")
+        design, part = self._design, self._part_to_check(levels, measured)
         with self._timed("check"):
             draws = Draws(part, self._simulator.bench, design.seed, self._whole_frames())
             accuracy = self._report.get("designed") or self._report["accuracy"]
@@ -201,7 +194,7 @@ class Stages:
         for figures in self._report["exports"].values():
             warnings += figures.get("facts", {}).get("warnings", [])
         report = self._report | {"warnings": warnings, "rules": list(map(asdict, broken))}
-        report |= judge(design, geometry, report, exported)
+        report |= kind_of(design).judge(design, geometry, report, exported)
         files = {DESIGN, REPORT, PAGE, *unchanged, *space.staged_names()}
         lit = LIGHT in files and LIGHT not in altered
         light = read_arrays((space.folder if LIGHT in unchanged else space.staged) / LIGHT) if lit else {}
@@ -214,6 +207,36 @@ class Stages:
         for name, text in texts.items():
             (space.staged / name).write_text(text, encoding="utf-8")
         space.publish(describe(plan), unchanged)
+
+    def forget_checkpoints(self) -> None:
+        for path in self._space.work.glob(f"{self._checkpoint.stem}*") if self._checkpoint else ():
+            path.unlink()
+
+    def _descend(self, lesson: "Lesson", start: Levels | None) -> "Trained":
+        from d2fab.train.loop import Restart, train
+
+        restart, checkpoint = None if start is None else Restart(start, self._kept), self._checkpoint_from(start)
+        with self._timed("train"), self._explaining_divergence():
+            return train(self._design, self._geometry, lesson, checkpoint, self._progress, restart, self._ranks)
+
+    @contextmanager
+    def _explaining_divergence(self) -> Iterator[None]:
+        try:
+            yield
+        except Diverged as error:
+            problem = f"{error}; check that light reaches the detectors, or lower the rate"
+            raise design_error(self._plan.source, [("train.learning_rate", problem)]) from None
+
+    def _part_to_check(self, levels: Levels, measured: Plates) -> "Part":
+        design, simulator, thickness = self._design, self._simulator, self._geometry.plate.thickness(levels)
+        part = (
+            simulator.displayed(thickness)
+            if design.on_modulators
+            else simulator.part(thickness, design.train.model, measured)
+        )
+        simulator.keep_only(part)
+        self._progress.note(f"Checking the tolerance in the {part.model} model")
+        return part
 
     def _whole_frames(self) -> "System | None":
         """A device's files as they will stand in the build."""
@@ -241,10 +264,12 @@ class Stages:
         settings = [__version__, keys, self._design.on_modulators, list(self._kept)]
         identity = hashlib.sha256(json.dumps(settings).encode())
         earlier = () if start is None else (start, *self._kept.values())
-        train, underlay = self._simulator.dataset.train, self._geometry.underlay
-        for array in (train.pictures, train.labels, *earlier, *(() if underlay is None else (underlay,))):
+        matrix, underlay = self._plan.matrix, self._geometry.underlay
+        lesson = vars(self._simulator.dataset.train).values() if matrix is None else (matrix,)
+        for array in (*lesson, *earlier, *(() if underlay is None else (underlay,))):
             identity.update(np.ascontiguousarray(array).data)
-        return self._space.work / f"checkpoint-{identity.hexdigest()[:16]}.npz"
+        self._checkpoint = self._space.work / f"checkpoint-{identity.hexdigest()[:16]}.npz"
+        return self._checkpoint
 
     @contextmanager
     def _timed(self, stage: str) -> Iterator[None]:

@@ -1,0 +1,42 @@
+"""How well made stacks hold to a linear map."""
+
+import torch
+from torch import Tensor
+
+from d2fab.check.draws import Stacks
+from d2fab.check.part import Part
+from d2fab.data.matrices import Matrix
+from d2fab.design.geometry import Geometry
+from d2fab.fab.process import MadeStack
+from d2fab.optics.ports import efficiency, fidelity, matrix_of, port_fields
+from d2fab.optics.systems import System
+
+
+class Fit:
+    def __init__(self, geometry: Geometry, wanted: Matrix) -> None:
+        self.ports, self.wanted = port_fields(geometry), torch.from_numpy(wanted)
+
+    def made_by(self, system: System) -> Tensor:
+        return matrix_of(system, self.ports)
+
+    def figures(self, system: System) -> dict[str, float]:
+        made = self.made_by(system)
+        return {"fidelity": float(fidelity(self.wanted, made)), "efficiency": float(efficiency(made))}
+
+
+class FitDraws(Stacks):
+    """A stack's score is its fidelity. The inputs are few, so every draw is simulated in full."""
+
+    has_shortcut = False
+
+    def __init__(self, part: Part, fit: Fit, seed: int) -> None:
+        super().__init__(part, seed)
+        self._fit = fit
+
+    def without_errors(self) -> tuple[float, float]:
+        score = self._fit.figures(self.part.system)["fidelity"]
+        return score, score
+
+    def scores(self, made: MadeStack, number: int, shortcut: bool, transformed: bool = False) -> list[float]:
+        gains = torch.from_numpy(made.gains).sqrt()[:, None]
+        return [float(fidelity(self._fit.wanted, gains * self._fit.made_by(self.part.assemble(made).whole())))]

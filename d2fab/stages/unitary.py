@@ -1,0 +1,117 @@
+"""Where the stages differ for a digital network that is compiled to frames. Its levels are the fixed masks' phases."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from d2fab.data.matrices import WEIGHTS
+from d2fab.design.file import design_error
+from d2fab.design.kinds import Frames, Unitary
+from d2fab.design.plate import Levels
+from d2fab.fab.exports import TRADES
+from d2fab.fab.modulator.samples import Panels
+from d2fab.fab.pinholes import Pinholes, read_pinholes, write_pinholes
+from d2fab.fab.process import as_displayed
+from d2fab.stages.classifier import Stages
+from d2fab.stored import Plates, Stored
+
+if TYPE_CHECKING:
+    from d2fab.unitary.compiler import Bench
+    from d2fab.unitary.network import DigitalNetwork
+    from d2fab.unitary.task import Task
+
+
+class UnitaryStages(Stages):
+    _network: "DigitalNetwork"
+
+    def train(self, start: Levels | None = None) -> Levels:
+        dataset, design = self._simulator.dataset, self._design
+        self._require_samples()
+        from d2fab.train.loop import hold_out_validation
+        from d2fab.unitary.learning import learn, random_levels
+        from d2fab.unitary.rotation import unitarity_error
+        from d2fab.unitary.task import Task
+
+        training, validation = hold_out_validation(design, dataset.train)
+        with self._timed("train"), self._explaining_divergence():
+            learnt = learn(design, self._geometry, training, self._checkpoint_from(None), self._progress)
+        network, task, settings = learnt.network, Task(design, self._geometry), design.unitary or Unitary()
+        self._network, levels = network, random_levels(design, self._geometry)
+        self._progress.note("Measuring the digital network")
+        with self._timed("evaluate"):
+            held_out = {"images": len(validation), "accuracy": task.accuracy(network, validation)}
+            tested = task.accuracy(network, dataset.test)
+            averaged = task.accuracy(network, dataset.test, network.mean_masks) if settings.fill < 1 else tested
+            self._report |= {
+                "training": {"model": "digital", "images": len(training), "validation": held_out} | learnt.facts,
+                "inputs": self._plan.fingerprints(dataset),
+                "test_images": len(dataset.test),
+                "accuracy": {"training": task.accuracy(network, training), "test": tested, "test_averaged": averaged},
+                "unitary": {"unitarity_error": max(map(unitarity_error, network.weights))},
+            }
+        np.savez(self._space.staged / WEIGHTS, **network.arrays())
+        self.save_network(levels)
+        return levels
+
+    def reopen(self, stored: Stored) -> None:
+        """In place of `train`, to export again."""
+        if self._plan.fingerprints(self._simulator.dataset)["input.dataset"] != self._report["inputs"]["input.dataset"]:
+            problem = "this is not the data of the build; restore it, or run `d2fab build`"
+            raise design_error(self._plan.source, [("input.dataset", problem)])
+        self._require_samples()
+        from d2fab.unitary.network import DigitalNetwork
+
+        self._network = DigitalNetwork.of_arrays(self._design.unitary or Unitary(), stored.arrays(WEIGHTS))
+
+    def export(self, levels: Levels, names: Sequence[str]) -> None:
+        from d2fab.unitary.task import Task
+        from d2fab.unitary.verification import Verification
+
+        super().export(levels, names)
+        design, geometry, staged, frames = self._design, self._geometry, self._space.staged, self._frames
+        pinholes, task = self._network.pinholes.numpy(force=True).reshape(levels.shape), Task(design, geometry)
+        with self._timed("check"):
+            write_pinholes(staged, design, geometry, pinholes)
+            thickness, read = geometry.plate.thickness(levels), {}
+            for name in names:
+                read[name] = TRADES[name].read(staged, design, geometry), read_pinholes(staged, design, geometry, name)
+                delays = np.angle(np.exp(1j * geometry.plate.exponent.imag * (read[name][0] - thickness)))
+                faults = {
+                    "phase_error": float(abs(delays).max()),
+                    "wrong_pinholes": int((read[name][1] ^ pinholes).sum()),
+                }
+                self._report["exports"][name] |= faults
+            source = "slm" if design.on_modulators else names[0]
+            benches = self._bench(task, thickness, pinholes), self._bench(task, *read[source])
+            verification = Verification(task, self._network, self._simulator.dataset.test, *benches)
+            verification.write(staged, samples := sorted(set(frames.samples)))
+            figures = verification.figures(staged, samples, frames.checked, self._progress)
+            self._report["unitary"] = self._report["unitary"] | figures | {"masks_from": source}
+
+    def evaluate(self, levels: Levels) -> None:
+        """Training and exporting have measured everything."""
+
+    def simulate_errors(self, levels: Levels, measured: Plates) -> None:
+        """The workshop's errors are not simulated for frames."""
+
+    @property
+    def _frames(self) -> Frames:
+        return self._design.frames or Frames()
+
+    def _require_samples(self) -> None:
+        if (last := max(self._frames.samples, default=0)) >= (count := len(self._simulator.dataset.test)):
+            problem = f"there is no test picture {last}; give numbers from 0 to {count - 1}"
+            raise design_error(self._plan.source, [("frames.samples", problem)])
+
+    def _bench(self, task: "Task", thickness: NDArray[np.float64], pinholes: Pinholes) -> "Bench":
+        import torch
+
+        from d2fab.unitary.compiler import Bench
+
+        geometry = self._geometry
+        shown, thickness = as_displayed(geometry, thickness) if self._design.on_modulators else (geometry, thickness)
+        # The base's absorption is left out: it is the same all over, and a substrate's could underflow.
+        masks = shown.plate.transmission(thickness - shown.plate.bottom) * pinholes
+        return Bench(task, Panels(self._design, geometry), torch.from_numpy(masks).to(torch.complex64))

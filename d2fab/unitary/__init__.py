@@ -1,0 +1,1 @@
+"""Unitary learning with phase dropout (Xiao), and its compilation to modulator frames."""

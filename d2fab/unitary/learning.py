@@ -1,0 +1,138 @@
+"""The epochs. A run that is stopped and resumed ends with the same weights as an unbroken one."""
+
+import math
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from d2fab.data.datasets import Split
+from d2fab.design.geometry import Geometry
+from d2fab.design.kinds import Unitary
+from d2fab.design.plate import Levels
+from d2fab.design.schema import Design
+from d2fab.design.seeds import Stream, generator
+from d2fab.errors import Diverged
+from d2fab.optics.processor import processor_of
+from d2fab.progress import Progress
+from d2fab.train.checkpoint import load_arrays, save_arrays
+from d2fab.unitary.activations import ACTIVATIONS
+from d2fab.unitary.network import DigitalNetwork
+from d2fab.unitary.rotation import scrambler
+from d2fab.unitary.task import Task
+
+_BATCH, _RATE = 64, 0.05
+STABLE_RATE = 400  # over an input's power, to which the loss's curvature is in proportion
+_BIAS_RATE = 1.0  # a bias has no input to scale its gradient, and must follow the weights' turns
+CONTRAST = 2.0  # the power a pixel by which inputs differ from their mean. Unitary weights cannot amplify them
+_SETTLES_FROM = 0.8  # of the epochs: from here the pinholes stay, and the rate falls to nothing
+_SECONDS_BETWEEN_CHECKPOINTS = 10  # the weights may take a second to write
+_PICTURES_TO_START_ON = 256
+
+
+@dataclass(frozen=True)
+class Learnt:
+    network: DigitalNetwork
+    facts: dict[str, Any]
+
+
+def random_levels(design: Design, geometry: Geometry) -> Levels:
+    """The masks' phases are drawn once, from the levels that can be made."""
+    top, shape = geometry.plate.top_level, (geometry.layers, *geometry.grid.shape)
+    return generator(design.seed, Stream.START).integers(0, top + 1, shape).astype(np.min_scalar_type(top))
+
+
+def learn(design: Design, geometry: Geometry, split: Split, checkpoint: Path, progress: Progress) -> Learnt:
+    """The start that ends best on the training set. Each continues from its own copy of `checkpoint`."""
+    settings, task = design.unitary, Task(design, geometry)
+    assert settings, "only a unitary design learns weights"
+    progress.note(f"Training {settings.weights} weights on {len(split):,} pictures")
+    runs = (
+        Start(design, settings, task, split, number).run(checkpoint.with_stem(f"{checkpoint.stem}-{number}"), progress)
+        for number in range(settings.starts)
+    )
+    return min(runs, key=lambda each: (-sum(each.facts["batch_accuracy"][-1:]), each.facts["loss"][-1:]))
+
+
+@dataclass(frozen=True)
+class Start:
+    design: Design
+    settings: Unitary
+    task: Task
+    split: Split
+    number: int
+
+    def run(self, checkpoint: Path, progress: Progress) -> Learnt:
+        settings, train, processor = self.settings, self.design.train, processor_of(self.task.stack.geometry.machine)
+        if arrays := load_arrays(checkpoint):
+            network, curve = DigitalNetwork.of_arrays(settings, arrays), arrays["curve"].tolist()
+            progress.note(f"Resuming from epoch {len(curve)} of {settings.epochs}")
+        else:
+            network, curve = self._untrained(), []
+        network, saved_at = network.to(processor), time.monotonic()
+        batch = min(_BATCH if train.batch == "auto" else train.batch, len(self.split))
+        power = float((network.gain.cpu() * self._first_fields()).abs().square().sum(1).mean())
+        peak = min(_RATE, STABLE_RATE / (power or 1)) if train.learning_rate == "auto" else train.learning_rate
+        per_epoch = math.ceil(len(self.split) / batch)
+        steps = settings.epochs * per_epoch
+        name = f"Start {self.number + 1}" if settings.starts > 1 else "Training"
+        with progress.task(name, steps, len(curve) * per_epoch) as advance:
+            for epoch in range(len(curve), settings.epochs):
+                network.pinholes.copy_(self.pinholes(epoch))
+                order, sums = self._generator(Stream.STEP, epoch).permutation(len(self.split)), np.zeros(2)
+                for step, chosen in enumerate(np.array_split(order, per_epoch), start=epoch * per_epoch):
+                    loss, accuracy = self._step(network, chosen, peak, min((1 - step / steps) / (1 - _SETTLES_FROM), 1))
+                    sums += np.array([loss, accuracy]) * len(chosen)
+                    advance(f"epoch {epoch + 1}, loss {loss:.3g}, batch accuracy {accuracy:.1%}")
+                curve.append((sums / len(self.split)).tolist())
+                if time.monotonic() - saved_at > _SECONDS_BETWEEN_CHECKPOINTS or epoch + 1 == settings.epochs:
+                    save_arrays(checkpoint, network.arrays() | {"curve": np.array(curve)})
+                    saved_at = time.monotonic()
+        losses, accuracies = np.reshape(curve, (-1, 2)).T
+        facts = {"batch": batch, "learning_rate": peak, "device": processor.type, "steps": steps, "start": self.number}
+        curves = {"loss": [float(f"{loss:.5g}") for loss in losses], "batch_accuracy": accuracies.round(5).tolist()}
+        return Learnt(network, facts | curves)
+
+    def pinholes(self, epoch: int) -> Tensor:
+        drawn_in, layers = min(epoch, int(_SETTLES_FROM * self.settings.epochs)), self.design.layers.count
+        draws = self._generator(Stream.PINHOLES, drawn_in).random((layers, self.task.areas.shape[1]))
+        return torch.from_numpy(draws < self.settings.fill)
+
+    def _step(self, network: DigitalNetwork, chosen: NDArray[np.intp], peak: float, pace: float) -> tuple[float, float]:
+        """The batch's loss and accuracy before the step. An answer from a layer that got no light counts as wrong."""
+        passes, labels = network.passes(self.task.fields(self.split.pictures[chosen])), self.split.labels[chosen]
+        outputs = passes[-1].outputs
+        targets = self.task.areas[labels].to(outputs)
+        loss = float(torch.dist(outputs, targets) ** 2) / (2 * len(chosen))
+        if not math.isfinite(loss):
+            raise Diverged("the loss is not finite")
+        network.descend(passes, network.errors(passes, targets), pace * peak, pace * _BIAS_RATE)
+        lit = torch.stack([seen.inputs.any(1) for seen in passes]).all(0).numpy(force=True)
+        return loss, float(np.mean(lit & (self.task.powers(outputs).argmax(1).numpy(force=True) == labels)))
+
+    def _untrained(self) -> DigitalNetwork:
+        """Each unit starts centred on its threshold, and the output on the mean target."""
+        geometry, areas = self.task.stack.geometry, self.task.areas
+        layers, pixels, plate = geometry.layers, areas.shape[1], geometry.plate
+        weights = [scrambler(pixels, self._generator(Stream.WEIGHTS, layer)) for layer in range(layers)]
+        phases = plate.exponent.imag * plate.thickness(random_levels(self.design, geometry)) % math.tau
+        fields = self._first_fields()
+        contrast = fields.var(0, correction=0).mean()
+        gain = (CONTRAST / contrast).sqrt() if contrast else torch.ones(())
+        masks = torch.from_numpy(phases).flatten(1).float(), self.pinholes(0)
+        network = DigitalNetwork(self.settings, weights, fields.new_zeros(layers, pixels), *masks, gain)
+        for layer in range(layers):
+            network.biases[layer] -= network.passes(fields)[layer].images.mean(0)
+        network.biases[-1] += ACTIVATIONS[self.settings.output].inverse(areas.mean(0).clamp(0.01, 0.99))
+        return network
+
+    def _first_fields(self) -> Tensor:
+        return self.task.fields(self.split.pictures[:_PICTURES_TO_START_ON])
+
+    def _generator(self, stream: Stream, index: int) -> np.random.Generator:
+        return generator(self.design.seed, stream, index << 8 | self.number)
