@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 LARGEST_TANH = 8.0  # its poles lie at z = jπ(k + 1/2), and it is this large 1/8 away from each
+STEEPEST = 3.0  # times the slope at 0. One sample near a pole would otherwise throw the weights into chaos
 
 
 class Activation(NamedTuple):
@@ -15,14 +16,17 @@ class Activation(NamedTuple):
     inverse: Callable[[Tensor], Tensor]  # for real values between 0 and 1
 
 
+def _capped(values: Tensor, largest: float) -> Tensor:
+    """They keep their phase."""
+    return values * (largest / values.abs().clamp_min(largest))
+
+
 def _tanh(z: Tensor) -> Tensor:
-    """Near a pole it keeps its phase, and stops growing."""
-    value = torch.tanh(z)
-    return value * (LARGEST_TANH / value.abs().clamp_min(LARGEST_TANH))
+    return _capped(torch.tanh(z), LARGEST_TANH)
 
 
 ACTIVATIONS = {
     "phase-relu": Activation(lambda z: z * (z.real >= 0), lambda y: (y != 0).to(y.dtype), lambda y: y),
-    "sigmoid": Activation(lambda z: (1 + _tanh(z / 2)) / 2, lambda y: y * (1 - y), torch.logit),
-    "tanh": Activation(_tanh, lambda y: 1 - y * y, torch.atanh),
+    "sigmoid": Activation(lambda z: (1 + _tanh(z / 2)) / 2, lambda y: _capped(y * (1 - y), STEEPEST / 4), torch.logit),
+    "tanh": Activation(_tanh, lambda y: _capped(1 - y * y, STEEPEST), torch.atanh),
 }

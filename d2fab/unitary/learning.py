@@ -27,9 +27,9 @@ from d2fab.unitary.rotation import scrambler
 from d2fab.unitary.task import Task
 
 _BATCH, _RATE = 64, 0.05
-STABLE_RATE = 400  # over an input's power, to which the loss's curvature is in proportion
+_STABLE_RATE = 3.0  # over the loss's curvature: an input's power, times the output's slope squared
 _BIAS_RATE = 1.0  # a bias has no input to scale its gradient, and must follow the weights' turns
-CONTRAST = 2.0  # the power a pixel by which inputs differ from their mean. Unitary weights cannot amplify them
+_CONTRAST = 2.0  # the power a pixel by which inputs differ from their mean. Unitary weights cannot amplify them
 _SETTLES_FROM = 0.8  # of the epochs: from here the pinholes stay, and the rate falls to nothing
 _SECONDS_BETWEEN_CHECKPOINTS = 10  # the weights may take a second to write
 _PICTURES_TO_START_ON = 256
@@ -76,8 +76,7 @@ class Start:
             network, curve = self._untrained(), []
         network, saved_at = network.to(processor), time.monotonic()
         batch = min(_BATCH if train.batch == "auto" else train.batch, len(self.split))
-        power = float((network.gain.cpu() * self._first_fields()).abs().square().sum(1).mean())
-        peak = min(_RATE, STABLE_RATE / (power or 1)) if train.learning_rate == "auto" else train.learning_rate
+        peak = self._stable_rate(network) if train.learning_rate == "auto" else train.learning_rate
         per_epoch = math.ceil(len(self.split) / batch)
         steps = settings.epochs * per_epoch
         name = f"Start {self.number + 1}" if settings.starts > 1 else "Training"
@@ -123,13 +122,21 @@ class Start:
         phases = plate.exponent.imag * plate.thickness(random_levels(self.design, geometry)) % math.tau
         fields = self._first_fields()
         contrast = fields.var(0, correction=0).mean()
-        gain = (CONTRAST / contrast).sqrt() if contrast else torch.ones(())
+        gain = (_CONTRAST / contrast).sqrt() if contrast else torch.ones(())
         masks = torch.from_numpy(phases).flatten(1).float(), self.pinholes(0)
         network = DigitalNetwork(self.settings, weights, fields.new_zeros(layers, pixels), *masks, gain)
         for layer in range(layers):
             network.biases[layer] -= network.passes(fields)[layer].images.mean(0)
-        network.biases[-1] += ACTIVATIONS[self.settings.output].inverse(areas.mean(0).clamp(0.01, 0.99))
+        network.biases[-1] += ACTIVATIONS[self.settings.output].inverse(self._mean_target())
         return network
+
+    def _stable_rate(self, network: DigitalNetwork) -> float:
+        power = (network.gain.cpu() * self._first_fields()).abs().square().sum(1).mean()
+        slope = ACTIVATIONS[self.settings.output].slope(self._mean_target()).max()
+        return min(_RATE, float(_STABLE_RATE / (power * slope**2)))
+
+    def _mean_target(self) -> Tensor:
+        return self.task.areas.mean(0).clamp(0.01, 0.99)
 
     def _first_fields(self) -> Tensor:
         return self.task.fields(self.split.pictures[:_PICTURES_TO_START_ON])

@@ -11,7 +11,7 @@ from d2fab.design.kinds import Unitary
 from d2fab.plan import make_plan
 from d2fab.progress import Progress
 from d2fab.unitary import learning
-from d2fab.unitary.activations import ACTIVATIONS, LARGEST_TANH
+from d2fab.unitary.activations import ACTIVATIONS, LARGEST_TANH, STEEPEST
 from d2fab.unitary.network import DigitalNetwork
 from d2fab.unitary.rotation import scrambler, turn, turn_densely, unitarity_error
 from d2fab.unitary.task import Task
@@ -92,7 +92,7 @@ def test_activations_and_their_slopes_are_bounded_at_the_poles(name, pole, dista
     values = ACTIVATIONS[name].value(torch.tensor([at, at + 1e30, at - 1e30], dtype=torch.complex64))
     assert 3 < values[0].abs() <= LARGEST_TANH * 1.001
     assert values[1:].tolist() == pytest.approx([1, 0 if name == "sigmoid" else -1], abs=1e-6)
-    assert ACTIVATIONS[name].slope(values).abs().max() <= LARGEST_TANH**2 * 1.1
+    assert ACTIVATIONS[name].slope(values).abs().max() <= STEEPEST * 1.001
 
 
 @pytest.fixture
