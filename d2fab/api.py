@@ -10,9 +10,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from d2fab.data.items import save_items
 from d2fab.data.matrices import WEIGHTS
 from d2fab.data.pictures import read_picture
-from d2fab.design.file import read_ranges
+from d2fab.data.selection import looks_inverted
+from d2fab.design.file import read_design, read_ranges
 from d2fab.design.machine import CPU, read_machine
 from d2fab.design.plate import Levels
 from d2fab.design.schema import MODELS, Design, Robustness
@@ -72,7 +74,8 @@ class Build:
         pictures = np.array(pictures, order="C")
         if pictures.ndim != 3 or pictures.dtype != np.uint8:
             raise InputError(f"give pictures as uint8 [count, height, width], not {pictures.dtype} {pictures.shape}")
-        return ObjectPlane(self._plan.geometry.grid, self.design.input, Robustness()).on_grid(pictures)
+        plane = ObjectPlane(self._plan.geometry.grid, self.design.input, Robustness())
+        return plane.on_grid(255 - pictures if self.design.input.invert else pictures)
 
     def evaluate(
         self,
@@ -107,7 +110,7 @@ class Build:
         """Classify picture files, prepared as the training pictures were."""
         paths = [Path(images)] if isinstance(images, str | os.PathLike) else list(map(Path, images))
         self._require_classifier()
-        pictures = [read_picture(path, self._plan.data.picture_shape) for path in paths]
+        pictures = [read_picture(path, self._plan.data.picture_shape, self.design.input.invert) for path in paths]
         from d2fab.optics.stack import Stack
 
         stack, predictions = Stack(self._plan.geometry), []
@@ -116,7 +119,11 @@ class Build:
         for path, picture in zip(paths, pictures, strict=True):
             placed = self.objects(picture[None])
             if (leaving := stack.power_leaving(placed)) == 0:
-                raise InputError(f"{path}: no light passes this picture; draw the object bright on a dark ground")
+                raise InputError(f"{path}: no light passes this picture; draw the object {_ground(self.design)}")
+            if looks_inverted((255 - picture if self.design.input.invert else picture)[None]) and not self.report.get(
+                "looks_inverted"
+            ):
+                Progress(True).warn(f"{path} looks inverted; the design expects objects {_ground(self.design)}")
             shares = system.detectors.powers(system.on_detectors(placed)) / leaving if system else digital()(placed)
             index = int(stack.detectors.scores(shares).argmax())
             predictions.append(Prediction(index, self.classes[index], tuple(shares[0].tolist())))
@@ -130,6 +137,10 @@ class Build:
     def _require_classifier(self) -> None:
         if self.design.target:
             raise InputError(f"{self.path} makes a linear map, and classifies nothing; its fidelity is in report.html")
+
+
+def _ground(design: Design) -> str:
+    return "dark on a pale ground" if design.input.invert else "bright on a dark ground"
 
 
 def load(folder: PathLike) -> Build:
@@ -146,6 +157,8 @@ def build(
     device: str = "auto",
     memory: str | None = None,
     distributed: bool = False,
+    dataset: Any = None,
+    test_dataset: Any = None,
 ) -> Build:
     """Train, export and check a design file, into `out` or else exports/<name>.
 
@@ -155,13 +168,28 @@ def build(
 
     `device` is "cpu", "cuda", or "auto" for a GPU if there is one. `memory` is a budget, such as "4 GB". With
     `distributed`, the ranks of a `torchrun` share the work: each must make this call, and each gets the result.
+
+    `dataset` takes the place of `input.dataset`: a torch `Dataset`, or any other sequence of (picture, label). Without
+    a `test_dataset`, a fifth of it is held out. A copy is saved in the build's folder `data`.
     """
 
     def work(ranks: Ranks) -> Build:
         from d2fab import pipeline
 
-        plan = make_plan(Path(design), overrides).on(read_machine(device, memory))
-        folder = Path("exports", plan.design.name) if out is None else Path(out)
-        return Build(pipeline.build(plan, folder, Progress(progress), ranks))
+        settings = dict(overrides or {})
+        if dataset is not None:
+            settings["input.dataset"] = "mnist"  # so that the design can be read, and its mistakes found, first
+            draft = read_design(Path(design), settings)
+            settings["input.dataset"] = save_items(
+                _folder(draft, out) / "data", dataset, test_dataset, draft.input.invert
+            )
+        elif test_dataset is not None:
+            raise InputError("test_dataset: give a dataset to train on as well")
+        plan = make_plan(Path(design), settings).on(read_machine(device, memory))
+        return Build(pipeline.build(plan, _folder(plan.design, out), Progress(progress), ranks))
 
     return lead(work) if distributed else work(ALONE)
+
+
+def _folder(design: Design, out: PathLike | None) -> Path:
+    return Path("exports", design.name) if out is None else Path(out)

@@ -255,7 +255,9 @@ def evaluate(
 @app.command()
 def predict(
     folder: BuildFolder,
-    images: Annotated[list[Path], typer.Argument(metavar="IMAGE...", help="Pictures, bright on a dark ground.")],
+    images: Annotated[
+        list[Path], typer.Argument(metavar="IMAGE...", help="Pictures like those that it was trained on.")
+    ],
     as_json: AsJson = False,
 ) -> None:
     """Classify pictures, and show each detector's share of the light."""

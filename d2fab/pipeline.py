@@ -23,13 +23,12 @@ from d2fab.stored import DESIGN, KEPT, LIGHT, MEASURED, NETWORK, PAGE, REPORT, P
 
 
 def build(plan: Plan, folder: Path, progress: Progress, ranks: Ranks = ALONE) -> Stored:
-    for warning in (warnings := plan.warnings):
+    for warning in plan.warnings:
         progress.warn(warning)
     _train_and_check(plan.for_new_layers(), folder, progress, {}, None, {}, ranks)
     stored = read_build(folder)
     for warning in stored.report["warnings"]:
-        if warning not in warnings:
-            progress.warn(warning)
+        progress.warn(warning)
     return stored
 
 

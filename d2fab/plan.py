@@ -10,6 +10,8 @@ import numpy as np
 
 from d2fab.data.datasets import Dataset, Summary, describe_dataset, load_dataset
 from d2fab.data.matrices import Matrix, load_matrix
+from d2fab.data.selection import class_numbers
+from d2fab.data.store import MOST_CLASSES
 from d2fab.design.advice import physics_warnings
 from d2fab.design.file import design_error, read_design
 from d2fab.design.geometry import Geometry
@@ -72,7 +74,9 @@ class Plan:
     def load_dataset(self) -> Dataset:
         assert self.design.input.dataset, "a [target] has no data set"
         try:
-            dataset = load_dataset(self.design.input.dataset)
+            dataset = load_dataset(self.design.input.dataset, self.design.input.classes, self.design.input.invert)
+        except KeyProblem as error:
+            raise design_error(self.source, [(error.key, str(error))]) from None
         except InputError as error:
             raise design_error(self.source, [("input.dataset", str(error))]) from None
         if dataset.classes != self.data.classes or len(dataset.train) < 2:
@@ -161,11 +165,20 @@ def make_plan(
 
 def _described(design: Design, needed: bool) -> Summary:
     try:
-        return describe_dataset(str(design.input.dataset))
+        whole = describe_dataset(str(design.input.dataset))
     except InputError as error:
         if needed:
             raise KeyProblem("input.dataset", str(error)) from None
-        return _stand_in(design)
+        whole = _stand_in(design)
+    if design.input.classes:
+        whole = replace(
+            whole, classes=tuple(whole.classes[k] for k in class_numbers(whole.classes, design.input.classes))
+        )
+    if len(whole.classes) > MOST_CLASSES:
+        raise KeyProblem(
+            "input.classes", f"the data set has {len(whole.classes):,}; list at most {MOST_CLASSES:,} of them"
+        )
+    return whole
 
 
 def _file_with(key: str, path: Path, overrides: Mapping[str, object] | None) -> Path:
@@ -182,6 +195,8 @@ def _masks_are_asked_for(path: Path, overrides: Mapping[str, object]) -> bool:
 def _stand_in(design: Design) -> Summary:
     """For data that is not at hand: numbered classes, as many as have detectors, or else those of digits."""
     table, digits = design.detectors, describe_dataset("mnist")
+    if design.input.classes:
+        return Summary(design.input.classes, digits.picture_shape)
     if table.positions is None:
         return digits
     count = max(len(table.positions) // (2 if table.scheme == "differential" else 1), 2)

@@ -17,12 +17,16 @@ class Progress:
 
     def __init__(self, show: bool) -> None:
         self._console = Console(stderr=True, quiet=not show, markup=False, emoji=False, highlight=False, soft_wrap=True)
+        self._warned: set[str] = set()
 
     def note(self, text: str) -> None:
         self._console.print(text)
 
     def warn(self, text: str) -> None:
-        self._console.print(f"warning: {text}", style="yellow")
+        """Each is said once."""
+        if text not in self._warned:
+            self._warned.add(text)
+            self._console.print(f"warning: {text}", style="yellow")
 
     @contextmanager
     def task(self, name: str, total: int, done: int = 0) -> Iterator[Advance]:

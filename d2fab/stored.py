@@ -23,9 +23,13 @@ from d2fab.report.verdict import Report
 DESIGN, NETWORK, REPORT, PAGE = "design.toml", "network.npz", "report.json", "report.html"
 LIGHT, MEASURED, KEPT = "light.npz", "measured.npz", "kept.npz"
 # Of keys that older builds lack.
-LATER_DEFAULTS = {"train.recipe": "auto", "train.augment": "auto", "train.fill": 1.0} | dict.fromkeys(
-    ("train.samples", "unitary", "unitary.weights", "target", "target.matrix")
-)
+LATER_DEFAULTS = {
+    "train.recipe": "auto",
+    "train.augment": "auto",
+    "train.fill": 1.0,
+    "train.balance": False,
+    "input.invert": False,
+} | dict.fromkeys(("input.classes", "train.samples", "unitary", "unitary.weights", "target", "target.matrix"))
 
 Plates = Mapping[int, NDArray[np.float64]]  # the thickness of some of the plates, by their number from 0
 

@@ -1,6 +1,8 @@
 """Load a data set by name or from a path."""
 
-from collections.abc import Callable
+import difflib
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,6 +12,7 @@ from d2fab.data.folders import describe_folders, load_folders
 from d2fab.data.idx import describe_idx, holds_idx, load_idx
 from d2fab.data.npz import describe_npz, load_npz
 from d2fab.data.published import PUBLISHED, folder_of
+from d2fab.data.selection import inverted, with_classes
 from d2fab.data.splits import Dataset, Split, Summary
 from d2fab.design.schema import DATASETS
 from d2fab.errors import InputError
@@ -24,15 +27,21 @@ class _Form(NamedTuple):
     describe: Callable[[Path], Summary]
 
 
-def load_dataset(source: str) -> Dataset:
+def load_dataset(source: str, classes: Sequence[str] | None = None, invert: bool = False) -> Dataset:
     """Load the data set that `source` gives: one of `DATASETS`, downloaded if need be, or an absolute path."""
+    dataset = _load(source, invert)
+    dataset = with_classes(dataset, classes) if classes else dataset
+    return Dataset(dataset.classes, inverted(dataset.train), inverted(dataset.test)) if invert else dataset
+
+
+def _load(source: str, pale_ground: bool) -> Dataset:
     try:
         if source in PUBLISHED:
             return PUBLISHED[source].load(folder_of(source))
         if source == "xor":
             return _xor()
         path = _path_of(source)
-        return _form_of(path).load(path)
+        return _form_of(path, pale_ground).load(path)
     except OSError as error:
         raise _unreadable(source, error) from error
 
@@ -60,13 +69,16 @@ def _xor() -> Dataset:
 def _path_of(source: str) -> Path:
     path = _BUNDLED.get(source, Path(source))
     if not path.exists():
-        raise InputError(f"The data set {source} does not exist. Give its path, or one of {', '.join(DATASETS)}.")
+        close = difflib.get_close_matches(path.name.lower(), DATASETS, n=1, cutoff=0.8)
+        advice = f"Did you mean {close[0]}?" if close else f"Give its path, or one of {', '.join(DATASETS)}."
+        raise InputError(f"The data set {source} does not exist. {advice}")
     return path
 
 
-def _form_of(path: Path) -> _Form:
+def _form_of(path: Path, pale_ground: bool = False) -> _Form:
     if path.is_dir():
-        return _Form(load_idx, describe_idx) if holds_idx(path) else _Form(load_folders, describe_folders)
+        folders = _Form(partial(load_folders, pale_ground=pale_ground), describe_folders)
+        return _Form(load_idx, describe_idx) if holds_idx(path) else folders
     if path.suffix.lower() == ".npz":
         return _Form(load_npz, describe_npz)
     raise InputError(

@@ -2,6 +2,9 @@
 
 import gzip
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from io import BufferedIOBase
 from pathlib import Path
 
 from d2fab.errors import InputError
@@ -18,10 +21,16 @@ def find_packed_or_not(folder: Path, name: str) -> Path | None:
     return find_copy(folder, name, name.removesuffix(".gz"))
 
 
-def read_unpacked(path: Path, size: int = -1) -> bytes:
-    """The first `size` bytes of a file's content, or all of it."""
+@contextmanager
+def unpacked(path: Path) -> Iterator[BufferedIOBase]:
     try:
         with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as stream:
-            return stream.read(size)
+            yield stream
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"{path} cannot be read: {error}. {REPLACE}") from error
+
+
+def read_unpacked(path: Path, size: int = -1) -> bytes:
+    """The first `size` bytes of a file's content, or all of it."""
+    with unpacked(path) as stream:
+        return stream.read(size)

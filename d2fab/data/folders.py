@@ -7,39 +7,42 @@ import numpy as np
 
 from d2fab.data.pictures import read_picture, shape_of_picture
 from d2fab.data.splits import Dataset, Split, Summary, hold_out_a_fifth, interleave
+from d2fab.data.store import gathered
 from d2fab.errors import InputError
 
 EXTENSIONS = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pbm", ".pgm", ".ppm")
-LONGEST_SIDE = 256  # every picture is held in memory, which photographs at full size would fill
+_LITTER = ("__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN")
+_TEST_NAMES = ("test", "testing", "val", "valid", "validation")
 
 
-def load_folders(folder: Path) -> Dataset:
+def load_folders(folder: Path, pale_ground: bool = False) -> Dataset:
     summary = describe_folders(folder)
-    if not _is_split(folder):
-        return hold_out_a_fifth(folder, summary.classes, _read_split(folder, summary))
-    train, test = (interleave(_read_split(folder / part, summary)) for part in ("train", "test"))
+    if not (parts := _splits(folder)):
+        return hold_out_a_fifth(folder, summary.classes, _read_split(folder, summary, pale_ground))
+    train, test = (interleave(_read_split(part, summary, pale_ground)) for part in parts)
     return Dataset(summary.classes, train, test)
 
 
 def describe_folders(folder: Path) -> Summary:
     """The first picture of the first class sets the shape of all."""
-    train = folder / "train" if _is_split(folder) else folder
+    train, test = _splits(folder) or (folder, None)
     classes = _classes(train)
     if len(classes) < 2:
         raise InputError(f"{train} holds {len(classes)} class folder(s). Make at least two, each full of pictures.")
-    if _is_split(folder):
-        _check_test_classes(folder / "test", classes)
-    height, width = shape_of_picture(min(_picture_files(train / classes[0])))
-    shrink = min(1, LONGEST_SIDE / max(height, width))
-    return Summary(classes, (max(1, round(height * shrink)), max(1, round(width * shrink))))
+    if test:
+        _check_test_classes(test, classes)
+    return Summary(classes, shape_of_picture(min(_picture_files(train / classes[0]))))
 
 
-def _is_split(folder: Path) -> bool:
-    has_train, has_test = (folder / "train").is_dir(), (folder / "test").is_dir()
-    # Without test/, a train/ that holds pictures is a class like any other.
-    if has_train and not has_test and not any(_picture_files(folder / "train")):
+def _splits(folder: Path) -> tuple[Path, Path] | None:
+    """The folders to train and to test on, in any letter case. Without test/, a train/ of pictures is a class."""
+    inner = {path.name.lower(): path for path in sorted(_visible(folder)) if path.is_dir()}
+    train, test = (next(filter(None, map(inner.get, names)), None) for names in (("train", "training"), _TEST_NAMES))
+    if not train or ("test" not in inner and any(_picture_files(train))):
+        return None
+    if not test:
         raise InputError(f"{folder} has train/ but no test/. Add test/, or give the path of train/ as the data set.")
-    return has_train and has_test
+    return train, test
 
 
 def _check_test_classes(test: Path, classes: tuple[str, ...]) -> None:
@@ -51,7 +54,7 @@ def _check_test_classes(test: Path, classes: tuple[str, ...]) -> None:
 
 
 def _visible(folder: Path) -> Iterator[Path]:
-    return (path for path in folder.iterdir() if not path.name.startswith(".") and path.name != "__MACOSX")
+    return (path for path in folder.iterdir() if not path.name.startswith(".") and path.name not in _LITTER)
 
 
 def _picture_files(folder: Path) -> Iterator[Path]:
@@ -66,7 +69,10 @@ def _classes(folder: Path) -> tuple[str, ...]:
     return tuple(sorted(names, key=int) if all(name.isdecimal() for name in names) else names)
 
 
-def _read_split(folder: Path, summary: Summary) -> Split:
+def _read_split(folder: Path, summary: Summary, pale_ground: bool) -> Split:
     files = [path for name in _classes(folder) for path in sorted(_picture_files(folder / name))]
-    pictures = np.stack([read_picture(path, summary.picture_shape) for path in files])
-    return Split(pictures, np.array([summary.classes.index(path.parent.name) for path in files], np.int64))
+    pictures = (read_picture(path, summary.picture_shape, pale_ground)[None] for path in files)
+    return Split(
+        gathered(pictures, len(files), summary.picture_shape),
+        np.array([summary.classes.index(path.parent.name) for path in files], np.int64),
+    )

@@ -3,13 +3,14 @@
 import hashlib
 import math
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from d2fab.data.files import REPLACE, find_packed_or_not, read_unpacked
+from d2fab.data.files import REPLACE, find_packed_or_not, read_unpacked, unpacked
 from d2fab.data.splits import Dataset, Summary, class_names, from_given_splits
+from d2fab.data.store import check_size, gathered, stretches
 from d2fab.errors import InputError
 
 FILES = (
@@ -20,6 +21,7 @@ FILES = (
 )
 _AXES = (3, 1, 3, 1)
 _UNSIGNED_BYTE = 0x08
+_SURPLUS_COUNTED = 1 << 20
 
 
 def holds_idx(folder: Path) -> bool:
@@ -54,18 +56,30 @@ def _shape(path: Path, content: bytes, axes: int) -> tuple[int, ...]:
     shape = struct.unpack_from(f">{axes}I", content, offset=4)
     if 0 in shape:
         raise InputError(f"{path} is empty: its shape is {shape}. {REPLACE}")
+    check_size(path, shape[0], shape[1:] or (1, 1))
     return shape
 
 
 def _read_array(path: Path, axes: int, sha256: str | None = None) -> np.ndarray:
-    content = read_unpacked(path)
-    shape = _shape(path, content, axes)
-    values = np.frombuffer(content, np.uint8, offset=_header_size(axes))
-    if values.size != math.prod(shape):
-        raise InputError(f"{path} holds {values.size} values where its header promises {math.prod(shape)}. {REPLACE}")
-    if sha256 and hashlib.sha256(content).hexdigest() != sha256:
+    with unpacked(path) as stream:
+        digest = hashlib.sha256(header := stream.read(_header_size(axes)))
+        count, *rest = _shape(path, header, axes)
+        size, shape = math.prod(rest), tuple(rest)
+
+        def parts() -> Iterator[np.ndarray]:
+            for part in stretches(count, shape):
+                digest.update(content := stream.read((part.stop - part.start) * size))
+                held = (
+                    part.start * size + len(content) + (len(stream.read(_SURPLUS_COUNTED)) if part.stop == count else 0)
+                )
+                if held != part.stop * size:
+                    raise InputError(f"{path} holds {held} values where its header promises {count * size}. {REPLACE}")
+                yield np.frombuffer(content, np.uint8).reshape(-1, *shape)
+
+        values = gathered(parts(), count, shape)
+    if sha256 and digest.hexdigest() != sha256:
         raise InputError(
             f"{path} differs from the published file. {REPLACE} "
             "To train on other pictures, give their folder's path as the data set instead of a name."
         )
-    return values.reshape(shape).copy()  # a view of bytes is read-only
+    return values

@@ -1,7 +1,7 @@
 """Turn the user's pictures into 8-bit grey."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,27 +13,51 @@ if TYPE_CHECKING:
 
 # Pillow's own conversion clips these modes at 255 instead of scaling them.
 _WHITE_OF_DEEP_MODE = {"I;16": 65535, "I;16L": 65535, "I;16B": 65535, "I;16N": 65535, "I": 65535, "F": 1}
+_LONGEST_KEPT = 256
 _SAVE_ANEW = "Save it anew as PNG or JPEG."
 
 
-def read_picture(path: Path, shape: tuple[int, int]) -> NDArray[np.uint8]:
-    """The picture in grey, scaled to fit `shape` (height, width) and centred on black, which passes no light."""
-    from PIL import Image
-
-    picture = _open_grey(path)
-    height, width = shape
-    scale = min(width / picture.width, height / picture.height)
-    fitted_size = max(1, round(picture.width * scale)), max(1, round(picture.height * scale))
-    fitted = picture.resize(fitted_size, Image.Resampling.BILINEAR)
-    canvas = Image.new("L", (width, height))
-    canvas.paste(fitted, ((width - fitted.width) // 2, (height - fitted.height) // 2))
-    return np.array(canvas)
+def read_picture(path: Path, shape: tuple[int, int], pale_ground: bool = False) -> NDArray[np.uint8]:
+    """The picture in grey, scaled to fit `shape` (height, width) and centred on black, or else on white."""
+    return fitted(_open_grey(path, pale_ground), shape, pale_ground)
 
 
 def shape_of_picture(path: Path) -> tuple[int, int]:
-    """Height and width, the right way up."""
-    picture = _open_grey(path)
-    return picture.height, picture.width
+    return fitting_shape(_open_grey(path, False))
+
+
+def fitting_shape(picture: "Image.Image") -> tuple[int, int]:
+    """Its height and width, reduced to what an object's samples can show."""
+    shrink = min(1, _LONGEST_KEPT / max(picture.size))
+    return max(1, round(picture.height * shrink)), max(1, round(picture.width * shrink))
+
+
+def fitted(picture: "Image.Image", shape: tuple[int, int], pale_ground: bool) -> NDArray[np.uint8]:
+    from PIL import Image
+
+    height, width = shape
+    scale = min(width / picture.width, height / picture.height)
+    size = max(1, round(picture.width * scale)), max(1, round(picture.height * scale))
+    canvas = Image.new("L", (width, height), 255 * pale_ground)
+    canvas.paste(picture.resize(size, Image.Resampling.BILINEAR), ((width - size[0]) // 2, (height - size[1]) // 2))
+    return np.array(canvas)
+
+
+def as_picture(given: Any) -> "Image.Image":
+    """From Pillow's own, or an array or tensor with any channels first or last. Raises ValueError."""
+    from PIL import Image, ImageOps
+
+    if isinstance(given, Image.Image):
+        return ImageOps.exif_transpose(given)
+    values = np.asarray(given.numpy(force=True) if hasattr(given, "detach") else given)
+    if values.ndim == 3 and len(values) <= 4 and (len(values) == 1 or values.shape[2] > 4):
+        values = np.moveaxis(values, 0, 2)
+    if values.ndim not in (2, 3) or values.shape[2:] > (4,) or not values.size or values.dtype.kind not in "buif":
+        raise ValueError(f"it is {values.dtype} of shape {values.shape}; give [height, width], with up to 4 channels")
+    white = 1 if values.dtype.kind in "bf" else 65535 if values.dtype == np.uint16 else 255
+    if not (values.min() >= 0 and values.max() <= white * 1.001):
+        raise ValueError(f"its values must run from 0 to {white}; rescale them, and leave out any Normalize")
+    return Image.fromarray(to_bytes(values[..., 0] if values.shape[2:] == (1,) else values, white))
 
 
 def colour_to_grey(colours: NDArray[np.uint8]) -> NDArray[np.uint8]:
@@ -51,14 +75,14 @@ def to_bytes(values: np.ndarray, white: int) -> NDArray[np.uint8]:
     return np.rint(values * np.float32(255 / white)).clip(0, 255).astype(np.uint8)
 
 
-def _open_grey(path: Path) -> "Image.Image":
+def _open_grey(path: Path, pale_ground: bool) -> "Image.Image":
     from PIL import Image, ImageOps, UnidentifiedImageError
 
     try:
         # Given a path, Pillow maps the file into memory, and that scrambles a rotated TIFF.
         with path.open("rb") as stream, Image.open(stream) as picture:
             ImageOps.exif_transpose(picture, in_place=True)
-            return _to_grey(picture)
+            return to_grey(picture, pale_ground)
     except FileNotFoundError as error:
         raise InputError(f"{path} does not exist. Check the path.") from error
     except UnidentifiedImageError as error:
@@ -67,11 +91,12 @@ def _open_grey(path: Path) -> "Image.Image":
         raise InputError(f"{path} cannot be read as a picture: {error}. {_SAVE_ANEW}") from error
 
 
-def _to_grey(picture: "Image.Image") -> "Image.Image":
+def to_grey(picture: "Image.Image", pale_ground: bool) -> "Image.Image":
     from PIL import Image
 
     if white := _WHITE_OF_DEEP_MODE.get(picture.mode):
         return Image.fromarray(to_bytes(np.nan_to_num(np.asarray(picture)), white))
     if picture.has_transparency_data:
-        picture = Image.alpha_composite(Image.new("RGBA", picture.size, "black"), picture.convert("RGBA"))
+        ground = Image.new("RGBA", picture.size, "white" if pale_ground else "black")
+        picture = Image.alpha_composite(ground, picture.convert("RGBA"))
     return picture.convert("L")

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from d2fab.data.store import MOST_CLASSES, taken
 from d2fab.errors import InputError
 
 
@@ -16,6 +17,9 @@ class Split:
 
     def __len__(self) -> int:
         return len(self.labels)
+
+    def take(self, index: NDArray[np.intp]) -> "Split":
+        return Split(taken(self.pictures, index), self.labels[index])
 
 
 @dataclass(frozen=True)
@@ -33,10 +37,11 @@ class Summary:
 
 def class_names(source: Path, train_labels: np.ndarray) -> tuple[str, ...]:
     """The distinct labels, in ascending order."""
-    names = tuple(str(label) for label in np.unique(train_labels))
-    if len(names) < 2:
-        raise InputError(f"{source}: the training labels name {len(names)} class(es). Give at least two classes.")
-    return names
+    if len(labels := np.unique(train_labels)) < 2:
+        raise InputError(f"{source}: the training labels name {len(labels)} class(es). Give at least two classes.")
+    if len(labels) > 100 * MOST_CLASSES:  # input.classes may choose among more than a design can have
+        raise InputError(f"{source}: the training labels name {len(labels):,} classes. Give one label for each class.")
+    return tuple(map(str, labels))
 
 
 def from_given_splits(
@@ -85,17 +90,13 @@ def hold_out_a_fifth(source: Path, classes: tuple[str, ...], whole: Split) -> Da
             "Give each class at least two, one to train on and one to test."
         )
     held_out = _rank_in_class(whole.labels) % 5 == 1
-    return Dataset(classes, interleave(_take(whole, ~held_out)), interleave(_take(whole, held_out)))
+    return Dataset(classes, *(interleave(whole.take(np.flatnonzero(part))) for part in (~held_out, held_out)))
 
 
 def interleave(split: Split) -> Split:
     """Spread each class evenly along the split, so that any stretch of it is a fair sample."""
     place = (_rank_in_class(split.labels) + 0.5) / np.bincount(split.labels)[split.labels]
-    return _take(split, np.argsort(place, kind="stable"))
-
-
-def _take(split: Split, index: np.ndarray) -> Split:
-    return Split(split.pictures[index], split.labels[index])
+    return split.take(np.argsort(place, kind="stable"))
 
 
 def _rank_in_class(labels: NDArray[np.int64]) -> NDArray[np.int64]:

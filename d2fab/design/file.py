@@ -125,6 +125,7 @@ _LIST_SHAPES = {
     "offset": "[rows down, columns right] in the device's pixels",
     "carrier": 'one period, such as "64 um", or [along x, y]',
     "frames.samples": "a list of at most 1,000 test pictures' numbers, such as [0, 1, 2]",
+    "classes": 'a list of two or more names, such as ["cat", "dog"]',
     "bed": "one length, or [x, y, z]",
     "pixels": "one number, or [rows, cols]",
     "spacing": "one length, or a list of them",

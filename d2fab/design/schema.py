@@ -4,7 +4,7 @@ import math
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, PlainSerializer, ValidationInfo, field_validator, model_validator
+from pydantic import BeforeValidator, Field, PlainSerializer, ValidationInfo, field_validator, model_validator
 
 from d2fab.design.device import Device
 from d2fab.design.export import Export
@@ -139,8 +139,15 @@ class Layers(Table):
         return self
 
 
+def _as_name(label: object) -> object:
+    """Digits are classes too, and people leave out their quotes."""
+    return str(label) if type(label) is int else label
+
+
 class Input(Table):
     dataset: Annotated[str, Field(min_length=1)] | None  # a [target] has none
+    classes: Annotated[tuple[Annotated[str, BeforeValidator(_as_name)], ...], Field(min_length=2)] | None = None
+    invert: Flag = False
     size: Size
     encoding: Annotated[Literal["amplitude", "phase"], AnyCase] = "amplitude"
     max_phase: Annotated[Radians, angle(1, 360)] = math.pi
@@ -186,6 +193,7 @@ class Train(Table):
     validation: Annotated[Number, Field(ge=0, le=0.5)] = 0.08
     samples: Annotated[Whole, Field(ge=1)] | None = None
     fill: Fill = 1.0
+    balance: Flag = False
     smoothness: Annotated[Annotated[Number, Field(ge=0, le=100)] | Auto, OrAuto] = "auto"
     efficiency: Annotated[Number, Field(ge=0, le=100)] = 0.0
     augment: Annotated[Annotated[Number, Field(ge=0, le=10)] | Auto, OrAuto] = "auto"

@@ -10,14 +10,25 @@ _UNUSED = {
     "unitary": {
         "robustness": ("shift", "scale", "rotation"),
         "detectors": ("scheme",),
-        "train": ("steps", "recipe", "method", "modes", "smoothness", "efficiency", "augment", "errors", "fill"),
+        "train": (
+            "balance",
+            "steps",
+            "recipe",
+            "method",
+            "modes",
+            "smoothness",
+            "efficiency",
+            "augment",
+            "errors",
+            "fill",
+        ),
         "check": ("draws", "full_draws", "curve_draws", "required_yield"),
     },
     "target": {
-        "input": ("dataset", "encoding", "max_phase", "threshold"),
+        "input": ("dataset", "classes", "invert", "encoding", "max_phase", "threshold"),
         "robustness": ("shift", "scale", "rotation"),
         "detectors": ("scheme",),
-        "train": ("recipe", "method", "modes", "batch", "validation", "augment", "samples", "fill"),
+        "train": ("recipe", "method", "modes", "batch", "validation", "augment", "samples", "fill", "balance"),
     },
 }
 _FILLED_IN = {"smoothness": 0}  # a build's own design file has these where the user's had "auto"

@@ -12,6 +12,7 @@ Report = dict[str, Any]
 _LIKELY, _UNLIKELY = 0.9, 0.5
 _LEAST_SKILL = 0.15  # of the way from guessing to a perfect score
 _NOTABLE_LOSS = 0.01
+_UNBALANCED = 2  # the commonest class over the rarest
 _MOST_CULPRITS = 3
 _NOT_SIMULATED = (
     "The files were written and read back, but no light was simulated. "
@@ -36,6 +37,7 @@ def judge(design: Design, geometry: Geometry, report: Report, altered: list[str]
         f"{accuracy:.2%} of {report['test_images']:,} test images are classified correctly by the {source.upper()} "
         f"files, {_simulated_how(design, model)}{kept}.",
         *([] if useful else [_NO_CLASSIFIER]),
+        *_unbalanced(design, report),
         *_measured(report),
         *_accessories(report, accuracy),
         *_wrong_model(design, report, model),
@@ -67,6 +69,19 @@ def _failures(design: Design, report: Report, accuracy: float) -> Iterator[str]:
         yield f"check.required_accuracy is {required:.2%}, but the measured part gives {made:.2%}."
     if check.required_yield > (share or 0):
         yield f"check.required_yield is {check.required_yield:.0%}, but the yield is {share:.0%}."
+
+
+def _unbalanced(design: Design, report: Report) -> Iterator[str]:
+    """The accuracy can hide that a rare class is never found."""
+    tested = [(row[label], sum(row)) for label, row in enumerate(report["confusion"]) if sum(row)]
+    counts, shares = [count for _, count in tested], [right / count for right, count in tested]
+    if max(counts) > _UNBALANCED * min(counts):
+        neglected = min(shares) < 0.5 and not design.train.balance
+        yield (
+            f"{'Caution: the' if neglected else 'The'} classes are unbalanced, and always naming the commonest would "
+            f"score {max(counts) / sum(counts):.2%}. The mean over classes is {sum(shares) / len(shares):.2%}, and the "
+            f"worst class has {min(shares):.2%}.{' Try train.balance = true.' * neglected}"
+        )
 
 
 def _beats_guessing(accuracy: float, classes: int) -> bool:

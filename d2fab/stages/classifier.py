@@ -16,6 +16,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from d2fab import __version__
+from d2fab.data.datasets import Dataset
+from d2fab.data.selection import looks_inverted
 from d2fab.design.file import design_error, design_text, dotted_keys, trained_keys
 from d2fab.design.plate import Levels
 from d2fab.design.schema import MODELS, Design
@@ -57,6 +59,13 @@ def tolerance_settings(design: Design) -> dict[str, object]:
     return {key: value for key, value in dotted_keys(design).items() if key.startswith(("process.", "check."))}
 
 
+def _inversion_warning(design: Design) -> str:
+    return (
+        "input.invert: the objects come out dark on a pale ground, whose light will drown theirs; "
+        f"set this to {'false' if design.input.invert else 'true'}, unless the real ones are like that"
+    )
+
+
 class Stages:
     """`kept` plates were made and measured before this build was trained, and count as measured in every figure."""
 
@@ -70,7 +79,7 @@ class Stages:
         self._checkpoint: Path | None = None
 
     def train(self, start: Levels | None = None) -> Levels:
-        dataset = self._simulator.dataset  # first, so that missing data is reported without the wait for torch
+        dataset = self._inspected_dataset()  # first, so that missing data is reported without the wait for torch
         from d2fab.check.bench import Bench
         from d2fab.train.loop import hold_out_validation
 
@@ -191,6 +200,7 @@ class Stages:
         exported = [name for name in altered if "/" in name]
         broken = violations(design, geometry, levels)
         warnings = self._plan.advice + self._warnings + [str(each) for each in broken if not each.binding]
+        warnings += [_inversion_warning(design)] * ("looks_inverted" in self._report)
         for figures in self._report["exports"].values():
             warnings += figures.get("facts", {}).get("warnings", [])
         report = self._report | {"warnings": warnings, "rules": list(map(asdict, broken))}
@@ -211,6 +221,13 @@ class Stages:
     def forget_checkpoints(self) -> None:
         for path in self._space.work.glob(f"{self._checkpoint.stem}*") if self._checkpoint else ():
             path.unlink()
+
+    def _inspected_dataset(self) -> Dataset:
+        dataset = self._simulator.dataset
+        if self._design.input.encoding == "amplitude" and looks_inverted(dataset.train.pictures):
+            self._report["looks_inverted"] = True
+            self._progress.warn(_inversion_warning(self._design))
+        return dataset
 
     def _descend(self, lesson: "Lesson", start: Levels | None) -> "Trained":
         from d2fab.train.loop import Restart, train

@@ -27,7 +27,7 @@ class UnitaryStages(Stages):
     _network: "DigitalNetwork"
 
     def train(self, start: Levels | None = None) -> Levels:
-        dataset, design = self._simulator.dataset, self._design
+        dataset, design = self._inspected_dataset(), self._design
         self._require_samples()
         from d2fab.train.loop import hold_out_validation
         from d2fab.unitary.learning import learn, random_levels

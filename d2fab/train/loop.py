@@ -48,7 +48,7 @@ def hold_out_validation(design: Design, whole: Split) -> tuple[Split, Split]:
     order = generator(design.seed, Stream.SPLIT).permutation(len(whole))
     held_out, kept = np.split(order, [math.ceil(design.train.validation * len(whole))])
     kept = kept[: design.train.samples]
-    return Split(whole.pictures[kept], whole.labels[kept]), Split(whole.pictures[held_out], whole.labels[held_out])
+    return whole.take(kept), whole.take(held_out)
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ class BatchLoss:
     batch: int
     efficiency_weight: float
     sharpness: float
+    class_weights: Tensor | None = None
     cross_entropy: float = 0
     accuracy: float = 0
 
@@ -26,7 +27,8 @@ class BatchLoss:
 
     def backward(self, powers: Tensor, labels: Tensor) -> None:
         scores = self.detectors.scores(powers)
-        loss = cross_entropy(self.sharpness * scores, labels, reduction="sum") / self.batch
+        weights = None if self.class_weights is None else self.class_weights.to(scores)
+        loss = cross_entropy(self.sharpness * scores, labels, weights, reduction="sum") / self.batch
         self.cross_entropy += loss.item()
         self.accuracy += int((scores.argmax(1) == labels).sum()) / self.batch
         if self.efficiency_weight:

@@ -48,6 +48,14 @@ class Task:
     def plane(self) -> ObjectPlane:
         return ObjectPlane(self.network.stack.geometry.grid, self.design.input, self.design.trained_ranges())
 
+    @cached_property
+    def weights(self) -> Tensor | None:
+        """Of each class's pictures, so that all classes count alike."""
+        if not self.design.train.balance:
+            return None
+        counts = np.bincount(self.split.labels, minlength=self.network.stack.geometry.classes)
+        return torch.from_numpy(counts.mean() / np.maximum(counts, 1))
+
 
 class OnImages:
     """Ordinary minibatches: every object goes through the plates. Thick ones end on true gradients."""
@@ -68,7 +76,9 @@ class OnImages:
         design, network, split = task.design, task.network, task.split
         rng = generator(design.seed, Stream.STEP, step)
         chosen = rng.choice(len(split), self._batch, replace=self._batch > len(split))
-        loss = BatchLoss(network.stack.detectors, self._batch, design.train.efficiency, recipe.sharpness(done))
+        loss = BatchLoss(
+            network.stack.detectors, self._batch, design.train.efficiency, recipe.sharpness(done), task.weights
+        )
         assembly, relief, gains = self._workshop.make(step)
         labels = torch.from_numpy(split.labels[chosen[share]]).to(relief.device)
         sliced, leaf, screens = recipe.slices(done), relief.detach().requires_grad_(), self._workshop.screens(step)
@@ -119,7 +129,9 @@ class OnModes:
         ratio = corrector.ratio(count) if corrector else None
         mixer = Mixer.of(detectors, arrived.requires_grad_(), self._modes.fields.dtype, rough=True)
         detached = Mixer(mixer.forms.detach().requires_grad_(), mixer.gram)
-        loss = BatchLoss(detectors, self._batch, design.train.efficiency, self.recipe.sharpness(done))
+        loss = BatchLoss(
+            detectors, self._batch, design.train.efficiency, self.recipe.sharpness(done), self._task.weights
+        )
         for coefficients, labels in self._pool.batch(step, count, objects_per_product(mixer.forms)):
             loss.backward(detached(coefficients) * (gains * ratio(coefficients) if ratio else gains), labels)
         mixer.forms.backward(_gradient(detached.forms))

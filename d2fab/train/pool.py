@@ -39,15 +39,16 @@ class Pool:
         self._plane, self._split, self._modes, self._seed, self._ranks = plane, split, modes, seed, ranks
         self._steps, self._batch, shape = steps, batch, split.pictures.shape[1:]
         wanted = 1 if plane.ranges == Robustness() else math.ceil(steps * batch / (_USES_PER_POSE * len(split)))
-        self._rounds = max(min(wanted, room // (len(split) * len(modes) * modes.fields.itemsize)), 1)
-        self._size = self._rounds * len(split)
+        fitting = max(room // (len(modes) * modes.fields.itemsize), _OBJECTS_PER_GROUP)
+        rounds = min(wanted, fitting // len(split))
+        self._size = rounds * len(split) or fitting  # a large data set passes through, a part at a time
         may_share = plane.linear and math.prod(shape) < modes.fields[0].numel()
         self._fillings = 1
-        if may_share and self._rounds < min(wanted, _AMPLE_ROUNDS):
-            uses = max(self._rounds // _ROUNDS_PER_USE, 1)
+        if not rounds or (may_share and rounds < min(wanted, _AMPLE_ROUNDS)):
+            uses = max(rounds // _ROUNDS_PER_USE, 1) if may_share else _USES_PER_POSE
             self._fillings = min(math.ceil(steps * batch / (uses * self._size)), steps)
         groups = max(_FEWEST_GROUPS, _GROUPS_PER_POSE * _distinct_poses(plane, max(shape)))
-        if self._fillings > 1:
+        if self._fillings > 1 and may_share:
             self._shared, self._group = True, _SHARING_A_PASSING_POSE
         elif may_share and self._size >= groups * _FEWEST_SHARING_A_POSE:
             self._shared, self._group = True, math.ceil(self._size / groups)
@@ -62,8 +63,10 @@ class Pool:
         filling, split, plane = step * self._fillings // self._steps, self._split, self._plane
         if filling == self._filling:
             return
-        rounds = range(filling * self._rounds, (filling + 1) * self._rounds)
+        done, offset = divmod(filling * self._size, len(split))
+        rounds = range(done, done + math.ceil((offset + self._size) / len(split)))
         order = np.concatenate([generator(self._seed, Stream.ORDER, k).permutation(len(split)) for k in rounds])
+        order = order[offset : offset + self._size]
         own, first = self._own_groups(order), filling * math.ceil(self._size / self._group)
         by_sample = self._modes.fields.flatten(1).T.cpu().contiguous() if self._shared else None
         places = zip(own, self._coefficients.split(self._group), self._labels.split(self._group), strict=False)

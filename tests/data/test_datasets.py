@@ -171,7 +171,7 @@ def test_a_class_may_be_called_train(tmp_path):
         (["a.png"], "0 class folder"),
         (["cat/a.png", "dog/deeper/a.png"], "dog holds no pictures"),
         (["cat/a.png", "cat/b.png", "dog/a.png"], "'dog' has only one picture"),
-        (["train/cat/a.png", "val/cat/a.png"], "has train/ but no test/"),
+        (["train/cat/a.png", "spare/cat/a.png"], "has train/ but no test/"),
         (["train/cat/a.png", "train/dog/a.png", "test/a.png"], "test holds no class folders"),
         (["train/cat/a.png", "train/dog/a.png", "test/fox/a.png"], "fox has no folder of the same name"),
     ],

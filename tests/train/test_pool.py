@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from d2fab.data.modes import Modes
 from d2fab.data.objects import ObjectPlane
+from d2fab.data.splits import Split
 from d2fab.ranks import ALONE, Ranks
 from d2fab.train import pool
 from d2fab.train.pool import Pool
@@ -60,5 +61,15 @@ def test_a_small_pool_gets_new_poses_that_depend_on_the_step_alone(plan_with):
     plane, split = plane_of(plan), plan.load_dataset().train
     unbroken, resumed = (Pool(plane, split, random_modes(plane), 12, 600, TWO_ROUNDS, 0, ALONE) for _ in range(2))
     seen = [next(unbroken.batch(step, 5, 600))[0] for step in range(12)]
-    assert len(torch.cat(seen).unique(dim=0)) == 3 * 600
+    assert len(torch.cat(seen).unique(dim=0)) == 12 * 600
     assert torch.equal(next(resumed.batch(9, 5, 600))[0], seen[9])
+
+
+@pytest.mark.parametrize("encoding", ["amplitude", "phase"])
+def test_a_data_set_larger_than_the_pool_passes_through_it_whole(plan_with, encoding):
+    plan = plan_with({"input.encoding": encoding})
+    plane, pictures = plane_of(plan), np.tile(plan.load_dataset().train.pictures, (3, 1, 1))
+    fields = random_modes(plane).fields.to(torch.complex64 if encoding == "phase" else torch.float32)
+    small = Pool(plane, Split(pictures, np.arange(900)), Modes(fields, torch.ones(5)), 16, 250, 1, 0, ALONE)
+    seen = [next(small.batch(step, 5, 250))[1] for step in range(16)]
+    assert len(torch.cat(seen).unique()) == 900

@@ -1,0 +1,61 @@
+"""What a design makes of a data set: some of its classes, and bright for dark."""
+
+import difflib
+from collections.abc import Sequence
+
+import numpy as np
+
+from d2fab.data.splits import Dataset, Split
+from d2fab.data.store import Pictures, gathered, stretches
+from d2fab.design.values import KeyProblem
+
+_PICTURES_LOOKED_AT = 200
+_PALE, _MOST_OF_THEM = 150, 0.7
+
+
+def class_numbers(known: Sequence[str], wanted: Sequence[str]) -> list[int]:
+    """Letter case counts only where two classes differ in nothing else."""
+    numbers = []
+    for name in wanted:
+        found = [number for number, each in enumerate(known) if each.casefold() == name.casefold()]
+        if name not in known and len(found) != 1:
+            close = difflib.get_close_matches(name, known, n=1)
+            advice = f"did you mean {close[0]!r}?" if close else f"use some of {', '.join(map(repr, known[:20]))}"
+            raise KeyProblem("input.classes", f"the data set has no class {name!r}; {advice}")
+        numbers.append(known.index(name) if name in known else found[0])
+    if len(set(numbers)) < len(numbers):
+        raise KeyProblem("input.classes", "a class is listed twice; give each once")
+    return numbers
+
+
+def with_classes(dataset: Dataset, wanted: Sequence[str]) -> Dataset:
+    """Numbered in the order in which they are wanted."""
+    numbers, renumbered = class_numbers(dataset.classes, wanted), np.full(len(dataset.classes), -1)
+    renumbered[numbers] = range(len(numbers))
+    whole = (Split(split.pictures, renumbered[split.labels]) for split in (dataset.train, dataset.test))
+    train, test = (split.take(np.flatnonzero(split.labels >= 0)) for split in whole)
+    if not len(test):
+        raise KeyProblem("input.classes", "the test set has no picture of these classes; add some")
+    return Dataset(tuple(dataset.classes[number] for number in numbers), train, test)
+
+
+def inverted(split: Split) -> Split:
+    count, *shape = split.pictures.shape
+    parts = (255 - split.pictures[part] for part in stretches(count, tuple(shape)))
+    return Split(gathered(parts, count, tuple(shape)), split.labels)
+
+
+def looks_inverted(pictures: Pictures) -> bool:
+    """Whether most are dark objects on a pale ground."""
+    few = pictures[:: max(len(pictures) // _PICTURES_LOOKED_AT, 1)]
+    return bool(np.mean([_has_pale_ground(picture) for picture in few]) > _MOST_OF_THEM)
+
+
+def _has_pale_ground(picture: Pictures) -> bool:
+    rows, cols = (np.flatnonzero(picture.any(axis)) for axis in (1, 0))
+    if not len(rows):
+        return False
+    own = picture[rows[0] : rows[-1] + 1, cols[0] : cols[-1] + 1]  # without the bars that fit it to the shape
+    spans = len(own) == len(picture) or own.shape[1] == picture.shape[1]
+    rim = np.concatenate([own[0], own[-1], own[:, 0], own[:, -1]])
+    return bool(spans and rim.mean() > max(_PALE, own.mean()))
