@@ -1,15 +1,17 @@
-"""The figures of docs/unitary.md. Run `python benchmarks/unitary.py PART`, where PART is:
+"""The figures of docs/unitary.md, and those of dropout. Run `python benchmarks/unitary.py PART`, where PART is:
 
 update   one update of 4,096 x 4,096 weights, in low rank and by the dense exponential; on idle cores
 xor      learning curves for each kind of weights, activation and fill
 cifar    cifar_unitary at three fills, and a linear classifier on the same pictures
 seeds    the same at 24 x 24 pixels, over three seeds
+dropout  train.fill for ordinary plates, with 500 and 5,000 training digits, over three seeds
 """
 
 import statistics
 import subprocess
 import sys
 import time
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -78,6 +80,18 @@ def seeds() -> None:
             print(f"fill {fill}, {key}: {statistics.mean(values):.2f} ± {statistics.stdev(values):.2f}")
 
 
+def dropout() -> None:
+    """The quickstart's plates as thin masks, with no other regulariser."""
+    plain = ["input.dataset=mnist", "train.model=thin", "train.augment=0", "robustness.shift=0m", "train.steps=300"]
+    settings = [f"--set={each}" for each in (*plain, "check={thick=false, draws=0}", "export={gds={}}")]
+    varied = ["--vary=train.samples=500,5000", "--vary=train.fill=1,0.9,0.7", "--vary=seed=0,1,2"]
+    sweep(DESIGNS / "quickstart.toml", *varied, *settings, "--points=0", "--out", OUT / "dropout")
+    for samples, fill in product((500, 5000), (1, 0.9, 0.7)):
+        folders = (OUT / "dropout").glob(f"*samples={samples}_train.fill={fill}_*")
+        values = [100 * d2fab.load(folder).report["accuracy"]["thin"] for folder in folders]
+        print(f"{samples} digits, fill {fill}: {statistics.mean(values):.2f} ± {statistics.stdev(values):.2f}")
+
+
 def linear() -> None:
     """Softmax regression on the grey pixels, with the weight decay that validates best."""
     plan = make_plan(CIFAR)
@@ -110,7 +124,7 @@ def linear() -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (update, xor, cifar, seeds)}
+    parts = {part.__name__: part for part in (update, xor, cifar, seeds, dropout)}
     if len(sys.argv) != 2 or sys.argv[1] not in parts:
         raise SystemExit(__doc__)
     parts[sys.argv[1]]()

@@ -17,7 +17,7 @@ from d2fab.ranks import Ranks, is_follower, lead
 app = typer.Typer(
     help="Compile a diffractive optical neural network to STL, GDSII and SLM files.",
     no_args_is_help=True,
-    add_completion=False,
+    add_completion=True,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
@@ -290,6 +290,14 @@ def init(
             print(f"Wrote {out}. Edit it, then run `d2fab build` on it.")
 
 
+@app.command()
+def schema() -> None:
+    """Print the JSON Schema of the design file, for editors."""
+    from d2fab.design.reference import json_schema
+
+    print(json.dumps(json_schema(), indent=1))
+
+
 @contextmanager
 def _plain_errors(on_interrupt: str = "") -> Iterator[None]:
     try:
@@ -297,6 +305,9 @@ def _plain_errors(on_interrupt: str = "") -> Iterator[None]:
     except d2fab.InputError as error:
         for line in () if is_follower() else str(error).splitlines():
             print(f"error: {line}", file=sys.stderr)
+        raise typer.Exit(BAD_INPUT) from None
+    except MemoryError:
+        print("error: out of memory; give a smaller --memory, or fewer layers.pixels", file=sys.stderr)
         raise typer.Exit(BAD_INPUT) from None
     except KeyboardInterrupt:
         if not is_follower():

@@ -11,14 +11,26 @@ import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
+from pydantic import BaseModel, TypeAdapter
 
 from d2fab.errors import InputError
 from d2fab.manifest import MANIFEST, Manifest, read_manifest
 
 _WORK = ".work"
 _FORMS = ("stl/coupon.csv",)  # written blank, for the user to fill in
+
+
+class _Finished(BaseModel):
+    sha256: str
+    seconds: dict[str, float]
+    figures: dict[str, Any]
+    files: list[str]
+
+
+_STAGES = TypeAdapter(dict[str, _Finished])
 
 
 def sha256(path: Path) -> str:
@@ -33,6 +45,7 @@ class Workspace:
         self.folder = folder
         self.work = folder / _WORK
         self.staged, self._ready = self.work / "staged", self.work / "ready"
+        self.salvaged, self._finished = self.work / "salvaged", self.work / "finished.json"
 
     def claim(self, names: Iterable[str]) -> None:
         """Refuse, before any work, to write over a file that no earlier build here lists as its own."""
@@ -56,6 +69,40 @@ class Workspace:
 
     def staged_names(self) -> list[str]:
         return [path.relative_to(self.staged).as_posix() for path in _files(self.staged)]
+
+    def require_room(self, size: int) -> None:
+        if (free := shutil.disk_usage(self.work).free + sum(path.stat().st_size for path in _files(self.work))) < size:
+            raise InputError(
+                f"{self.folder}: the build may need {size / 1e9:.2f} GB, and the disk has {free / 1e9:.2f} GB free; "
+                "make room, choose another --out, or name fewer formats under [export]"
+            )
+
+    def finished(self) -> dict[str, Any]:
+        """The stages of builds that were never published."""
+        try:
+            return _STAGES.dump_python(_STAGES.validate_json(self._finished.read_bytes()))
+        except (OSError, ValueError):
+            return {}
+
+    def note_finished(self, stage: str, files: Iterable[str], entry: dict[str, Any]) -> None:
+        """Its staged files will outlive a failure."""
+        partial = self._finished.with_suffix(".partial")
+        partial.write_text(json.dumps(self.finished() | {stage: entry | {"files": list(files)}}), encoding="utf-8")
+        partial.replace(self._finished)
+
+    def clear_staged(self) -> None:
+        keep = {name for entry in self.finished().values() for name in entry["files"]}
+        for name in keep.intersection(self.staged_names()):
+            with suppress(OSError):  # its stage is then done again
+                (self.salvaged / name).parent.mkdir(parents=True, exist_ok=True)
+                (self.staged / name).replace(self.salvaged / name)
+        shutil.rmtree(self.staged, ignore_errors=True)
+
+    def forget_progress(self, checkpoint: str) -> None:
+        """Other designs' checkpoints stay."""
+        shutil.rmtree(self.salvaged, ignore_errors=True)
+        for path in [self._finished, *(self.work.glob(f"{Path(checkpoint).stem}*") if checkpoint else ())]:
+            path.unlink(missing_ok=True)
 
     def publish(self, manifest: Manifest, kept: dict[str, str]) -> None:
         """Make the staged files, and the `kept` ones of the earlier build with their hashes, the folder's build."""
@@ -91,7 +138,7 @@ class Workspace:
 
 @contextmanager
 def workspace(folder: Path) -> Iterator[Workspace]:
-    """Checkpoints left in `work` survive; everything else in it is cleared away."""
+    """Checkpoints and finished stages survive in `work`; everything else there is cleared away."""
     space = Workspace(folder)
     try:
         space.work.mkdir(parents=True, exist_ok=True)
@@ -103,7 +150,7 @@ def workspace(folder: Path) -> Iterator[Workspace]:
         raise InputError(f"{folder} cannot be written to: {error.strerror}; choose another folder") from None
     try:
         space.finish_publishing()
-        shutil.rmtree(space.staged, ignore_errors=True)
+        space.clear_staged()
         space.staged.mkdir()
         yield space
     except OSError as error:
@@ -111,7 +158,7 @@ def workspace(folder: Path) -> Iterator[Workspace]:
             f"{folder}: {error}; the earlier files are whole: mend this and run the command again"
         ) from None
     finally:
-        shutil.rmtree(space.staged, ignore_errors=True)
+        space.clear_staged()
         with suppress(OSError):  # Windows cannot delete a lock that is held; a checkpoint keeps the folder
             Path(lock.lock_file).unlink()
             space.work.rmdir()

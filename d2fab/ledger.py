@@ -9,7 +9,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 from pydantic import BaseModel, ValidationError
 
-from d2fab.design.file import design_text, trained_keys
+from d2fab.design.file import AFTER_TRAINING
 from d2fab.design.machine import Machine
 from d2fab.design.schema import Design, Robustness
 from d2fab.errors import InputError
@@ -48,10 +48,10 @@ class Ledger:
 
     def asked_for(self, name: str, design: Design) -> bool:
         """Whether that build was made for this design, whatever `check` and `export` have added to it since."""
-        return self._content.designs.get(name) == _digest(design_text(design))
+        return self._content.designs.get(name) == _digest(_stated(design))
 
     def note_build(self, name: str, design: Design) -> None:
-        self._content.designs[name] = _digest(design_text(design))
+        self._content.designs[name] = _digest(_stated(design))
         self._save()
 
     def accuracies(
@@ -60,7 +60,9 @@ class Ledger:
         if not points:
             return {}
         design, data = stored.plan.design, stored.report["inputs"]["input.dataset"]
-        identity = json.dumps([stored.manifest.files[NETWORK], trained_keys(design), design.on_modulators, data])
+        identity = json.dumps(
+            [stored.manifest.files[NETWORK], _stated(design, *AFTER_TRAINING), design.on_modulators, data]
+        )
         known = self._content.accuracies.setdefault(_digest(identity), {})
         keys = {(curve, size): f"{curve} {size:.9g}" if size else "none" for curve, size in points}
         if missing := {key: point for point, key in keys.items() if key not in known}:
@@ -103,6 +105,11 @@ def open_ledger(folder: Path) -> Iterator[Ledger]:
         raise InputError(f"{folder} is being written by another d2fab; wait for it, or choose another --out") from None
     except OSError as error:
         raise InputError(f"{folder}: {error}; mend this, or choose another --out") from None
+
+
+def _stated(design: Design, *left_out: str) -> str:
+    """Without defaults, so that a later version's new keys change nothing."""
+    return design.model_dump_json(exclude_defaults=True, exclude=set(left_out))
 
 
 def _digest(text: str) -> str:

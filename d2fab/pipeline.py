@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from d2fab.data.matrices import WEIGHTS
+from d2fab.design.disk import disk_bytes
 from d2fab.design.export import FORMATS, Format
 from d2fab.design.file import design_error
 from d2fab.design.machine import CPU, Machine
@@ -18,11 +19,12 @@ from d2fab.progress import Progress
 from d2fab.ranks import ALONE, Ranks
 from d2fab.report.verdict import Report
 from d2fab.scans import Scans
-from d2fab.stages import Stages, UnitaryStages, stages_for, tolerance_settings
+from d2fab.stages import Stages, UnitaryStages, sequence, stages_for, tolerance_settings
 from d2fab.stored import DESIGN, KEPT, LIGHT, MEASURED, NETWORK, PAGE, REPORT, Plates, Stored, read_build, still_holds
 
 
 def build(plan: Plan, folder: Path, progress: Progress, ranks: Ranks = ALONE) -> Stored:
+    plan.check_memory()
     for warning in plan.warnings:
         progress.warn(warning)
     _train_and_check(plan.for_new_layers(), folder, progress, {}, None, {}, ranks)
@@ -38,7 +40,7 @@ def build_on(plan: Plan, trained: Stored, folder: Path, progress: Progress, rank
     plan = plan.for_new_layers()
     with _new_build(plan, folder, progress, report, {}, ranks) as stages:
         stages.adopt(trained.levels)
-        _finish(plan, stages, trained.levels)
+        sequence.finish(stages, trained.levels)
 
 
 def import_layers(plan: Plan, kind: str, path: Path, folder: Path, progress: Progress) -> None:
@@ -98,8 +100,7 @@ def _train_and_check(
     plan: Plan, folder: Path, progress: Progress, report: Report, start: Levels | None, kept: Plates, ranks: Ranks
 ) -> None:
     with _new_build(plan, folder, progress, report, kept, ranks) as stages:
-        _finish(plan, stages, stages.train(start))
-        stages.forget_checkpoints()
+        sequence.finish(stages, sequence.train(stages, start))
 
 
 @contextmanager
@@ -110,16 +111,10 @@ def _new_build(
     arrays = WEIGHTS if plan.design.unitary else LIGHT
     with workspace(folder) as space:
         space.claim([DESIGN, NETWORK, REPORT, PAGE, arrays, *[KEPT] * bool(kept), *files])
+        space.require_room(disk_bytes(plan.design, plan.geometry))
         yield stages_for(plan.design)(
             plan, space, progress, {"name": plan.design.name, "exports": {}, "seconds": {}} | report, kept, ranks
         )
-
-
-def _finish(plan: Plan, stages: Stages, levels: Levels) -> None:
-    stages.export(levels, list(plan.design.export.formats()))
-    stages.evaluate(levels)
-    stages.simulate_errors(levels, {})
-    stages.publish(levels, {}, unchanged={})
 
 
 def export(folder: Path, formats: Sequence[str], overrides: Mapping[str, object], progress: Progress) -> None:
@@ -229,7 +224,7 @@ def _require_plates(stored: Stored, command: str) -> None:
 def _allow_only(plan: Plan, overrides: Mapping[str, object], command: str) -> None:
     """A setting of another stage would leave that stage's figures standing, but wrong."""
     commands = {"export": "export", "frames": "export", "process": "check", "check": "check"}
-    for key in overrides:
+    for key in () if plan.design.unitary else overrides:  # its export does every stage after training
         if (owner := commands.get(key.split(".")[0], command)) != command:
             raise design_error(
                 plan.source, [(key, f"`d2fab {command}` does not use this; set it with `d2fab {owner}`")]

@@ -13,20 +13,23 @@ from d2fab.data.matrices import Matrix, load_matrix
 from d2fab.data.selection import class_numbers
 from d2fab.data.store import MOST_CLASSES
 from d2fab.design.advice import physics_warnings
+from d2fab.design.disk import disk_bytes
 from d2fab.design.file import design_error, read_design
 from d2fab.design.geometry import Geometry
 from d2fab.design.layout import lay_out
 from d2fab.design.machine import Machine
-from d2fab.design.memory import estimated_bytes, fitted
+from d2fab.design.memory import estimated_bytes, fitted, require_machine_memory
 from d2fab.design.schema import Design
 from d2fab.design.tables import EXPORT_PATHS, read_tables
 from d2fab.design.units import short_length, short_quantity
-from d2fab.design.values import KeyProblem
+from d2fab.design.values import KeyProblem, KeyProblems
 from d2fab.errors import InputError
 from d2fab.fab.exports import TRADES, check_writable, export_advice, violations
 from d2fab.fab.modulator.fold import fold_of
 from d2fab.fab.modulator.frames import settings_of, underlay_of
 from d2fab.fab.modulator.window import simulation_bytes
+
+_DATA_KEYS = ("input.dataset", "input.classes", "target.matrix", "target.layer")
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,12 @@ class Plan:
                 TRADES[name].check_inputs(self.design, self.geometry)
         except KeyProblem as problem:
             raise design_error(self.source, [(problem.key, str(problem))]) from None
+
+    def check_memory(self) -> None:
+        try:
+            require_machine_memory(self.design, self.geometry)
+        except KeyProblem as problem:
+            raise design_error(self.source, problem.listed()) from None
 
     def for_new_layers(self) -> "Plan":
         """With the frames' carrier and flatness correction, which move the wraps that crosstalk blurs."""
@@ -118,6 +127,7 @@ class Plan:
             "model": f"trained as {self.design.train.model} plates",
             "propagation": ", ".join(geometry.methods if len(set(geometry.methods)) > 1 else geometry.methods[:1]),
             "memory": f"up to about {memory / 1e9:.1f} GB",
+            "disk": f"up to about {disk_bytes(self.design, geometry) / 1e6:,.0f} MB",
         }
         if unitary := self.design.unitary:
             side = grid.rows * grid.cols
@@ -133,7 +143,7 @@ class Plan:
             "phase": f"{2**plate.bits} levels over {plate.top / plate.wavelength:.2f} of a wave",
             "light": f"{short_length(plate.wavelength)}, at {short_quantity(device.incidence, 'rad')} to the normal",
         }
-        return own | {label: sizes[label] for label in ("length", "detectors", "propagation", "memory")}
+        return own | {label: sizes[label] for label in ("length", "detectors", "propagation", "memory", "disk")}
 
     def _frame_bytes(self) -> int:
         """To simulate a device's whole frames."""
@@ -149,17 +159,21 @@ def make_plan(
     matrix: Matrix | None = None,
 ) -> Plan:
     """`data` describes the data set, and `matrix` is the target, if a build has them: they need not be at hand."""
-    design = read_design(path, overrides)
-    try:
+    design, problems = read_design(path, overrides), KeyProblems()
+    with problems.noting():
         if design.target:
             matrix = load_matrix(design.target, design.seed) if matrix is None else matrix
             data = Summary(tuple(map(str, range(len(matrix)))), (1, matrix.shape[1]))
         data = data or _described(design, data_needed)
+    data = data or _stand_in(design)
+    with problems.noting():
         masks_asked_for = _masks_are_asked_for(path, overrides or {})
         design, geometry = lay_out(design, len(data.classes), masks_asked_for, data.picture_shape[1])
         check_writable(design, geometry)
-    except KeyProblem as problem:
-        raise design_error(_file_with(problem.key, path, overrides), [(problem.key, str(problem))]) from None
+    unknowable = ("detectors.", "input.size") if any(key in _DATA_KEYS for key, _ in problems.found) else ()
+    if found := [(key, text) for key, text in problems.listed() if not key.startswith(unknowable)]:
+        origins = read_tables(path, overrides or {}).origins  # a base may have given the key
+        raise InputError("\n".join(f"{origins.get(key, path)}: {key}: {text}" for key, text in found))
     return Plan(path, design, geometry, data, matrix)
 
 
@@ -179,11 +193,6 @@ def _described(design: Design, needed: bool) -> Summary:
             "input.classes", f"the data set has {len(whole.classes):,}; list at most {MOST_CLASSES:,} of them"
         )
     return whole
-
-
-def _file_with(key: str, path: Path, overrides: Mapping[str, object] | None) -> Path:
-    """The design's own, or the base that gave this key."""
-    return read_tables(path, overrides or {}).origins.get(key, path)
 
 
 def _masks_are_asked_for(path: Path, overrides: Mapping[str, object]) -> bool:

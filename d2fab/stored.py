@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from d2fab.data.datasets import Summary
 from d2fab.design.file import design_error, dotted_keys
-from d2fab.design.kinds import RANDOM_UNITARY
 from d2fab.design.plate import Levels
 from d2fab.design.schema import DATASETS
 from d2fab.errors import InputError
@@ -123,4 +122,4 @@ def still_holds(then: object, now: object) -> bool:
 
 def _data_moved(key: str, trained_on: object) -> bool:
     """A user's own data may be given a new path. A named set stays what it is."""
-    return key in ("input.dataset", "target.matrix") and trained_on not in (*DATASETS, RANDOM_UNITARY, None)
+    return key == "input.dataset" and trained_on not in (*DATASETS, None)

@@ -1,6 +1,7 @@
 """The build folder and the Python interface."""
 
 import hashlib
+import inspect
 import json
 import shutil
 from pathlib import Path
@@ -8,10 +9,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+import typer
 from PIL import Image
 
 import d2fab
 from d2fab import InputError, pipeline
+from d2fab.cli import app
 from d2fab.design.grid import Grid
 from d2fab.fab.printing import export as printing
 from d2fab.fab.printing.stl import read_stl
@@ -31,6 +34,34 @@ def folder(small_build, tmp_path):
 
 def test_public_names():
     assert d2fab.__all__ == ["Build", "InputError", "Prediction", "build", "load"]
+
+
+def test_public_members_arguments_and_flags(small_build):
+    """These may only grow."""
+    members = "classes design evaluate levels manifest network objects path predict report thickness"
+    assert [name for name in dir(small_build) if not name.startswith("_")] == members.split()
+    arguments = {
+        d2fab.build: "design out overrides progress device memory distributed dataset test_dataset",
+        d2fab.load: "folder",
+        d2fab.Prediction: "index label powers",
+        small_build.evaluate: "model shift scale rotation device memory",
+    }
+    assert {each: " ".join(inspect.signature(each).parameters) for each in arguments} == arguments
+    scans, machine = "--measured --scan-unit --scan-pitch --scan-mirrored", "--device --memory"
+    commands = typer.main.get_command(app).commands
+    assert {name: " ".join(each.opts[0] for each in command.params) for name, command in commands.items()} == {
+        "build": f"design --out --set {machine}",
+        "sweep": f"designs --vary --out --set --points --own-curves {machine}",
+        "validate": "design --set --memory",
+        "import": "design --levels --thickness --phase --out --set",
+        "export": "folder --format --set",
+        "check": f"folder --set {scans} --coupon {machine}",
+        "retrain": f"folder --out --set {scans} {machine}",
+        "evaluate": f"folder --model --shift --scale --rotation --json {machine}",
+        "predict": "folder images --json",
+        "init": "--preset --out",
+        "schema": "",
+    }
 
 
 def test_folder_has_its_files_and_the_manifest_their_hashes(small_build, snapshot):

@@ -1,20 +1,81 @@
 import re
-from typing import get_args
+import shlex
+import tomllib
 
-from d2fab.design.schema import Design
-from d2fab.design.values import Table
+import jsonschema
+import pytest
+from typer.testing import CliRunner
+
+from d2fab.cli import app
+from d2fab.design.file import design_text, read_design
+from d2fab.design.reference import json_schema, reference_page
+from d2fab.plan import make_plan
+
+# Examples run as they are written, but for their length.
+SHORT = {"steps = 200": "steps = 10", "draws = 30": "draws = 1\ncurve_draws = 0", "pixels = 80": "pixels = 56"}
 
 
-def keys_of(table, prefix=""):
-    for name, field in table.model_fields.items():
-        kinds = (field.annotation, *get_args(field.annotation))
-        inner = [kind for kind in kinds if isinstance(kind, type) and issubclass(kind, Table)]
-        yield from keys_of(inner[0], f"{prefix}{name}.") if inner and name != "errors" else [prefix + name]
+@pytest.fixture(scope="module")
+def pages(repository):
+    return {
+        path: path.read_text(encoding="utf-8") for path in [repository / "README.md", *repository.glob("docs/*.md")]
+    }
 
 
-def test_every_design_key_is_documented(repository):
-    pages = {page.name: page.read_text(encoding="utf-8") for page in (repository / "docs").glob("*.md")}
-    documented = set(re.findall(r"^\| `([\w.*]+)`", "\n".join(pages.values()), re.MULTILINE))
-    documented |= {f"process.{key}" for key in re.findall(r"^\| `(\w+)`", pages["tolerance.md"], re.MULTILINE)}
-    documented |= {key.replace("*", name) for key in documented for name in ("stl", "gds", "slm")}
-    assert set(keys_of(Design)) - documented == set()
+def blocks(text, language):
+    return re.findall(rf"(?ms)^```{language}\n(.*?)^```", text)
+
+
+def shortened(text):
+    for old, new in SHORT.items():
+        assert old in text
+        text = text.replace(old, new)
+    return text
+
+
+def test_the_reference_is_what_the_schema_gives(repository):
+    assert (repository / "docs/reference.md").read_text(encoding="utf-8") == reference_page()
+
+
+def test_the_json_schema_takes_every_design_and_finds_mistakes(repository):
+    jsonschema.Draft202012Validator.check_schema(schema := json_schema())
+    validator = jsonschema.Draft202012Validator(schema)
+    for path in [*repository.glob("designs/**/*.toml"), repository / "tests/fixtures/format_1/design.toml"]:
+        for text in (path.read_text(encoding="utf-8"), design_text(read_design(path))):
+            validator.validate(tomllib.loads(text))
+    wrong = {"layers": {"pitch": 0.4, "pixels": [1, 9], "cuont": 3}, "train": {"model": "fat"}}
+    assert len(list(validator.iter_errors(wrong))) == 4
+
+
+def test_every_example_design_is_valid(repository):
+    assert all(make_plan(path).geometry.layers for path in repository.glob("designs/**/*.toml"))
+
+
+def test_every_link_leads_somewhere(pages):
+    for path, text in pages.items():
+        for target, _, anchor in (link.partition("#") for link in re.findall(r"\]\((?!http)([^)]+)\)", text)):
+            linked = (path.parent / target).resolve() if target else path
+            assert linked.exists(), f"{path.name}: {target}"
+            headings = re.findall(r"(?m)^#+ (.*)", pages.get(linked, ""))
+            assert not anchor or anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
+
+
+def test_the_walkthrough_runs(repository, pages, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for line in "".join(blocks(pages[repository / "docs/walkthrough.md"], "sh")).splitlines():
+        result = CliRunner().invoke(app, shlex.split(line)[1:], catch_exceptions=False)
+        assert result.exit_code == 0, result.output
+        if "init" in line:
+            (tmp_path / "mine.toml").write_text(shortened((tmp_path / "mine.toml").read_text("utf-8")), "utf-8")
+    assert {"layer_3.stl", "holder.stl", "coupon.csv"} <= {path.name for path in tmp_path.glob("exports/mine/stl/*")}
+
+
+def test_the_python_examples_run(repository, pages, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "designs").mkdir()
+    quickstart = shortened((repository / "designs/quickstart.toml").read_text(encoding="utf-8"))
+    (tmp_path / "designs/quickstart.toml").write_text(quickstart, encoding="utf-8")
+    examples = [example for text in pages.values() for example in blocks(text, "python")]
+    for example in examples:
+        exec(example, {})
+    assert len(list(tmp_path.glob("exports/*/report.html"))) == len(examples) > 1

@@ -7,6 +7,7 @@ from typer.testing import CliRunner
 
 import d2fab
 from d2fab.cli import app
+from d2fab.optics.ports import port_fields
 from d2fab.plan import make_plan
 from d2fab.progress import Progress
 from d2fab.train import ports
@@ -98,6 +99,16 @@ def test_the_usual_checks_and_exports_work_without_the_matrix_file(build, tmp_pa
     assert report["tolerance"]["errors"][0]["key"] == "shift"
     assert "Simulated stacks, by fidelity" in (copy / "report.html").read_text(encoding="utf-8")
     assert [run(command, copy, *rest).exit_code for command, *rest in [("evaluate",), ("predict", "a.png")]] == [2, 2]
+
+
+def test_a_port_within_a_pixel_passes_only_its_share(tmp_path):
+    plans = (make_plan(write_design(tmp_path), {"target.port_size": size}) for size in ("1 mm", "0.1 mm"))
+    assert [float(port_fields(plan.geometry)[0].square().sum()) for plan in plans] == pytest.approx([1, 0.01])
+
+
+def test_the_matrix_of_a_build_cannot_be_swapped(build, tmp_path):
+    result = run("check", shutil.copytree(build.path, tmp_path / "copy"), "--set=target.matrix=other.npy")
+    assert "target.matrix: this would change what was trained" in result.stderr
 
 
 def test_thick_plates_fit_as_thick_plates(tmp_path):

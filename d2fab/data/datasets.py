@@ -70,7 +70,9 @@ def _path_of(source: str) -> Path:
     path = _BUNDLED.get(source, Path(source))
     if not path.exists():
         close = difflib.get_close_matches(path.name.lower(), DATASETS, n=1, cutoff=0.8)
-        advice = f"Did you mean {close[0]}?" if close else f"Give its path, or one of {', '.join(DATASETS)}."
+        advice = f"Give its path, or one of {', '.join(DATASETS)}." + "".join(
+            f" Did you mean {name}?" for name in close
+        )
         raise InputError(f"The data set {source} does not exist. {advice}")
     return path
 

@@ -2,7 +2,8 @@
 
 import math
 from dataclasses import dataclass
-from itertools import combinations
+
+import numpy as np
 
 from d2fab.design.grid import Grid
 from d2fab.design.schema import Detectors
@@ -96,8 +97,9 @@ def _check_fit(detectors: tuple[Detector, ...], grid: Grid, key: str) -> None:
             raise KeyProblem(
                 key, f"detector {number} leaves the window, which is {window}; move it inwards or add layers.pixels"
             )
-    for (first, a), (second, b) in combinations(enumerate(detectors, start=1), 2):
-        if max(abs(a.x - b.x), abs(a.y - b.y)) < a.size * (1 - _TOUCHING):
-            raise KeyProblem(
-                key, f"detectors {first} and {second} overlap; move them apart or make detectors.size smaller"
-            )
+    centres = np.array([(each.x, each.y) for each in detectors])
+    for first, centre in enumerate(centres):
+        close = np.abs(centres[first + 1 :] - centre).max(1) < detectors[0].size * (1 - _TOUCHING)
+        if close.any():
+            pair = f"{first + 1} and {first + 2 + close.argmax()}"
+            raise KeyProblem(key, f"detectors {pair} overlap; move them apart or make detectors.size smaller")

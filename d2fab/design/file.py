@@ -15,7 +15,7 @@ from d2fab.design.tables import read_tables
 from d2fab.design.values import Context, KeyProblem, Table
 from d2fab.errors import InputError
 
-_AFTER_TRAINING = ("format", "name", "process", "export", "frames", "check")
+AFTER_TRAINING = ("format", "name", "process", "export", "frames", "check")
 
 
 def read_design(path: Path, overrides: Mapping[str, object] | None = None) -> Design:
@@ -58,7 +58,7 @@ def parse_overrides(settings: Iterable[str]) -> dict[str, object]:
 def parse_value(text: str) -> object:
     try:
         return tomllib.loads(f"value = {text}")["value"]
-    except tomllib.TOMLDecodeError:
+    except (ValueError, RecursionError):
         return text
 
 
@@ -77,7 +77,7 @@ def dotted_keys(design: Design) -> dict[str, Any]:
 
 def trained_keys(design: Design) -> dict[str, Any]:
     """The keys that decide the levels."""
-    return {key: value for key, value in dotted_keys(design).items() if key.split(".")[0] not in _AFTER_TRAINING}
+    return {key: value for key, value in dotted_keys(design).items() if key.split(".")[0] not in AFTER_TRAINING}
 
 
 def _wavelength(light: object) -> float | None:

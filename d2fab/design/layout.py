@@ -12,9 +12,9 @@ from d2fab.design.kinds import Frames
 from d2fab.design.plate import Plate
 from d2fab.design.process import PRINTERS, Process
 from d2fab.design.schema import Design, Layers, Train
-from d2fab.design.scope import check_scope
+from d2fab.design.scope import misplaced_keys
 from d2fab.design.units import format_length, short_length
-from d2fab.design.values import KeyProblem
+from d2fab.design.values import KeyProblem, KeyProblems
 
 _MOST_DECIBELS = 120  # no detector sees less, and single precision would soon underflow
 _THICK_SMOOTHNESS = 0.1
@@ -25,37 +25,53 @@ def lay_out(design: Design, classes: int, masks_asked_for: bool = True, ports: i
 
     For a [target], `classes` counts its outputs and `ports` its inputs.
     """
-    check_scope(design)
-    layers, plate = _device_levels(design, design.device) if design.device else _levels(design)
-    grid = Grid(*layers.pixels, layers.pitch)
-    gaps = layers.spacing * (layers.count + 1) if len(layers.spacing) == 1 else layers.spacing
-    field = design.detectors.field or min(design.input.size, grid.width, grid.height)
-    detectors = place_detectors(design.detectors, classes, grid, field)
-    placed = {"size": detectors[0].size, "field": field, "positions": tuple((each.x, each.y) for each in detectors)}
-    geometry = Geometry(
-        grid, plate, design.light, gaps, (layers.propagation,) * len(gaps), detectors, design.input.size
-    )
-    if target := design.target:
-        size = target.port_size or detectors[0].size
-        geometry = replace(geometry, ports=place_ports(ports, size, grid, design.input.size))
-    if device := design.device:
-        slants = ((math.sin(device.incidence), 0.0),) * len(gaps) if device.incidence else ()
-        geometry = replace(geometry, device=device, slants=slants)
-    _check_clearance(geometry, design)
-    _check_transparency(plate, layers.count)
-    _check_tilt(geometry)
-    if layers.propagation == "auto":
+    problems, filled = KeyProblems(), dict[str, object]()
+    problems.found += misplaced_keys(design)
+    with problems.noting():
+        filled["layers"], geometry = _bare_geometry(design)
+    if not filled:
+        problems.stop_if_any()
+    grid, gaps, plate = geometry.grid, geometry.gaps, geometry.plate
+    with problems.noting():
+        field = design.detectors.field or min(design.input.size, grid.width, grid.height)
+        detectors = place_detectors(design.detectors, classes, grid, field)
+        placed = {"size": detectors[0].size, "field": field, "positions": tuple((each.x, each.y) for each in detectors)}
+        filled["detectors"], geometry = (
+            design.detectors.model_copy(update=placed),
+            replace(geometry, detectors=detectors),
+        )
+        if target := design.target:
+            size = target.port_size or detectors[0].size
+            geometry = replace(geometry, ports=place_ports(ports, size, grid, design.input.size))
+    with problems.noting():
+        _check_clearance(geometry, design)
+    with problems.noting():
+        _check_transparency(plate, geometry.layers)
+    with problems.noting():
+        _check_tilt(geometry)
+    with problems.noting():
+        filled["train"] = _training(design, geometry)
+    with problems.noting():
+        filled["export"] = _exports(design, plate, masks_asked_for)
+    problems.stop_if_any()
+    if design.layers.propagation == "auto":
         methods = ("rayleigh-sommerfeld" if gap >= geometry.alias_free_gap else "angular-spectrum" for gap in gaps)
         geometry = replace(geometry, methods=tuple(methods))
-    filled: dict[str, object] = {
-        "layers": layers,
-        "detectors": design.detectors.model_copy(update=placed),
-        "train": _training(design, geometry),
-        "export": _exports(design, plate, masks_asked_for),
-    }
     if design.unitary:
         filled["frames"] = design.frames or Frames()
     return design.model_copy(update=filled), geometry
+
+
+def _bare_geometry(design: Design) -> tuple[Layers, Geometry]:
+    """Without its detectors."""
+    device = design.device
+    layers, plate = _device_levels(design, device) if device else _levels(design)
+    gaps = layers.spacing * (layers.count + 1) if len(layers.spacing) == 1 else layers.spacing
+    slants = ((math.sin(device.incidence), 0.0),) * len(gaps) if device and device.incidence else ()
+    grid, methods = Grid(*layers.pixels, layers.pitch), (layers.propagation,) * len(gaps)
+    return layers, Geometry(
+        grid, plate, design.light, gaps, methods, (), design.input.size, device=device, slants=slants
+    )
 
 
 def _levels(design: Design) -> tuple[Layers, Plate]:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from d2fab.design.geometry import Geometry
 from d2fab.design.machine import Machine
 from d2fab.design.schema import Design
+from d2fab.design.values import KeyProblem
 from d2fab.errors import InputError
 
 _POOL_BYTES = 600 << 20  # coefficients of posed training objects
@@ -45,6 +46,18 @@ def estimated_bytes(design: Design, geometry: Geometry) -> int:
     return _fixed_bytes(design, geometry) + pool_bytes(geometry.machine) + kept
 
 
+def require_machine_memory(design: Design, geometry: Geometry) -> None:
+    import psutil
+
+    needed = _fixed_bytes(design, geometry) + _FEWEST_FIELDS * _kept_bytes(geometry)
+    if needed > (total := psutil.virtual_memory().total + psutil.swap_memory().total):
+        raise KeyProblem(
+            "layers.pixels",
+            f"this needs about {needed / 1e9:.0f} GB of memory, and the machine has {total / 1e9:.0f} GB; "
+            "use fewer, or lower layers.count or train.modes",
+        )
+
+
 def fitted(machine: Machine, design: Design, geometry: Geometry, other_bytes: int) -> Machine:
     """With what its budget leaves to spare for this design."""
     if machine.budget is None:
@@ -62,7 +75,11 @@ def fitted(machine: Machine, design: Design, geometry: Geometry, other_bytes: in
 
 def _fixed_bytes(design: Design, geometry: Geometry) -> int:
     if design.unitary:  # the weights, and a copy while they are made or read
-        return _PROGRAM_BYTES + _UNITARY_BYTES + (geometry.layers + 3) * _field_bytes(geometry) ** 2 // 8
+        return (
+            _PROGRAM_BYTES
+            + _UNITARY_BYTES
+            + (geometry.layers * min(design.unitary.starts, 2) + 3) * _field_bytes(geometry) ** 2 // 8
+        )
     fields = _WORKING_FIELDS + _WORKING_FIELDS_PER_LAYER[design.train.model] * geometry.layers
     modes = _COPIES_OF_MODES * _modes(design, geometry) * _mode_bytes(design, geometry)
     return _PROGRAM_BYTES + modes + fields * _field_bytes(geometry)

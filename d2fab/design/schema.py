@@ -2,6 +2,7 @@
 
 import math
 import re
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, PlainSerializer, ValidationInfo, field_validator, model_validator
@@ -139,6 +140,11 @@ class Layers(Table):
         return self
 
 
+def names_a_dataset(source: str, as_path: Path) -> bool:
+    """A user's own folder called xor comes first, since designs could name one before the built-in set existed."""
+    return source.lower() in DATASETS and not (source.lower() == "xor" and as_path.is_dir())
+
+
 def _as_name(label: object) -> object:
     """Digits are classes too, and people leave out their quotes."""
     return str(label) if type(label) is int else label
@@ -146,7 +152,9 @@ def _as_name(label: object) -> object:
 
 class Input(Table):
     dataset: Annotated[str, Field(min_length=1)] | None  # a [target] has none
-    classes: Annotated[tuple[Annotated[str, BeforeValidator(_as_name)], ...], Field(min_length=2)] | None = None
+    classes: Annotated[tuple[Annotated[str, BeforeValidator(_as_name, str | int)], ...], Field(min_length=2)] | None = (
+        None
+    )
     invert: Flag = False
     size: Size
     encoding: Annotated[Literal["amplitude", "phase"], AnyCase] = "amplitude"
@@ -161,7 +169,8 @@ class Input(Table):
     def _name_or_path(cls, source: str | None, info: ValidationInfo) -> str | None:
         if source is None:
             return None
-        return source.lower() if source.lower() in DATASETS else str(context_of(info).locate(source))
+        path = context_of(info).locate(source)
+        return source.lower() if names_a_dataset(source, path) else str(path)
 
 
 class Detectors(Table):

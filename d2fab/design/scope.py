@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from d2fab.design.kinds import MOST_UNITARY_PIXELS
 from d2fab.design.schema import Design
-from d2fab.design.values import KeyProblem
 
 _UNUSED = {
     "unitary": {
@@ -22,7 +21,7 @@ _UNUSED = {
             "errors",
             "fill",
         ),
-        "check": ("draws", "full_draws", "curve_draws", "required_yield"),
+        "check": ("draws", "full_draws", "curve_draws", "thick", "required_yield"),
     },
     "target": {
         "input": ("dataset", "classes", "invert", "encoding", "max_phase", "threshold"),
@@ -32,15 +31,11 @@ _UNUSED = {
     },
 }
 _FILLED_IN = {"smoothness": 0}  # a build's own design file has these where the user's had "auto"
+_MOST_UNITARY_LAYERS = 6
 _INSTEAD = {"train.steps": "unitary.epochs", "train.fill": "unitary.fill"}
 
 
-def check_scope(design: Design) -> None:
-    for key, message in _problems(design):
-        raise KeyProblem(key, message)
-
-
-def _problems(design: Design) -> Iterator[tuple[str, str]]:
+def misplaced_keys(design: Design) -> Iterator[tuple[str, str]]:
     if design.unitary and design.target:
         yield "target", "a design has [unitary] or [target]; remove one. To fit a trained layer, name its build here"
     if design.frames and not design.unitary:
@@ -60,8 +55,11 @@ def _problems(design: Design) -> Iterator[tuple[str, str]]:
     if (stl := design.export.stl) and (stl.stencils or stl.surrounds):
         key = "stencils" if stl.stencils else "surrounds"
         yield f"export.stl.{key}", f"is for classifiers of fixed plates, not for a design with [{kind}]; remove it"
-    if design.target and design.process.source_power:
-        yield "process.source_power", "detector noise is not simulated for a [target]; remove this key"
+    if design.process.source_power:
+        yield "process.source_power", f"detector noise is not simulated with [{kind}]; remove this key"
+    if design.unitary and design.layers.count > _MOST_UNITARY_LAYERS:
+        problem = "each modulator passes about a thousandth of the light, so none would be left"
+        yield "layers.count", f"{problem}; use at most {_MOST_UNITARY_LAYERS}"
     if design.unitary and design.train.model == "thick":
         yield "train.model", "a design with [unitary] takes its masks for thin; remove this key"
     if design.unitary and (pixels := design.layers.pixels[0] * design.layers.pixels[1]) > MOST_UNITARY_PIXELS:

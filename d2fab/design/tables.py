@@ -12,7 +12,7 @@ from pydantic_core import to_jsonable_python
 from d2fab.design.export import FORMATS
 from d2fab.design.kinds import RANDOM_UNITARY
 from d2fab.design.process import ERROR_KEYS
-from d2fab.design.schema import DATASETS, FORMAT
+from d2fab.design.schema import FORMAT, names_a_dataset
 from d2fab.design.values import Context
 from d2fab.errors import InputError
 
@@ -30,7 +30,7 @@ _REPLACES = {
     "process.name": tuple(key for key in ERROR_KEYS if key != "detector_noise"),
 }
 EXPORT_PATHS = ("export.gds.depth_curve", "export.slm.lut", "export.slm.flatness")
-_NAMES = {"input.dataset": DATASETS, "target.matrix": (RANDOM_UNITARY,)}
+_LARGEST_FILE = 1_000_000
 _PATHS = ("material.file", "input.dataset", "target.matrix", *EXPORT_PATHS)
 
 
@@ -93,19 +93,23 @@ def _located(value: object, key: str, file: Path) -> object:
     """A path starts at the file that holds it."""
     if isinstance(value, list):
         return [_located(each, key, file) for each in value]
-    if not isinstance(value, str) or not value or value.lower() in _NAMES.get(key, ()):
+    if not isinstance(value, str) or not value:
         return value
-    return str(Context(1, file.parent).locate(value))
+    path = Context(1, file.parent).locate(value)
+    names = {"input.dataset": names_a_dataset(value, path), "target.matrix": value.lower() == RANDOM_UNITARY}
+    return value if names.get(key) else str(path)
 
 
 def _read_toml(path: Path) -> dict[str, Any]:
     try:
+        if path.stat().st_size > _LARGEST_FILE:
+            raise InputError(f"{path} is over 1 MB, so it is no design; give a design file (`d2fab init` prints one)")
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}; give a design file (`d2fab init` prints one)") from None
     except UnicodeDecodeError:
         raise InputError(f"{path}: this is not UTF-8 text; save the design with the encoding UTF-8") from None
-    except tomllib.TOMLDecodeError as error:
+    except (ValueError, RecursionError) as error:  # TOML's own, a number of thousands of digits, or endless brackets
         advice = 'text and quantities need straight quotes, as in pitch = "0.53 lambda"'
         raise InputError(f"{path}: not valid TOML: {error}; {advice}") from None
 

@@ -10,6 +10,7 @@ import unicodedata
 from decimal import Decimal
 
 _QUANTITY = re.compile(r"([+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d{1,3})?)\s*(\S*)")
+_LONGEST = 400  # a float can need over 300 digits
 _LENGTHS = {"nm": "1e-9", "um": "1e-6", "μm": "1e-6", "mm": "1e-3", "cm": "1e-2", "m": "1"}
 _ANGLES = {"deg": repr(math.pi / 180), "°": repr(math.pi / 180), "mrad": "1e-3", "rad": "1"}
 _POWERS = {"fW": "1e-15", "pW": "1e-12", "nW": "1e-9", "uW": "1e-6", "μW": "1e-6", "mW": "1e-3", "W": "1"}
@@ -44,6 +45,8 @@ def parse_bytes(text: object) -> int:
 def _parse(text: object, units: dict[str, str], example: str) -> float:
     advice = f'write a number and a unit in quotes, such as "{example}" (units: {", ".join(units)})'
     # NFKC folds the two micro signs into one, and a no-break space into a space.
+    if len(str(text)) > _LONGEST:
+        raise ValueError(f"{str(text)[:20]!r}... is too long for a quantity; {advice}")
     match = _QUANTITY.fullmatch(unicodedata.normalize("NFKC", str(text)).strip().replace("−", "-"))
     if match is None:
         raise ValueError(f"cannot read {text!r}; {advice}")

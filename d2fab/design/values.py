@@ -1,7 +1,8 @@
 """The kinds of value that a design key can hold."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -17,6 +18,7 @@ from pydantic import (
     ValidationError,
     ValidationInfo,
     ValidatorFunctionWrapHandler,
+    WithJsonSchema,
     WrapValidator,
 )
 
@@ -43,6 +45,31 @@ class KeyProblem(ValueError):
     def __init__(self, key: str, message: str) -> None:
         super().__init__(message)
         self.key = key
+
+    def listed(self) -> list[tuple[str, str]]:
+        return [(self.key, str(self))]
+
+
+class KeyProblems(KeyProblem):
+    """Gathers the problems of checks that do not depend on each other."""
+
+    def __init__(self) -> None:
+        self.found: list[tuple[str, str]] = []
+
+    @contextmanager
+    def noting(self) -> Iterator[None]:
+        try:
+            yield
+        except KeyProblem as problem:
+            self.found += problem.listed()
+
+    def listed(self) -> list[tuple[str, str]]:
+        return list(dict.fromkeys(self.found))
+
+    def stop_if_any(self) -> None:
+        if self.found:
+            super().__init__(*self.found[0])
+            raise self
 
 
 class Table(BaseModel):
@@ -87,7 +114,15 @@ def _fraction(value: float) -> float:
 
 def listed(fill: Callable[[object], list[object]]) -> BeforeValidator:
     """Accept a single value where a list is stored."""
-    return BeforeValidator(lambda value: value if isinstance(value, list) else fill(value))
+
+    def one_or_list(value: object) -> object:
+        return value if isinstance(value, list) else fill(value)
+
+    return BeforeValidator(one_or_list)
+
+
+def _written_as(quantity: str) -> WithJsonSchema:
+    return WithJsonSchema({"type": "string", "format": quantity, "pattern": r"^\s*[-+−]?[0-9.]+\S*\s*\S*\s*$"})
 
 
 AnyCase = BeforeValidator(_lower_case)
@@ -99,7 +134,7 @@ Number = Annotated[float, Strict()]
 Fraction = Annotated[Number, AfterValidator(_fraction)]
 Flag = Annotated[bool, Strict()]
 
-Metres = Annotated[float, PlainSerializer(format_length)]
+Metres = Annotated[float, PlainSerializer(format_length), _written_as("length")]
 SignedLength = Annotated[Metres, _length(-_LONGEST, "of either sign")]
 Distance = Annotated[Metres, _length(0, "of 0 or more")]
 Size = Annotated[Metres, _length(_SHORTEST, "greater than 0 (from 0.1 nm)")]
@@ -118,5 +153,5 @@ def angle(low: float, high: float) -> BeforeValidator:
     return BeforeValidator(parse)
 
 
-Radians = Annotated[float, PlainSerializer(format_angle)]
-Power = Annotated[float, BeforeValidator(parse_power), Field(ge=0), PlainSerializer(format_power)]
+Radians = Annotated[float, PlainSerializer(format_angle), _written_as("angle")]
+Power = Annotated[float, BeforeValidator(parse_power), Field(ge=0), PlainSerializer(format_power), _written_as("power")]

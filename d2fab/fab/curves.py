@@ -22,6 +22,7 @@ _ROW_WITH_A_NOTE = re.compile(
 )
 _FIX = "Save one row a point in UTF-8, as plain numbers with no units or thousands separators"
 _MOST_COLUMNS = 2
+_LARGEST_FILE = 20_000_000
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,8 @@ def read_curve(path: Path) -> Curve:
     from d2fab.fab.scan.table import parse_table  # its package loads SciPy
 
     try:
+        if path.stat().st_size > _LARGEST_FILE:
+            raise InputError(f"{path} is over 20 MB, so it is no calibration table. Check the path")
         text = _COMMENT_AFTER_A_ROW.sub(r"\1", path.read_text(encoding="utf-8-sig", errors="replace"))
     except OSError as error:
         raise InputError(f"{path} cannot be read ({error.strerror}). Check the path") from None

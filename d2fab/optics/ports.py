@@ -10,10 +10,13 @@ from d2fab.optics.systems import System
 
 
 def port_fields(geometry: Geometry) -> Tensor:
-    """[inputs, rows, cols], as objects. The beam lights them, and they have unit power on average."""
+    """[inputs, rows, cols], as objects. The beam lights them, and they have unit power on average.
+
+    A port that covers part of a pixel loses the rest of its power to waves that the grid cannot hold.
+    """
     areas = DetectorArray(geometry.ports, geometry.grid).areas(geometry.grid.shape)
     beam = illumination(geometry.grid, geometry.light, geometry.medium_wavelength)
-    return areas / (areas * beam.abs().float()).square().sum((1, 2)).mean().sqrt().clamp_min(1e-30)
+    return areas / (areas * beam.abs().float().square()).sum((1, 2)).mean().sqrt().clamp_min(1e-30)
 
 
 def matrix_of(system: System, ports: Tensor) -> Tensor:

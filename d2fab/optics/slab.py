@@ -13,6 +13,7 @@ from d2fab.design.grid import Grid
 from d2fab.design.plate import Plate
 from d2fab.optics.kernel.fft import fft_length
 from d2fab.optics.kernel.fused_slices import FusedSlices
+from d2fab.optics.kernel.jit import if_it_compiles
 from d2fab.optics.slices import TorchSlices
 
 _DEEPEST_BASE = 4  # pitches; in more, light would walk out of the guard band
@@ -82,8 +83,8 @@ class Slab:
     def _engine(self, cut: Cut) -> FusedSlices | TorchSlices:
         if cut.trim.device.type != "cpu" or cut.trim.dtype != torch.complex64:
             return TorchSlices(self._transfers, self.stride)
-        self._fused = self._fused or FusedSlices(self._transfers, self.stride)
-        return self._fused
+        self._fused = self._fused or if_it_compiles(FusedSlices, self._transfers, self.stride)
+        return self._fused or TorchSlices(self._transfers, self.stride)
 
     def _make_transfers(self) -> list[Tensor]:
         """The base, which also fills in the fine samples; the slices; and the way back to the coarse ones."""

@@ -14,6 +14,7 @@ from d2fab.optics.beam import illumination
 from d2fab.optics.cascade import TorchCascade
 from d2fab.optics.detectors import DetectorArray
 from d2fab.optics.kernel.fused import FusedCascade
+from d2fab.optics.kernel.jit import if_it_compiles
 from d2fab.optics.propagation import Pair, angular_spectrum, rayleigh_sommerfeld
 
 _RESPONSES: dict[str, Callable[..., Tensor]] = {
@@ -88,7 +89,7 @@ class Stack:
         if key not in self._cascades:
             responses = self._responses(range(*key[:2]))
             responses = [response.flip(0, 1).conj_physical() for response in responses] if backwards else responses
-            self._cascades[key] = FusedCascade(responses) if fused else TorchCascade(responses)
+            self._cascades[key] = (fused and if_it_compiles(FusedCascade, responses)) or TorchCascade(responses)
         cascade, inlet = self._cascades[key], self.window(fields)
         rest = masks, inlet, outlet, int(first_gap == 0 and len(masks) > 1)  # the beam's mask is not trained
         parts = fields.flatten(1).split(fields_per_pass(self.geometry))

@@ -76,6 +76,7 @@ def summary_rows(entries: Sequence[Entry]) -> list[tuple[str, ...]]:
     rows: list[tuple[str, ...]] = [("design", "model", "test accuracy", "transformed", "training", "")]
     for entry in entries:
         plain, moved = (f"{figure:.2%}" for figure in entry.figures)
+        moved = "" if entry.design.unitary or entry.design.target else moved
         failure = "" if entry.passed else "failed a requirement: see its report.html"
         rows.append((entry.label, entry.model, plain, moved, f"{entry.report['seconds']['train']:.0f} s", failure))
     return rows

@@ -10,7 +10,7 @@ from d2fab.design.geometry import Geometry
 from d2fab.design.schema import Design
 from d2fab.report.accuracy import learning_curve
 from d2fab.report.pictures import GLOW, ColourBar, picture, side_for
-from d2fab.report.verdict import Report, altered_files, broken_rules, culprits, outlook, unsettled
+from d2fab.report.verdict import Report, altered_files, broken_rules, culprits, outlook, plates_named, unsettled
 from d2fab.report.workshop import budget, histogram
 
 _POOR_FIT = 0.9
@@ -19,12 +19,13 @@ _POOR_FIT = 0.9
 def judge(design: Design, geometry: Geometry, report: Report, altered: list[str]) -> Report:
     source = "slm" if design.on_modulators else next(iter(design.export.formats()))
     files, inputs, outputs = report["exports"][source], len(geometry.ports), len(geometry.detectors)
+    kept = f", with {plates_named(report['kept'])} as measured" if "kept" in report and source != "slm" else ""
     lines = [
         f"The {source.upper()} files make the map from {inputs} inputs to {outputs} outputs with a fidelity of "
-        f"{files['fidelity']:.2%} and an efficiency of {_share(files['efficiency'])}, in the {files['model']} model.",
+        f"{files['fidelity']:.2%} and an efficiency of {_share(files['efficiency'])}, "
+        f"in the {files['model']} model{kept}.",
         *_cautions(design, report, files["fidelity"]),
-        outlook(design, report["tolerance"]),
-        *culprits(report),
+        *([outlook(design, report["tolerance"]), *culprits(report)] if files["fidelity"] >= _POOR_FIT else []),
         *altered_files(altered),
         *unsettled(report, files["model"]),
     ]
@@ -69,6 +70,8 @@ def page_values(report: Report, light: Mapping[str, NDArray[Any]], layer: str) -
 def _cautions(design: Design, report: Report, fidelity: float) -> Iterator[str]:
     if fidelity < _POOR_FIT:
         yield "Caution: this is a poor fit. Check the warnings, or add layers, pixels or train.steps."
+    if measured := report.get("measured"):
+        yield f"With {plates_named(measured['plates'])} as measured, the fidelity is {measured['fidelity']:.2%}."
     if design.train.model == "thin" and not design.on_modulators:
         yield 'Caution: these levels and their tolerance are for thin masks. Real plates need train.model = "thick".'
 

@@ -34,7 +34,8 @@ class SideView:
 
 
 class Mounting:
-    def __init__(self, geometry: Geometry, on_modulators: bool) -> None:
+    def __init__(self, geometry: Geometry, on_modulators: bool, unitary: bool = False) -> None:
+        self._unitary, on_modulators = unitary, on_modulators or unitary
         self._geometry, self._on_modulators = geometry, on_modulators
         self._positions = geometry.planes() if on_modulators else geometry.mounts()
         self.unit, self._unit_size = unit_for(min(self._positions[-1], 0.5), "m")  # benches are ruled in mm, not m
@@ -46,6 +47,9 @@ class Mounting:
         """Each part, with its distance from the object and from the part before."""
         layer = "modulator {}" if self._on_modulators else "plate {}"
         parts = [*map(layer.format, range(1, self._geometry.layers + 1)), "detectors"]
+        if self._unitary:
+            between = (f"modulator {k} and mask {k + 1}" for k in range(1, self._geometry.layers))
+            parts = ["mask 1", *between, f"modulator {self._geometry.layers} and the detectors"]
         spans = pairwise([0, *self._positions])
         return [(part, self._number(z), self._number(z - last)) for part, (last, z) in zip(parts, spans, strict=True)]
 

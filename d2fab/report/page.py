@@ -35,8 +35,8 @@ def render_page(
 ) -> str:
     """`light` holds the arrays of light.npz, or none. `scanned` has the thickness of measured plates, from 0."""
     modulators = design.on_modulators
-    layer = "modulator" if modulators else "plate"
-    mounting = Mounting(geometry, modulators)
+    layer = "mask" if design.unitary else "modulator" if modulators else "plate"
+    mounting = Mounting(geometry, modulators, bool(design.unitary))
     kind, results = kind_of(design), {}
     if kind.page_values:
         results = kind.page_values(report, light, layer)

@@ -8,9 +8,10 @@ from numpy.typing import NDArray
 from d2fab.design.geometry import Geometry
 from d2fab.design.schema import Design
 from d2fab.report.accuracy import learning_curve, loss_curve
-from d2fab.report.verdict import Report, altered_files, broken_rules
+from d2fab.report.verdict import Report, altered_files, beats_guessing, broken_rules
 
-_GOOD_AGREEMENT, _GOOD_EQUIVALENCE = 0.99, 1e-3
+_GOOD_AGREEMENT, _GOOD_EQUIVALENCE, _POOR_FIELD = 0.99, 1e-3, 0.25
+_GUESSING = "Caution: that is little better than guessing. Raise unitary.epochs, or try another train.learning_rate."
 _ONE_INPUT = (
     "Caution: each set of frames holds for one input only. The computer has already classified that input in order to "
     "compute them. The fixed masks by themselves classify nothing."
@@ -19,16 +20,23 @@ _ONE_INPUT = (
 
 def judge(design: Design, geometry: Geometry, report: Report, altered: list[str]) -> Report:
     accuracy, figures = report["accuracy"], report["unitary"]
-    least = min(each["agreement"] for encodings in figures["frames"].values() for each in encodings.values())
+    routes = [each for encodings in figures["frames"].values() for each in encodings.values()]
+    least, dimmest = (min(each[key] for each in routes) for key in ("agreement", "efficiency"))
+    control, error = (max(each[key] for each in routes) for key in ("agreement_for_another_input", "field_error"))
+    same = "; they are the same cases" * (design.input.dataset == "xor")
     lines = [
         f"The digital network classifies {accuracy['test']:.2%} of {report['test_images']:,} test images correctly, "
-        f"and {accuracy['training']:.2%} of the {report['training']['images']:,} that it was trained on.",
+        f"and {accuracy['training']:.2%} of the {report['training']['images']:,} that it was trained on{same}.",
+        *([] if beats_guessing(accuracy["test"], geometry.classes) else [_GUESSING]),
         _ONE_INPUT,
-        f"{'Caution: light' if least < _GOOD_AGREEMENT else 'Light'} through the exported frames and the "
-        f"{figures['masks_from'].upper()} masks gives the digital network's class for {'at least ' * (least < 1)}"
-        f"{least:.1%} of {figures['checked']:,} samples in each encoding, in the thin model.",
+        f"{'Caution: light' if least < _GOOD_AGREEMENT or error > _POOR_FIELD else 'Light'} through the exported "
+        f"frames and the {figures['masks_from'].upper()} masks gives the digital network's class for "
+        f"{'at least ' * (least < 1)}{least:.1%} of {figures['checked']:,} samples in each encoding, with the field up "
+        f"to {error:.0%} off, in the thin model. As little as {dimmest:.0e} of the light reaches the winning detector.",
+        f"The frames hold the answer: with an object of another class, they still give it {control:.0%} of the time.",
         *_darkness(figures),
-        "Errors of the workshop and the bench are not simulated.",
+        "Errors of the workshop and the bench are not simulated. "
+        "Masks that are 0.01 rad off can ruin the phase-only field.",
         *altered_files(altered),
     ]
     failures, required = broken_rules(report), design.check.required_accuracy
@@ -51,7 +59,7 @@ def figure_rows(design: Design, report: Report) -> list[tuple[str, str]]:
     rows += [
         (
             f"{role} frames, {encoding.replace('_', ' ')}",
-            f"{each['agreement']:.1%} the same class; field {100 * each['field_error']:.2g}% off; "
+            f"{each['agreement']:.1%} the same class; field {each['field_error']:.1%} off; "
             f"{each['efficiency']:.1e} of the light on the winner",
         )
         for role, encodings in figures["frames"].items()

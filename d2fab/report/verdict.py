@@ -31,8 +31,8 @@ def judge(design: Design, geometry: Geometry, report: Report, altered: list[str]
         return {"verdict": {"passed": not broken, "lines": [*broken, _NOT_SIMULATED, *altered_files(altered)]}}
     source = "slm" if design.on_modulators else next(iter(design.export.formats()))
     accuracy, model = (report["exports"][source][key] for key in ("accuracy", "model"))
-    kept = f", with {_plates(report['kept'])} as measured" if "kept" in report and source != "slm" else ""
-    useful = _beats_guessing(accuracy, geometry.classes)
+    kept = f", with {plates_named(report['kept'])} as measured" if "kept" in report and source != "slm" else ""
+    useful = beats_guessing(accuracy, geometry.classes)
     lines = [
         f"{accuracy:.2%} of {report['test_images']:,} test images are classified correctly by the {source.upper()} "
         f"files, {_simulated_how(design, model)}{kept}.",
@@ -84,7 +84,7 @@ def _unbalanced(design: Design, report: Report) -> Iterator[str]:
         )
 
 
-def _beats_guessing(accuracy: float, classes: int) -> bool:
+def beats_guessing(accuracy: float, classes: int) -> bool:
     return accuracy > 1 / classes + _LEAST_SKILL * (1 - 1 / classes)
 
 
@@ -159,7 +159,7 @@ def _measured(report: Report) -> Iterator[str]:
         plates = report["measured"]["plates"]
         errors = ", ".join(short_length(plate["rms_error"]) for plate in plates)
         yield (
-            f"With {_plates(plates)} as measured ({errors} rms from the design), the stack is predicted to reach "
+            f"With {plates_named(plates)} as measured ({errors} rms from the design), the stack is predicted to reach "
             f"{report['measured']['accuracy']:.2%}. `d2fab retrain` can train other plates to make up for a loss."
         )
 
@@ -172,7 +172,7 @@ def _accessories(report: Report, accuracy: float) -> Iterator[str]:
         yield f"Caution: with the objects as stencils, the accuracy is {stencils['accuracy']:.2%}."
 
 
-def _plates(accounts: list[Report]) -> str:
+def plates_named(accounts: list[Report]) -> str:
     return f"plate{'s' * (len(accounts) > 1)} {', '.join(str(account['plate']) for account in accounts)}"
 
 

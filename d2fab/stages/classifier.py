@@ -9,6 +9,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -27,6 +28,7 @@ from d2fab.fab.modulator.export import outdated
 from d2fab.fab.modulator.frames import read_frames
 from d2fab.fab.trade import Job
 from d2fab.folder import Workspace
+from d2fab.journal import Journal
 from d2fab.manifest import describe
 from d2fab.plan import Plan
 from d2fab.progress import Progress
@@ -72,11 +74,16 @@ class Stages:
     def __init__(
         self, plan: Plan, space: Workspace, progress: Progress, report: Report, kept: Plates, ranks: Ranks = ALONE
     ) -> None:
-        self._plan, self._space, self._progress, self._report, self._kept = plan, space, progress, report, kept
+        self.plan, self.space, self._progress, self._report, self._kept = plan, space, progress, report, kept
         self._design, self._geometry, self._ranks = plan.design, plan.geometry, ranks
         self._simulator = Simulator(plan, report, kept)
         self._warnings: list[str] = []
-        self._checkpoint: Path | None = None
+        self._outdated_times = set(report["seconds"]) - {"evaluate"}  # that one is spread over several stages
+        self.journal, self.checkpoint_name = Journal(space, report, progress), ""
+
+    @cached_property
+    def fingerprints(self) -> dict[str, str]:
+        return self.plan.fingerprints(None if self._design.target else self._simulator.dataset)
 
     def train(self, start: Levels | None = None) -> Levels:
         dataset = self._inspected_dataset()  # first, so that missing data is reported without the wait for torch
@@ -94,44 +101,50 @@ class Stages:
         self._progress.note(f"Validation accuracy {plain:.2%}, and {moved:.2%} with the objects transformed")
         figures = {"images": len(validation), "accuracy": plain, "accuracy_transformed": moved}
         self._report["training"] = {"model": model, "images": len(training), "validation": figures} | trained.facts
-        self._report["inputs"] = self._plan.fingerprints(dataset)
+        self._report["inputs"] = self.fingerprints
         self.save_network(trained.levels)
         return trained.levels
 
     def adopt(self, levels: Levels) -> None:
-        """In place of `train`, for levels that another build trained on the same data."""
-        self._simulator.settle_samples(self._geometry.plate.thickness(levels))
-        self._report["inputs"] = self._plan.fingerprints(None if self._design.target else self._simulator.dataset)
+        """In place of `train`, for levels that were trained before on the same data."""
+        from d2fab.check.bench import Bench
+        from d2fab.train.loop import hold_out_validation
+
+        design, geometry, bench = self._design, self._geometry, None
+        if not design.target:
+            bench = Bench(design, geometry, hold_out_validation(design, self._simulator.dataset.train)[1])
+        self._simulator.settle_samples(geometry.plate.thickness(levels), bench)
+        self._report["inputs"] = self.fingerprints
         self.save_network(levels)
 
     def save_network(self, levels: Levels) -> None:
         arrays: dict[str, Any] = {"levels": levels, "thickness": self._geometry.plate.thickness(levels)}
         if self._geometry.underlay is not None:
             arrays["underlay"] = self._geometry.underlay
-        if self._plan.matrix is not None:
-            arrays["target"] = self._plan.matrix
-        np.savez_compressed(self._space.staged / NETWORK, **arrays)
+        if self.plan.matrix is not None:
+            arrays["target"] = self.plan.matrix
+        np.savez_compressed(self.space.staged / NETWORK, **arrays)
         if self._kept:
-            save_plates(self._space.staged / KEPT, self._kept)
+            save_plates(self.space.staged / KEPT, self._kept)
 
     def export(self, levels: Levels, names: Sequence[str]) -> None:
         """Write the files, rebuild the plates from them, and simulate any that have not been simulated yet."""
-        staged, settings, exports = self._space.staged, self._design.export.formats(), self._report["exports"]
+        staged, settings, exports = self.space.staged, self._design.export.formats(), self._report["exports"]
         read, job = {}, Job(self._design, self._geometry, levels, self._simulator.test_set)
-        with self._timed("export"), self._progress.task("Exporting", len(names)) as advance:
+        with self._timed("export"):
             for name in names:
+                self._progress.note(f"Writing {name}/, and reading it back")
                 (staged / name).mkdir(exist_ok=True)
                 written = {"settings": settings[name].model_dump(mode="json"), "facts": TRADES[name].write(staged, job)}
                 exports[name] = exports.get(name, {}) | written
                 read[name] = TRADES[name].read(staged, self._design, self._geometry)
-                advance(name)
-        self._report["exports"] = {name: exports[name] for name in settings}
+        self._report["exports"] = {name: exports[name] for name in settings if name in exports}
         if "sampling" in self._report:  # imported layers wait for their first check
             self._simulate_files(levels, staged, read)
 
     def simulate_written(self, levels: Levels) -> None:
         """The files in the build: of imported layers, or of a device whose calibration may have been edited."""
-        folder, design, geometry = self._space.folder, self._design, self._geometry
+        folder, design, geometry = self.space.folder, self._design, self._geometry
         read = {name: TRADES[name].read(folder, design, geometry) for name in design.export.formats()}
         self._warnings += outdated(folder, Job(design, geometry, levels, self._simulator.test_set))
         self._simulator.settle_samples(geometry.plate.thickness(levels))
@@ -154,7 +167,7 @@ class Stages:
             )
             real, faces = self._whole_frames() or part.system, 0 if geometry.device else 2 * geometry.layers
             arrays: dict[str, Any] = bench.samples(real)
-            np.savez_compressed(self._space.staged / LIGHT, **arrays)
+            np.savez_compressed(self.space.staged / LIGHT, **arrays)
             self._report |= {
                 "test_images": len(simulator.dataset.test),
                 "accuracy": accuracy,
@@ -171,7 +184,7 @@ class Stages:
         model = "thick" if self._design.check.thick else "thin"
         part = self._simulator.part(self._geometry.plate.thickness(levels), model, measured)
         self._report["measured"] = self._simulator.figures(part.system, model) | {"plates": accounts}
-        save_plates(self._space.staged / MEASURED, measured)
+        save_plates(self.space.staged / MEASURED, measured)
 
     def simulate_errors(self, levels: Levels, measured: Plates) -> None:
         from d2fab.check.budget import error_budget
@@ -195,11 +208,11 @@ class Stages:
         """`unchanged` lists the files of the earlier build that stay, with their hashes."""
         from d2fab.report.page import render_page
 
-        design, geometry, space = self._design, self._geometry, self._space
+        design, geometry, space = self._design, self._geometry, self.space
         altered = space.altered(unchanged)
         exported = [name for name in altered if "/" in name]
         broken = violations(design, geometry, levels)
-        warnings = self._plan.advice + self._warnings + [str(each) for each in broken if not each.binding]
+        warnings = self.plan.advice + self._warnings + [str(each) for each in broken if not each.binding]
         warnings += [_inversion_warning(design)] * ("looks_inverted" in self._report)
         for figures in self._report["exports"].values():
             warnings += figures.get("facts", {}).get("warnings", [])
@@ -208,7 +221,7 @@ class Stages:
         files = {DESIGN, REPORT, PAGE, *unchanged, *space.staged_names()}
         lit = LIGHT in files and LIGHT not in altered
         light = read_arrays((space.folder if LIGHT in unchanged else space.staged) / LIGHT) if lit else {}
-        plan, scanned = self._plan, {**self._kept, **measured}
+        plan, scanned = self.plan, {**self._kept, **measured}
         texts = {
             DESIGN: design_text(design),
             REPORT: json.dumps(report, indent=2, allow_nan=False) + "\n",
@@ -217,10 +230,6 @@ class Stages:
         for name, text in texts.items():
             (space.staged / name).write_text(text, encoding="utf-8")
         space.publish(describe(plan), unchanged)
-
-    def forget_checkpoints(self) -> None:
-        for path in self._space.work.glob(f"{self._checkpoint.stem}*") if self._checkpoint else ():
-            path.unlink()
 
     def _inspected_dataset(self) -> Dataset:
         dataset = self._simulator.dataset
@@ -232,7 +241,7 @@ class Stages:
     def _descend(self, lesson: "Lesson", start: Levels | None) -> "Trained":
         from d2fab.train.loop import Restart, train
 
-        restart, checkpoint = None if start is None else Restart(start, self._kept), self._checkpoint_from(start)
+        restart, checkpoint = None if start is None else Restart(start, self._kept), self.checkpoint_from(start)
         with self._timed("train"), self._explaining_divergence():
             return train(self._design, self._geometry, lesson, checkpoint, self._progress, restart, self._ranks)
 
@@ -242,7 +251,7 @@ class Stages:
             yield
         except Diverged as error:
             problem = f"{error}; check that light reaches the detectors, or lower the rate"
-            raise design_error(self._plan.source, [("train.learning_rate", problem)]) from None
+            raise design_error(self.plan.source, [("train.learning_rate", problem)]) from None
 
     def _part_to_check(self, levels: Levels, measured: Plates) -> "Part":
         design, simulator, thickness = self._design, self._simulator, self._geometry.plate.thickness(levels)
@@ -259,13 +268,13 @@ class Stages:
         """A device's files as they will stand in the build."""
         if not self._design.device:
             return None
-        folder = self._space.staged if (self._space.staged / "slm").exists() else self._space.folder
+        folder = self.space.staged if (self.space.staged / "slm").exists() else self.space.folder
         return self._simulator.on_panels(read_frames(folder, self._design, self._geometry))
 
     def _simulate_files(self, levels: Levels, folder: Path, read: Mapping[str, NDArray[np.float64]]) -> None:
         exports = self._report["exports"]
         for name, thickness in read.items():
-            files = ReadBack(self._plan, self._simulator, folder, name, thickness)
+            files = ReadBack(self.plan, self._simulator, folder, name, thickness)
             exports[name] = {key: value for key, value in exports[name].items() if key not in ACCESSORY_FIGURES}
             simulated = exports[name].get("plates_sha256"), exports[name].get("model")
             if simulated != (files.digest, files.model) or files.has_accessories:
@@ -274,23 +283,24 @@ class Stages:
                 with self._timed("evaluate"):
                     exports[name] |= files.figures() | {"plates_sha256": files.digest}
 
-    def _checkpoint_from(self, start: Levels | None) -> Path:
+    def checkpoint_from(self, start: Levels | None) -> Path:
         """Named for all that decides the levels, so that no run resumes from another's state."""
         # Later keys are left out at their defaults, so that runs from before they existed still resume.
         keys = dict(pair for pair in trained_keys(self._design).items() if pair not in LATER_DEFAULTS.items())
         settings = [__version__, keys, self._design.on_modulators, list(self._kept)]
         identity = hashlib.sha256(json.dumps(settings).encode())
         earlier = () if start is None else (start, *self._kept.values())
-        matrix, underlay = self._plan.matrix, self._geometry.underlay
+        matrix, underlay = self.plan.matrix, self._geometry.underlay
         lesson = vars(self._simulator.dataset.train).values() if matrix is None else (matrix,)
         for array in (*lesson, *earlier, *(() if underlay is None else (underlay,))):
             identity.update(np.ascontiguousarray(array).data)
-        self._checkpoint = self._space.work / f"checkpoint-{identity.hexdigest()[:16]}.npz"
-        return self._checkpoint
+        self.checkpoint_name = f"checkpoint-{identity.hexdigest()[:16]}.npz"
+        return self.space.work / self.checkpoint_name
 
     @contextmanager
     def _timed(self, stage: str) -> Iterator[None]:
         start, seconds = time.perf_counter(), self._report["seconds"]
         yield
-        earlier = seconds.get(stage, 0) if stage == "evaluate" else 0  # it is spread over several stages
+        earlier = 0 if stage in self._outdated_times else seconds.get(stage, 0)
+        self._outdated_times.discard(stage)
         seconds[stage] = round(earlier + time.perf_counter() - start, 2)

@@ -1,7 +1,7 @@
 """Where the stages differ for a digital network that is compiled to frames. Its levels are the fixed masks' phases."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +15,7 @@ from d2fab.fab.modulator.samples import Panels
 from d2fab.fab.pinholes import Pinholes, read_pinholes, write_pinholes
 from d2fab.fab.process import as_displayed
 from d2fab.stages.classifier import Stages
-from d2fab.stored import Plates, Stored
+from d2fab.stored import Stored, read_arrays
 
 if TYPE_CHECKING:
     from d2fab.unitary.compiler import Bench
@@ -36,7 +36,7 @@ class UnitaryStages(Stages):
 
         training, validation = hold_out_validation(design, dataset.train)
         with self._timed("train"), self._explaining_divergence():
-            learnt = learn(design, self._geometry, training, self._checkpoint_from(None), self._progress)
+            learnt = learn(design, self._geometry, training, self.checkpoint_from(None), self._progress)
         network, task, settings = learnt.network, Task(design, self._geometry), design.unitary or Unitary()
         self._network, levels = network, random_levels(design, self._geometry)
         self._progress.note("Measuring the digital network")
@@ -46,31 +46,32 @@ class UnitaryStages(Stages):
             averaged = task.accuracy(network, dataset.test, network.mean_masks) if settings.fill < 1 else tested
             self._report |= {
                 "training": {"model": "digital", "images": len(training), "validation": held_out} | learnt.facts,
-                "inputs": self._plan.fingerprints(dataset),
+                "inputs": self.fingerprints,
                 "test_images": len(dataset.test),
                 "accuracy": {"training": task.accuracy(network, training), "test": tested, "test_averaged": averaged},
                 "unitary": {"unitarity_error": max(map(unitarity_error, network.weights))},
             }
-        np.savez(self._space.staged / WEIGHTS, **network.arrays())
+        np.savez(self.space.staged / WEIGHTS, **network.arrays())
         self.save_network(levels)
         return levels
 
+    def adopt(self, levels: Levels) -> None:
+        self._report["inputs"] = self.fingerprints
+        self._take(read_arrays(self.space.staged / WEIGHTS))
+
     def reopen(self, stored: Stored) -> None:
         """In place of `train`, to export again."""
-        if self._plan.fingerprints(self._simulator.dataset)["input.dataset"] != self._report["inputs"]["input.dataset"]:
+        if self.fingerprints["input.dataset"] != self._report["inputs"]["input.dataset"]:
             problem = "this is not the data of the build; restore it, or run `d2fab build`"
-            raise design_error(self._plan.source, [("input.dataset", problem)])
-        self._require_samples()
-        from d2fab.unitary.network import DigitalNetwork
-
-        self._network = DigitalNetwork.of_arrays(self._design.unitary or Unitary(), stored.arrays(WEIGHTS))
+            raise design_error(self.plan.source, [("input.dataset", problem)])
+        self._take(stored.arrays(WEIGHTS))
 
     def export(self, levels: Levels, names: Sequence[str]) -> None:
         from d2fab.unitary.task import Task
         from d2fab.unitary.verification import Verification
 
         super().export(levels, names)
-        design, geometry, staged, frames = self._design, self._geometry, self._space.staged, self._frames
+        design, geometry, staged, frames = self._design, self._geometry, self.space.staged, self._frames
         pinholes, task = self._network.pinholes.numpy(force=True).reshape(levels.shape), Task(design, geometry)
         with self._timed("check"):
             write_pinholes(staged, design, geometry, pinholes)
@@ -84,17 +85,18 @@ class UnitaryStages(Stages):
                 }
                 self._report["exports"][name] |= faults
             source = "slm" if design.on_modulators else names[0]
-            benches = self._bench(task, thickness, pinholes), self._bench(task, *read[source])
+            # The least error of phase matters, so the frames are made for the phases that the files hold.
+            benches = self._bench(task, read[source][0], pinholes), self._bench(task, *read[source])
             verification = Verification(task, self._network, self._simulator.dataset.test, *benches)
             verification.write(staged, samples := sorted(set(frames.samples)))
             figures = verification.figures(staged, samples, frames.checked, self._progress)
             self._report["unitary"] = self._report["unitary"] | figures | {"masks_from": source}
 
-    def evaluate(self, levels: Levels) -> None:
-        """Training and exporting have measured everything."""
+    def _take(self, arrays: dict[str, NDArray[Any]]) -> None:
+        self._require_samples()
+        from d2fab.unitary.network import DigitalNetwork
 
-    def simulate_errors(self, levels: Levels, measured: Plates) -> None:
-        """The workshop's errors are not simulated for frames."""
+        self._network = DigitalNetwork.of_arrays(self._design.unitary or Unitary(), arrays)
 
     @property
     def _frames(self) -> Frames:
@@ -103,7 +105,7 @@ class UnitaryStages(Stages):
     def _require_samples(self) -> None:
         if (last := max(self._frames.samples, default=0)) >= (count := len(self._simulator.dataset.test)):
             problem = f"there is no test picture {last}; give numbers from 0 to {count - 1}"
-            raise design_error(self._plan.source, [("frames.samples", problem)])
+            raise design_error(self.plan.source, [("frames.samples", problem)])
 
     def _bench(self, task: "Task", thickness: NDArray[np.float64], pinholes: Pinholes) -> "Bench":
         import torch

@@ -1,7 +1,7 @@
 """From the digital network's fields to modulator frames, and the light through those frames.
 
 The first fixed mask meets the object's light. Each hop then ends at a modulator, which makes the light equal one
-digital layer. The next fixed mask lies directly behind it, and the last modulator lies on the detectors.
+digital layer. The next fixed mask, or else the detectors, are in its plane.
 """
 
 from itertools import product

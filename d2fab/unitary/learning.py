@@ -29,7 +29,9 @@ from d2fab.unitary.task import Task
 _BATCH, _RATE = 64, 0.05
 _STABLE_RATE = 3.0  # over the loss's curvature: an input's power, times the output's slope squared
 _BIAS_RATE = 1.0  # a bias has no input to scale its gradient, and must follow the weights' turns
-_CONTRAST = 2.0  # the power a pixel by which inputs differ from their mean. Unitary weights cannot amplify them
+# The power a pixel by which inputs differ from their mean. Unitary weights can neither amplify nor dim that, and only
+# the sigmoid can hide it where the target is dark.
+_CONTRAST = {"sigmoid": 2.0, "tanh": 0.02, "phase-relu": 0.02}
 _SETTLES_FROM = 0.8  # of the epochs: from here the pinholes stay, and the rate falls to nothing
 _SECONDS_BETWEEN_CHECKPOINTS = 10  # the weights may take a second to write
 _PICTURES_TO_START_ON = 256
@@ -77,6 +79,8 @@ class Start:
         network, saved_at = network.to(processor), time.monotonic()
         batch = min(_BATCH if train.batch == "auto" else train.batch, len(self.split))
         peak = self._stable_rate(network) if train.learning_rate == "auto" else train.learning_rate
+        calm = math.sqrt(min(batch / min(_BATCH, len(self.split)), 1))  # small batches are noisy
+        peak *= calm if train.learning_rate == "auto" else 1
         per_epoch = math.ceil(len(self.split) / batch)
         steps = settings.epochs * per_epoch
         name = f"Start {self.number + 1}" if settings.starts > 1 else "Training"
@@ -85,7 +89,8 @@ class Start:
                 network.pinholes.copy_(self.pinholes(epoch))
                 order, sums = self._generator(Stream.STEP, epoch).permutation(len(self.split)), np.zeros(2)
                 for step, chosen in enumerate(np.array_split(order, per_epoch), start=epoch * per_epoch):
-                    loss, accuracy = self._step(network, chosen, peak, min((1 - step / steps) / (1 - _SETTLES_FROM), 1))
+                    pace = min((1 - step / steps) / (1 - _SETTLES_FROM), 1)
+                    loss, accuracy = self._step(network, chosen, pace * np.array([peak, calm * _BIAS_RATE]))
                     sums += np.array([loss, accuracy]) * len(chosen)
                     advance(f"epoch {epoch + 1}, loss {loss:.3g}, batch accuracy {accuracy:.1%}")
                 curve.append((sums / len(self.split)).tolist())
@@ -102,7 +107,9 @@ class Start:
         draws = self._generator(Stream.PINHOLES, drawn_in).random((layers, self.task.areas.shape[1]))
         return torch.from_numpy(draws < self.settings.fill)
 
-    def _step(self, network: DigitalNetwork, chosen: NDArray[np.intp], peak: float, pace: float) -> tuple[float, float]:
+    def _step(
+        self, network: DigitalNetwork, chosen: NDArray[np.intp], rates: NDArray[np.float64]
+    ) -> tuple[float, float]:
         """The batch's loss and accuracy before the step. An answer from a layer that got no light counts as wrong."""
         passes, labels = network.passes(self.task.fields(self.split.pictures[chosen])), self.split.labels[chosen]
         outputs = passes[-1].outputs
@@ -110,7 +117,7 @@ class Start:
         loss = float(torch.dist(outputs, targets) ** 2) / (2 * len(chosen))
         if not math.isfinite(loss):
             raise Diverged("the loss is not finite")
-        network.descend(passes, network.errors(passes, targets), pace * peak, pace * _BIAS_RATE)
+        network.descend(passes, network.errors(passes, targets), *rates)
         lit = torch.stack([seen.inputs.any(1) for seen in passes]).all(0).numpy(force=True)
         return loss, float(np.mean(lit & (self.task.powers(outputs).argmax(1).numpy(force=True) == labels)))
 
@@ -122,7 +129,7 @@ class Start:
         phases = plate.exponent.imag * plate.thickness(random_levels(self.design, geometry)) % math.tau
         fields = self._first_fields()
         contrast = fields.var(0, correction=0).mean()
-        gain = (_CONTRAST / contrast).sqrt() if contrast else torch.ones(())
+        gain = (_CONTRAST[self.settings.output] / contrast).sqrt() if contrast else torch.ones(())
         masks = torch.from_numpy(phases).flatten(1).float(), self.pinholes(0)
         network = DigitalNetwork(self.settings, weights, fields.new_zeros(layers, pixels), *masks, gain)
         for layer in range(layers):

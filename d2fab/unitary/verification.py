@@ -67,14 +67,24 @@ class Verification:
         passes = self.network.passes(fields.flatten(1))
         digital, masks = passes[-1].outputs.cpu(), self.network.masks.cpu().view(-1, *fields.shape[1:])
         found: dict[tuple[str, ...], Tensor] = {("equivalence",): equivalence_errors(task, objects, passes, masks)}
+        others = stack.on_first_plate(task.objects(self.test.pictures[self._of_another_class(samples)]))
         for route in ROUTES:
             light = self.read.shine(fields, sets, *route)
             brightest, answers = task.powers(light).max(1)
             found[*route, "agreement"] = (answers == task.powers(digital).argmax(1)) & (brightest > 0)
+            control = task.powers(self.read.shine(others, sets, *route)).argmax(1)
+            found[*route, "agreement_for_another_input"] = control == task.powers(digital).argmax(1)
             found[*route, "accuracy"] = (answers == labels) & (brightest > 0)
             found[*route, "field_error"] = field_errors(light, digital)
             found[*route, "efficiency"] = (brightest / stack.power_leaving(objects)).nan_to_num()
         return found
+
+    def _of_another_class(self, samples: list[int]) -> list[int]:
+        """The next such picture after each."""
+        labels = self.test.labels
+        return [
+            (sample + int(np.argmax(np.roll(labels, -sample) != labels[sample]))) % len(labels) for sample in samples
+        ]
 
 
 def _in_parts(samples: Sequence[int]) -> list[list[int]]:

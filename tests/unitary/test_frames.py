@@ -47,6 +47,7 @@ def test_it_learns_and_the_frames_give_the_same_class(build):
         (1, True, True)
     ] * 4
     assert figures["checked"] == 21
+    assert figures["frames"]["synthetic"]["phase_only"]["agreement_for_another_input"] < 0.8
     assert "one input only" in (build.path / "report.html").read_text(encoding="utf-8")
 
 
@@ -115,6 +116,22 @@ def test_export_compiles_other_samples_with_other_settings(build, copy):
     assert [each["wrong_pinholes"] for each in again.report["exports"].values()] == [0, 0, 0]
     assert again.report["unitary"]["frames"]["modulation"]["phase_only"]["field_error"] < 0.15
     assert again.manifest["files"]["weights.npz"] == build.manifest["files"]["weights.npz"]
+
+
+def test_frames_are_made_for_the_phases_that_the_files_hold(copy):
+    run("export", copy, "--set=process.name=slm", "--set=export.slm.grey_2pi=200", "--set=frames.checked=2")
+    figures = d2fab.load(copy).report["unitary"]
+    assert (figures["masks_from"], figures["frames"]["modulation"]["phase_only"]["field_error"] < 0.2) == ("slm", True)
+
+
+@pytest.mark.parametrize(
+    "settings", [{"unitary.output": "tanh"}, {"unitary.output": "phase-relu"}, {"train.batch": 2, "unitary.epochs": 2}]
+)
+def test_other_outputs_and_small_batches_learn_too(unitary_design_file, tmp_path, settings):
+    overrides = settings | {"frames": {"samples": [], "checked": 1}, "export": {"slm": {}}}
+    assert (
+        d2fab.build(unitary_design_file, tmp_path, overrides=overrides, progress=False).report["accuracy"]["test"] > 0.9
+    )
 
 
 def test_predict_and_evaluate_use_the_digital_network(build, unitary_design_file, tmp_path):

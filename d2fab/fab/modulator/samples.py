@@ -16,7 +16,10 @@ from d2fab.fab.modulator.response import Phase
 
 FOLDER = "frames"
 FINE = 2  # pixels of a phase-only frame across one of the design's
-ROLES = {"modulation": "r, to be shown in front of the next fixed mask", "synthetic": "r times that mask, in its place"}
+ROLES = {
+    "modulation": "r, for a bench with all the fixed masks",
+    "synthetic": "r times any next mask, for a bench with only the first",
+}
 _PARTS = {"amplitude": "its amplitude", "phase": "its phase", "encoded": "both as phase alone, at half the pitch"}
 _WHITE = 255
 

@@ -4,9 +4,10 @@ import contextlib
 import ctypes
 import hashlib
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache, partial
 from pathlib import Path
+from typing import TypeVar
 
 import llvmlite
 import llvmlite.binding as llvm
@@ -14,10 +15,19 @@ import platformdirs
 from llvmlite import ir
 
 from d2fab.optics.kernel.batch import Layout
+from d2fab.progress import Progress
 
 _DIGEST_BYTES = hashlib.sha256().digest_size
 
 Emit = Callable[..., ir.Module]
+Fused = TypeVar("Fused")
+
+
+class CannotCompile(Exception):
+    pass
+
+
+_failures: list[CannotCompile] = []
 
 
 @cache
@@ -25,9 +35,31 @@ def _host() -> tuple[str, str, str]:
     """Triple, processor and its features."""
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
+    llvm.check_jit_execution()  # some systems forbid memory that is written and then run
     return llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
 
 
+def if_it_compiles(make: Callable[..., Fused], *arguments: object) -> Fused | None:
+    """After one failure, or with D2FAB_KERNELS=off, everything runs on plain torch."""
+    if _failures or os.environ.get("D2FAB_KERNELS") == "off":
+        return None
+    try:
+        return make(*arguments)
+    except CannotCompile as error:
+        _failures.append(error)
+        Progress(True).warn(f"the fast kernel cannot be compiled here ({error}); using torch, which is slower")
+        return None
+
+
+@contextlib.contextmanager
+def _compiling() -> Iterator[None]:
+    try:
+        yield
+    except (RuntimeError, OSError) as error:  # what llvmlite raises
+        raise CannotCompile(str(error).strip().partition("\n")[0]) from error
+
+
+@_compiling()
 def native_lanes() -> int:
     """How many floats one vector register holds."""
     features = _host()[2].split(",")
@@ -37,6 +69,7 @@ def native_lanes() -> int:
 class Program:
     """The functions of `emit(layout, *options)`, by name. ctypes releases the interpreter lock while they run."""
 
+    @_compiling()
     def __init__(self, emit: Emit, layout: Layout, *options: bool) -> None:
         self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target_machine())
         self._engine.add_object_file(llvm.ObjectFileRef.from_data(_machine_code(emit, layout, options)))
