@@ -116,6 +116,8 @@ def _explain(error: ErrorDetails) -> tuple[str, str]:
         )
     else:
         message = f"{error['msg'].replace('Input should', 'must')}, not {error['input']!r}"
+        quoted = isinstance(error["input"], str) and not isinstance(parse_value(error["input"]), str)
+        message += "; remove the quotes" * (quoted and error["type"] in ("int_type", "float_type", "bool_type"))
     return ".".join(keys), message
 
 

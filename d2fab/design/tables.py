@@ -1,6 +1,7 @@
 """A design file's raw tables: read, laid over those of its base, and overridden."""
 
 import os
+import re
 import tomllib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -31,6 +32,12 @@ _REPLACES = {
 }
 EXPORT_PATHS = ("export.gds.depth_curve", "export.slm.lut", "export.slm.flatness")
 _LARGEST_FILE = 1_000_000
+_PASTED = {
+    r"[\xa0\u2000-\u200b\u202f]": "that line has a no-break or other special space; type it again",
+    r"^\s*```": "remove the lines of ``` that came with the pasted text",
+    r'"[^"]*\\': "a backslash needs single quotes, as in dataset = 'C:\\pictures'",
+    r"=\s*\d+,\d": "write decimals with a point, not a comma",
+}
 _PATHS = ("material.file", "input.dataset", "target.matrix", *EXPORT_PATHS)
 
 
@@ -104,14 +111,22 @@ def _read_toml(path: Path) -> dict[str, Any]:
     try:
         if path.stat().st_size > _LARGEST_FILE:
             raise InputError(f"{path} is over 1 MB, so it is no design; give a design file (`d2fab init` prints one)")
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return tomllib.loads(text := path.read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}; give a design file (`d2fab init` prints one)") from None
     except UnicodeDecodeError:
         raise InputError(f"{path}: this is not UTF-8 text; save the design with the encoding UTF-8") from None
     except (ValueError, RecursionError) as error:  # TOML's own, a number of thousands of digits, or endless brackets
-        advice = 'text and quantities need straight quotes, as in pitch = "0.53 lambda"'
-        raise InputError(f"{path}: not valid TOML: {error}; {advice}") from None
+        raise InputError(f"{path}: not valid TOML: {error}; {_syntax_advice(text, str(error))}") from None
+
+
+def _syntax_advice(text: str, error: str) -> str:
+    number = re.search(r"at line (\d+)", error)
+    line = text.split("\n")[int(number[1]) - 1] if number else ""
+    for sign, advice in _PASTED.items():
+        if re.search(sign, line):
+            return advice
+    return 'text and quantities need straight quotes, as in pitch = "0.53 lambda"'
 
 
 def _override(path: Path, tables: dict[str, Any], key: str, value: object, overrides: Mapping[str, object]) -> None:

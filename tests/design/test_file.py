@@ -196,3 +196,19 @@ def test_a_lookup_table_given_later_replaces_the_grey_of_one_wave(design_file):
     design_file.write_text(design_file.read_text() + "[export.slm]\ngrey_2pi = 218\n")
     settings = read_design(design_file, {"export.slm.lut": "lut.csv"}).export.slm
     assert (settings.grey_2pi, settings.lut) == (None, (str(design_file.with_name("lut.csv")),))
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("seed =\xa01", "no-break"),
+        ("```toml", "remove the lines of"),
+        ('base = "C:\\designs"', "single quotes"),
+        ("seed = 1,5", "with a point"),
+        ('seed = "1"', "remove the quotes"),
+    ],
+)
+def test_a_pasted_or_mistyped_line_has_its_cause_named(design_file, line, words):
+    design_file.write_text(f"{line}\n{design_file.read_text()}", encoding="utf-8")
+    with pytest.raises(InputError, match=words):
+        make_plan(design_file)
