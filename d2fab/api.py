@@ -23,7 +23,7 @@ from d2fab.plan import make_plan
 from d2fab.progress import Progress
 from d2fab.ranks import ALONE, Ranks, lead
 from d2fab.simulator import part_of
-from d2fab.stored import Stored, read_build
+from d2fab.stored import DATA, Stored, read_build
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
@@ -120,8 +120,8 @@ class Build:
             placed = self.objects(picture[None])
             if (leaving := stack.power_leaving(placed)) == 0:
                 raise InputError(f"{path}: no light passes this picture; draw the object {_ground(self.design)}")
-            if looks_inverted((255 - picture if self.design.input.invert else picture)[None]) and not self.report.get(
-                "looks_inverted"
+            if looks_inverted((255 - picture if self.design.input.invert else picture)[None]) and not any(
+                "pale ground" in each for each in self.report["warnings"]
             ):
                 Progress(True).warn(f"{path} looks inverted; the design expects objects {_ground(self.design)}")
             shares = system.detectors.powers(system.on_detectors(placed)) / leaving if system else digital()(placed)
@@ -181,7 +181,11 @@ def build(
             settings["input.dataset"] = "mnist"  # so that the design can be read, and its mistakes found, first
             draft = read_design(Path(design), settings)
             settings["input.dataset"] = save_items(
-                _folder(draft, out) / "data", dataset, test_dataset, draft.input.invert
+                _folder(draft, out) / DATA,
+                dataset,
+                test_dataset,
+                draft.input.invert,
+                draft.input.size / draft.layers.pitch,
             )
         elif test_dataset is not None:
             raise InputError("test_dataset: give a dataset to train on as well")

@@ -18,6 +18,7 @@ from pydantic import BaseModel, TypeAdapter
 
 from d2fab.errors import InputError
 from d2fab.manifest import MANIFEST, Manifest, read_manifest
+from d2fab.saving import replacing
 
 _WORK = ".work"
 _FORMS = ("stl/coupon.csv",)  # written blank, for the user to fill in
@@ -47,6 +48,10 @@ class Workspace:
         self.staged, self._ready = self.work / "staged", self.work / "ready"
         self.salvaged, self._finished = self.work / "salvaged", self.work / "finished.json"
 
+    @property
+    def is_half_published(self) -> bool:
+        return (self._ready / MANIFEST).exists()
+
     def claim(self, names: Iterable[str]) -> None:
         """Refuse, before any work, to write over a file that no earlier build here lists as its own."""
         listed = self._listed(self.folder)
@@ -55,6 +60,10 @@ class Workspace:
             path = self.folder / name
             if name in _FORMS and name in listed and path.is_file() and sha256(path) != listed[name]:
                 raise InputError(f"{path} has been filled in, and would be replaced; move it away first")
+            if path.parent.is_dir() and path.parent.stat().st_dev != self.work.stat().st_dev:
+                raise InputError(
+                    f"{path.parent} is on another disk, so a build cannot move into it; link the whole build"
+                )
             in_the_way = path.parent if path.parent.is_file() else path
             if in_the_way.is_dir() or (os.path.lexists(in_the_way) and name not in ours):
                 raise InputError(
@@ -86,9 +95,9 @@ class Workspace:
 
     def note_finished(self, stage: str, files: Iterable[str], entry: dict[str, Any]) -> None:
         """Its staged files will outlive a failure."""
-        partial = self._finished.with_suffix(".partial")
-        partial.write_text(json.dumps(self.finished() | {stage: entry | {"files": list(files)}}), encoding="utf-8")
-        partial.replace(self._finished)
+        stages = self.finished() | {stage: entry | {"files": list(files)}}
+        with replacing(self._finished) as file:
+            file.write(json.dumps(stages).encode())
 
     def clear_staged(self) -> None:
         keep = {name for entry in self.finished().values() for name in entry["files"]}
@@ -98,17 +107,34 @@ class Workspace:
                 (self.staged / name).replace(self.salvaged / name)
         shutil.rmtree(self.staged, ignore_errors=True)
 
-    def forget_progress(self, checkpoint: str) -> None:
+    def forget_progress(self, checkpoint: Path) -> None:
         """Other designs' checkpoints stay."""
         shutil.rmtree(self.salvaged, ignore_errors=True)
-        for path in [self._finished, *(self.work.glob(f"{Path(checkpoint).stem}*") if checkpoint else ())]:
+        for path in [self._finished, *self.work.glob(f"{checkpoint.stem}*")]:
             path.unlink(missing_ok=True)
+
+    def set_edits_aside(self, source: Path) -> Iterator[Path]:
+        """Copies of the build's files that have changed and are about to be replaced, but for the design being read."""
+        listed = self._listed(self.folder)
+        for name in listed.keys() & self.staged_names():
+            path = self.folder / name
+            if (
+                path.is_file()
+                and path.resolve() != source.resolve()
+                and sha256(path) not in (listed[name], sha256(self.staged / name))
+            ):
+                copy = path.with_name(f"{path.name}.edited-{sha256(path)[:8]}")
+                shutil.copy(path, copy)
+                yield copy
+
+    def retiring(self, kept: Iterable[str]) -> list[str]:
+        return sorted(self._listed(self.folder).keys() - {*kept, *self.staged_names()})
 
     def publish(self, manifest: Manifest, kept: dict[str, str]) -> None:
         """Make the staged files, and the `kept` ones of the earlier build with their hashes, the folder's build."""
         staged = {name: sha256(self.staged / name) for name in self.staged_names()}
         listed = manifest.model_copy(update={"files": dict(sorted((kept | staged).items()))})
-        (self.staged / MANIFEST).write_text(json.dumps(listed.model_dump(), indent=2) + "\n", encoding="utf-8")
+        (self.staged / MANIFEST).write_text(json.dumps(listed.model_dump(), indent=2) + "\n", "utf-8", newline="\n")
         for path in _files(self.staged):
             with path.open("rb+") as file:
                 os.fsync(file.fileno())
@@ -117,7 +143,7 @@ class Workspace:
 
     def finish_publishing(self) -> None:
         """Safe to repeat: the manifest moves last, so until then the old one says which files to retire."""
-        if (self._ready / MANIFEST).exists():
+        if self.is_half_published:
             new = self._listed(self._ready)
             for name, digest in self._listed(self.folder).items():
                 path = self.folder / name
@@ -154,9 +180,8 @@ def workspace(folder: Path) -> Iterator[Workspace]:
         space.staged.mkdir()
         yield space
     except OSError as error:
-        raise InputError(
-            f"{folder}: {error}; the earlier files are whole: mend this and run the command again"
-        ) from None
+        state = "the new files are not all in place" if space.is_half_published else "the earlier files are whole"
+        raise InputError(f"{folder}: {error}; {state}: mend this and run the command again") from None
     finally:
         space.clear_staged()
         with suppress(OSError):  # Windows cannot delete a lock that is held; a checkpoint keeps the folder
@@ -167,7 +192,7 @@ def workspace(folder: Path) -> Iterator[Workspace]:
 
 def recover(folder: Path) -> None:
     """Finish a move that was cut short. Otherwise nothing is written, so read-only builds open."""
-    if (folder / _WORK / "ready").exists():
+    if Workspace(folder).is_half_published:
         with workspace(folder):
             pass
 

@@ -6,11 +6,10 @@ import shutil
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import reduce
+from functools import cache, reduce
 from pathlib import Path
 from typing import Any
 
-from d2fab import __version__
 from d2fab.folder import Workspace, sha256
 from d2fab.progress import Progress
 from d2fab.report.verdict import Report
@@ -83,7 +82,13 @@ def _figures_of(stage: Stage, report: Report) -> dict[str, Any]:
     return figures
 
 
+@cache
+def _program() -> list[str]:
+    """Any change of d2fab may change a result, whatever its version is called."""
+    return [sha256(path) for path in sorted(Path(__file__).parent.rglob("*.py"))]
+
+
 def _seal(stage: Stage, figures: dict[str, Any], folder: Path) -> str:
     """Of the results too, so that none that is damaged, or was changed by another command, is taken."""
-    content = [__version__, stage.inputs, figures, [sha256(folder / name) for name in stage.files]]
+    content = [_program(), stage.inputs, figures, [sha256(folder / name) for name in stage.files]]
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()

@@ -17,6 +17,7 @@ from d2fab.folder import sha256
 from d2fab.manifest import MANIFEST
 from d2fab.progress import Progress
 from d2fab.report.comparison import CURVES, FILES, Entry, write_comparison
+from d2fab.saving import replacing
 from d2fab.simulator import part_of
 from d2fab.stored import NETWORK, Stored
 
@@ -90,9 +91,8 @@ class Ledger:
             self._save()
 
     def _save(self) -> None:
-        partial = self._path.with_suffix(".partial")
-        partial.write_text(self._content.model_dump_json(indent=1) + "\n", encoding="utf-8")
-        partial.replace(self._path)
+        with replacing(self._path) as file:
+            file.write(self._content.model_dump_json(indent=1).encode() + b"\n")
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from d2fab.data.matrices import WEIGHTS
 from d2fab.design.disk import disk_bytes
-from d2fab.design.export import FORMATS, Format
+from d2fab.design.export import FORMATS
 from d2fab.design.file import design_error
 from d2fab.design.machine import CPU, Machine
 from d2fab.design.plate import Levels
@@ -19,8 +19,9 @@ from d2fab.progress import Progress
 from d2fab.ranks import ALONE, Ranks
 from d2fab.report.verdict import Report
 from d2fab.scans import Scans
-from d2fab.stages import Stages, UnitaryStages, sequence, stages_for, tolerance_settings
-from d2fab.stored import DESIGN, KEPT, LIGHT, MEASURED, NETWORK, PAGE, REPORT, Plates, Stored, read_build, still_holds
+from d2fab.stages import PlateStages, Stages, UnitaryStages, plate_stages_for, sequence
+from d2fab.staleness import frames_changed, kind_changed, outdated_formats, thick_changed, tolerance_outdated
+from d2fab.stored import DESIGN, KEPT, LIGHT, MEASURED, NETWORK, PAGE, REPORT, Plates, Stored, read_build
 
 
 def build(plan: Plan, folder: Path, progress: Progress, ranks: Ranks = ALONE) -> Stored:
@@ -53,7 +54,7 @@ def import_layers(plan: Plan, kind: str, path: Path, folder: Path, progress: Pro
     with workspace(folder) as space:
         space.claim([DESIGN, NETWORK, REPORT, PAGE, *_files_of(plan, formats)])
         report = {"name": plan.design.name, "exports": {}, "seconds": {}, "imported": account}
-        stages = Stages(plan, space, progress, report, {})
+        stages = plate_stages_for(plan.design)(plan, space, progress, report, {})
         stages.save_network(levels)
         stages.export(levels, formats)
         stages.publish(levels, {}, unchanged={})
@@ -100,7 +101,7 @@ def _train_and_check(
     plan: Plan, folder: Path, progress: Progress, report: Report, start: Levels | None, kept: Plates, ranks: Ranks
 ) -> None:
     with _new_build(plan, folder, progress, report, kept, ranks) as stages:
-        sequence.finish(stages, sequence.train(stages, start))
+        sequence.finish(stages, sequence.train(stages, start), start)
 
 
 @contextmanager
@@ -112,7 +113,8 @@ def _new_build(
     with workspace(folder) as space:
         space.claim([DESIGN, NETWORK, REPORT, PAGE, arrays, *[KEPT] * bool(kept), *files])
         space.require_room(disk_bytes(plan.design, plan.geometry))
-        yield stages_for(plan.design)(
+        kind = UnitaryStages if plan.design.unitary else plate_stages_for(plan.design)
+        yield kind(
             plan, space, progress, {"name": plan.design.name, "exports": {}, "seconds": {}} | report, kept, ranks
         )
 
@@ -131,22 +133,22 @@ def export(folder: Path, formats: Sequence[str], overrides: Mapping[str, object]
             return _compile_again(stored, space, progress)
         wanted = stored.plan.design.export.formats()
         done = {name: figures for name, figures in stored.report["exports"].items() if name in wanted}
-        changed = {*_outdated_formats(stored), *(key.split(".")[1] for key in overrides if key.startswith("export."))}
+        changed = {*outdated_formats(stored), *(key.split(".")[1] for key in overrides if key.startswith("export."))}
         chosen = [name for name in wanted if name in formats or name in changed or not formats]
         stored.plan.check_inputs(chosen)
         space.claim(_files_of(stored.plan, chosen))
         report = stored.report | {"exports": done}
-        stages = stages_for(stored.plan.design)(stored.plan, space, progress, report, stored.kept)
+        stages = plate_stages_for(stored.plan.design)(stored.plan, space, progress, report, stored.kept)
         measured = stored.measured()
-        if stored.simulated and _thick_changed(stored):
+        if stored.simulated and thick_changed(stored):
             raise design_error(stored.plan.source, [("check.thick", "has been edited; run `d2fab check` first")])
         stages.export(stored.levels, chosen)
         stale = tuple(f"{name}/" for name in FORMATS if name in chosen or name not in wanted)
         dropped = [file for file in stored.manifest.files if file.startswith(stale)]
-        if stored.simulated and (_kind_changed(stored) or _frames_changed(stored, report)):
+        if stored.simulated and (kind_changed(stored) or frames_changed(stored, report)):
             dropped += _evaluate_again(stored, space, stages)
             stages.simulate_errors(stored.levels, measured)
-        elif stored.simulated and _tolerance_outdated(stored):
+        elif stored.simulated and tolerance_outdated(stored):
             progress.note(f"[process] or [check] was edited in {DESIGN}, so the tolerance is simulated again")
             stages.simulate_errors(stored.levels, measured)
         stages.publish(stored.levels, measured, _files_but(stored, dropped))
@@ -164,19 +166,21 @@ def check(
         stored = read_build(folder, overrides)
         _require_plates(stored, "check")
         _allow_only(stored.plan, overrides, "check")
-        if outdated := _outdated_formats(stored):
+        if outdated := outdated_formats(stored):
             problem = "has not been written with these settings; run `d2fab export` first"
             raise design_error(stored.plan.source, [(f"export.{name}", problem) for name in outdated])
-        if from_files := stored.plan.design.device or not stored.simulated or _thick_changed(stored):
+        if from_files := stored.plan.design.device or not stored.simulated or thick_changed(stored):
             _require_files_as_written(stored, space)
         measured, accounts = (scans or Scans()).read(stored, progress)
         report = {key: value for key, value in stored.report.items() if key != "measured"}
         report["exports"] = dict(report["exports"])
-        stages = stages_for(stored.plan.design)(stored.plan.on(machine), space, progress, report, stored.kept, ranks)
+        stages = plate_stages_for(stored.plan.design)(
+            stored.plan.on(machine), space, progress, report, stored.kept, ranks
+        )
         if from_files:
             stages.simulate_written(stored.levels)
-        changed = not stored.simulated or _thick_changed(stored) or _kind_changed(stored)
-        changed = changed or _frames_changed(stored, report)
+        changed = not stored.simulated or thick_changed(stored) or kind_changed(stored)
+        changed = changed or frames_changed(stored, report)
         renewed = _evaluate_again(stored, space, stages) if changed else []
         if measured:
             space.claim([MEASURED])
@@ -231,51 +235,17 @@ def _allow_only(plan: Plan, overrides: Mapping[str, object], command: str) -> No
             )
 
 
-def _kind_changed(stored: Stored) -> bool:
-    """Whether a design for plates has become one for modulators, or the reverse."""
-    return stored.plan.design.judged_as_thin != (stored.report["model"] == "thin")
-
-
-def _thick_changed(stored: Stored) -> bool:
-    return stored.plan.design.check.thick != ("thick" in stored.by_model)
-
-
-def _frames_changed(stored: Stored, report: Report) -> bool:
-    """Every figure of a design for a device is that of its whole frames."""
-    before, after = (each["exports"].get("slm", {}).get("plates_sha256") for each in (stored.report, report))
-    return bool(stored.plan.design.device) and before != after
-
-
 def _require_files_as_written(stored: Stored, space: Workspace) -> None:
     if altered := space.altered({name: sha for name, sha in stored.manifest.files.items() if "/" in name}):
         raise InputError(f"{stored.folder / altered[0]} is missing or has changed; run `d2fab export` first")
     stored.plan.check_inputs()
 
 
-def _evaluate_again(stored: Stored, space: Workspace, stages: Stages) -> list[str]:
+def _evaluate_again(stored: Stored, space: Workspace, stages: PlateStages) -> list[str]:
     """Returns the files that it replaces."""
     space.claim([LIGHT])
     stages.evaluate(stored.levels)
     return [LIGHT]
-
-
-def _tolerance_outdated(stored: Stored) -> bool:
-    return not still_holds(stored.report["tolerance"]["settings"], tolerance_settings(stored.plan.design))
-
-
-def _outdated_formats(stored: Stored) -> list[str]:
-    written, design = stored.report["exports"], stored.plan.design
-    return [
-        name
-        for name, settings in design.export.formats().items()
-        if name not in written or not _as_written(settings, written[name]["settings"])
-    ]
-
-
-def _as_written(settings: Format, recorded: Mapping[str, object]) -> bool:
-    """A key that the build's version lacked counts as written at its default, or at whatever "auto" now gives."""
-    defaults = {key: value for key, value in type(settings)().model_dump(mode="json").items() if value != "auto"}
-    return still_holds(defaults | dict(recorded), settings.model_dump(mode="json"))
 
 
 def _files_but(stored: Stored, dropped: Sequence[str]) -> dict[str, str]:

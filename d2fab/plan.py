@@ -1,7 +1,8 @@
 """Everything that can be known about a design without training it. Nothing here loads torch."""
 
 import hashlib
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ import numpy as np
 
 from d2fab.data.datasets import Dataset, Summary, describe_dataset, load_dataset
 from d2fab.data.matrices import Matrix, load_matrix
+from d2fab.data.pictures import reduced_shape
 from d2fab.data.selection import class_numbers
 from d2fab.data.store import MOST_CLASSES
 from d2fab.design.advice import physics_warnings
@@ -28,6 +30,7 @@ from d2fab.fab.exports import TRADES, check_writable, export_advice, violations
 from d2fab.fab.modulator.fold import fold_of
 from d2fab.fab.modulator.frames import settings_of, underlay_of
 from d2fab.fab.modulator.window import simulation_bytes
+from d2fab.fab.trade import blaming_key
 
 _DATA_KEYS = ("input.dataset", "input.classes", "target.matrix", "target.layer")
 
@@ -59,17 +62,16 @@ class Plan:
 
     def check_inputs(self, formats: Collection[str] = ()) -> None:
         """The files that these exports read, or all. A build opens without them, so no plan is made to need them."""
-        try:
-            for name in formats or self.design.export.formats():
+        problems = KeyProblems()
+        for name in formats or self.design.export.formats():
+            with problems.noting():
                 TRADES[name].check_inputs(self.design, self.geometry)
-        except KeyProblem as problem:
-            raise design_error(self.source, [(problem.key, str(problem))]) from None
+        with self._blaming_source():
+            problems.stop_if_any()
 
     def check_memory(self) -> None:
-        try:
+        with self._blaming_source():
             require_machine_memory(self.design, self.geometry)
-        except KeyProblem as problem:
-            raise design_error(self.source, problem.listed()) from None
 
     def for_new_layers(self) -> "Plan":
         """With the frames' carrier and flatness correction, which move the wraps that crosstalk blurs."""
@@ -82,12 +84,9 @@ class Plan:
 
     def load_dataset(self) -> Dataset:
         assert self.design.input.dataset, "a [target] has no data set"
-        try:
-            dataset = load_dataset(self.design.input.dataset, self.design.input.classes, self.design.input.invert)
-        except KeyProblem as error:
-            raise design_error(self.source, [(error.key, str(error))]) from None
-        except InputError as error:
-            raise design_error(self.source, [("input.dataset", str(error))]) from None
+        settings = self.design.input
+        with self._blaming_source(), blaming_key("input.dataset"):
+            dataset = load_dataset(str(settings.dataset), settings.classes, settings.invert, self.data.picture_shape)
         if dataset.classes != self.data.classes or len(dataset.train) < 2:
             problem = f"expected the classes {list(self.data.classes)}, found {list(dataset.classes)}; restore the data"
             raise design_error(self.source, [("input.dataset", problem)])
@@ -99,6 +98,7 @@ class Plan:
         splits = (dataset.train, dataset.test) if dataset else ()
         arrays: list[Any] = [each for split in splits for each in (split.pictures, split.labels)]
         for array in arrays or [self.matrix]:
+            digests[self.data_key].update(repr(np.shape(array)).encode())
             digests[self.data_key].update(np.ascontiguousarray(array).data)
         for key in EXPORT_PATHS:
             _, name, setting = key.split(".")
@@ -144,6 +144,13 @@ class Plan:
             "light": f"{short_length(plate.wavelength)}, at {short_quantity(device.incidence, 'rad')} to the normal",
         }
         return own | {label: sizes[label] for label in ("length", "detectors", "propagation", "memory", "disk")}
+
+    @contextmanager
+    def _blaming_source(self) -> Iterator[None]:
+        try:
+            yield
+        except KeyProblem as problem:
+            raise design_error(self.source, problem.listed()) from None
 
     def _frame_bytes(self) -> int:
         """To simulate a device's whole frames."""
@@ -192,7 +199,7 @@ def _described(design: Design, needed: bool) -> Summary:
         raise KeyProblem(
             "input.classes", f"the data set has {len(whole.classes):,}; list at most {MOST_CLASSES:,} of them"
         )
-    return whole
+    return replace(whole, picture_shape=reduced_shape(whole.picture_shape, design.input.size / design.layers.pitch))
 
 
 def _masks_are_asked_for(path: Path, overrides: Mapping[str, object]) -> bool:

@@ -21,6 +21,7 @@ from d2fab.report.verdict import Report
 
 DESIGN, NETWORK, REPORT, PAGE = "design.toml", "network.npz", "report.json", "report.html"
 LIGHT, MEASURED, KEPT = "light.npz", "measured.npz", "kept.npz"
+DATA = "data"  # holds the copy of a data set that came from Python
 # Of keys that older builds lack.
 LATER_DEFAULTS = {
     "train.recipe": "auto",
@@ -75,6 +76,9 @@ def read_build(folder: Path, overrides: Mapping[str, object] | None = None, retr
     network, report = read_arrays(folder / NETWORK), json.loads((folder / REPORT).read_bytes())
     # Imported layers may never have met their data set, so it has the last word on the classes until they do.
     data = Summary(manifest.classes, manifest.picture_shape) if "accuracy" in report else None
+    trained_on = Path(manifest.trained.get("input.dataset") or "")
+    if trained_on.parent.name == DATA and not trained_on.exists() and (folder / DATA / trained_on.name).is_file():
+        overrides = {"input.dataset": (folder / DATA / trained_on.name).resolve(), **(overrides or {})}  # it has moved
     plan = make_plan(folder / DESIGN, overrides, data, data_needed=False, matrix=network.get("target"))
     plan = replace(plan, geometry=replace(plan.geometry, underlay=network.get("underlay")))
     then, now = LATER_DEFAULTS | manifest.trained, dotted_keys(plan.design)

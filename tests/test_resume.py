@@ -112,6 +112,19 @@ def test_what_was_damaged_or_changed_by_another_command_is_done_again(small_buil
     assert timeless(result)[0] == timeless(small_build)[0]
 
 
+def test_an_edited_file_is_set_aside_before_it_is_replaced(folder, rebuild):
+    (folder / "stl/layer_1.stl").write_bytes(b"my own")
+    rebuild()
+    assert [path.read_bytes() for path in folder.glob("**/*.edited-*")] == [b"my own"]
+
+
+def test_data_counts_by_its_content_and_shape_not_its_place(design_file, rebuild):
+    path = design_file.with_name("bars.npz")
+    assert rebuild({"input.dataset": path})[1] == []
+    np.savez(path, **{key: each.reshape(-1, 4, 16) if each.ndim > 1 else each for key, each in np.load(path).items()})
+    assert rebuild({"input.dataset": path})[1] == STAGES
+
+
 def test_a_unitary_build_keeps_its_weights_for_other_frames(unitary_design_file, tmp_path, capsys):
     short = {"unitary.epochs": 1, "frames.checked": 1, "export": {"slm": {}}}
     first = d2fab.build(unitary_design_file, tmp_path, overrides=short)

@@ -67,7 +67,7 @@ def test_keys_that_come_after_training_share_the_levels_and_a_failure_exits_1(de
     )
     assert (result.exit_code, result.output.count("Training thin")) == (1, 1)
     assert [row["passed"] for row in rows(tmp_path / "out" / "summary.csv")] == ["True", "False"]
-    assert not list((tmp_path / "out").glob("*.png"))
+    assert [path.name for path in (tmp_path / "out").glob("*.png")] == ["learning.png"]
 
 
 def test_a_folder_is_swept_without_its_partial_base_and_names_stay_text(design_file, tmp_path):

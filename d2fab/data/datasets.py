@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -12,7 +13,7 @@ from d2fab.data.folders import describe_folders, load_folders
 from d2fab.data.idx import describe_idx, holds_idx, load_idx
 from d2fab.data.npz import describe_npz, load_npz
 from d2fab.data.published import PUBLISHED, folder_of
-from d2fab.data.selection import inverted, with_classes
+from d2fab.data.selection import inverted, resized, with_classes
 from d2fab.data.splits import Dataset, Split, Summary
 from d2fab.design.schema import DATASETS
 from d2fab.errors import InputError
@@ -27,21 +28,25 @@ class _Form(NamedTuple):
     describe: Callable[[Path], Summary]
 
 
-def load_dataset(source: str, classes: Sequence[str] | None = None, invert: bool = False) -> Dataset:
+def load_dataset(
+    source: str, classes: Sequence[str] | None = None, invert: bool = False, shape: tuple[int, int] | None = None
+) -> Dataset:
     """Load the data set that `source` gives: one of `DATASETS`, downloaded if need be, or an absolute path."""
-    dataset = _load(source, invert)
+    dataset = _load(source, invert, shape)
     dataset = with_classes(dataset, classes) if classes else dataset
-    return Dataset(dataset.classes, inverted(dataset.train), inverted(dataset.test)) if invert else dataset
+    splits = (resized(split, shape) if shape else split for split in (dataset.train, dataset.test))
+    train, test = map(inverted, splits) if invert else splits
+    return replace(dataset, train=train, test=test)
 
 
-def _load(source: str, pale_ground: bool) -> Dataset:
+def _load(source: str, pale_ground: bool, shape: tuple[int, int] | None) -> Dataset:
     try:
         if source in PUBLISHED:
             return PUBLISHED[source].load(folder_of(source))
         if source == "xor":
             return _xor()
         path = _path_of(source)
-        return _form_of(path, pale_ground).load(path)
+        return _form_of(path, pale_ground, shape).load(path)
     except OSError as error:
         raise _unreadable(source, error) from error
 
@@ -77,9 +82,9 @@ def _path_of(source: str) -> Path:
     return path
 
 
-def _form_of(path: Path, pale_ground: bool = False) -> _Form:
+def _form_of(path: Path, pale_ground: bool = False, shape: tuple[int, int] | None = None) -> _Form:
     if path.is_dir():
-        folders = _Form(partial(load_folders, pale_ground=pale_ground), describe_folders)
+        folders = _Form(partial(load_folders, pale_ground=pale_ground, shape=shape), describe_folders)
         return _Form(load_idx, describe_idx) if holds_idx(path) else folders
     if path.suffix.lower() == ".npz":
         return _Form(load_npz, describe_npz)

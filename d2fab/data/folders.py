@@ -1,6 +1,7 @@
 """A folder of class folders of pictures, with or without train/ and test/ above them."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,16 +12,23 @@ from d2fab.data.store import gathered
 from d2fab.errors import InputError
 
 EXTENSIONS = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pbm", ".pgm", ".ppm")
+_OTHER_PICTURES = (".jfif", ".jpe", ".avif", ".heic", ".heif", ".svg", ".psd", ".dng", ".cr2", ".nef", ".arw")
 _LITTER = ("__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN")
 _TEST_NAMES = ("test", "testing", "val", "valid", "validation")
 
 
-def load_folders(folder: Path, pale_ground: bool = False) -> Dataset:
+def load_folders(folder: Path, pale_ground: bool = False, shape: tuple[int, int] | None = None) -> Dataset:
     summary = describe_folders(folder)
-    if not (parts := _splits(folder)):
-        return hold_out_a_fifth(folder, summary.classes, _read_split(folder, summary, pale_ground))
+    summary, parts = Summary(summary.classes, shape or summary.picture_shape), _splits(folder)
+    inside = (path for part in parts or (folder,) for name in _classes(part) for path in _visible(part / name))
+    unread = (path for path in inside if path.is_dir() or path.suffix.lower() in _OTHER_PICTURES)
+    skipped = tuple(sorted(path.relative_to(folder).as_posix() for path in unread))
+    if not parts:
+        return replace(
+            hold_out_a_fifth(folder, summary.classes, _read_split(folder, summary, pale_ground)), skipped=skipped
+        )
     train, test = (interleave(_read_split(part, summary, pale_ground)) for part in parts)
-    return Dataset(summary.classes, train, test)
+    return Dataset(summary.classes, train, test, skipped)
 
 
 def describe_folders(folder: Path) -> Summary:

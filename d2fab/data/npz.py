@@ -125,7 +125,7 @@ def _pictures(path: Path, archive: NpzFile, keys: tuple[str, ...]) -> list[np.nd
             if part.dtype.kind not in "buif" or not (part.min() >= 0 and part.max() <= most):
                 raise InputError(f"{path}: {key} must hold numbers from 0 to 255, or from 0 to 1. Rescale it.")
             counts[key], brightest = counts[key] + len(part), max(brightest, part.max())
-    white = next(each for each in (1, 255, 65535) if brightest <= each)
+    white = next(each for each in (1, 255, 1023, 4095, 16383, 65535) if brightest <= each)
     return [
         gathered((_grey(to_bytes(part, white)) for part in _parts(archive, key)), counts[key], shape)
         for key, shape in zip(keys, shapes, strict=True)

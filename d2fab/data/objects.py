@@ -1,5 +1,6 @@
 """Pictures placed on the input plane as transmissions."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -10,10 +11,10 @@ from scipy.sparse import csc_array
 from torch import Tensor
 from torch.nn.functional import grid_sample
 
+from d2fab.data.store import Pictures
 from d2fab.design.grid import Grid
 from d2fab.design.schema import Input, Robustness
 
-Pictures = NDArray[np.uint8]
 Poses = NDArray[np.float64]  # a row an object: shift in x, shift in y, scale, anticlockwise angle
 
 _AS_IT_IS = np.array([0.0, 0.0, 1.0, 0.0])
@@ -49,7 +50,7 @@ class ObjectPlane:
 
     def in_chunks(self, pictures: Pictures, poses: Poses) -> Iterator[Tensor]:
         window = self.window
-        chunk = max(_SAMPLES_PER_CHUNK // (window.rows * window.cols), 2)
+        chunk = max(_SAMPLES_PER_CHUNK // max(window.rows * window.cols, math.prod(pictures.shape[1:])), 2)
         for start in range(0, len(pictures), chunk):
             yield self.place(pictures[start : start + chunk], poses[start : start + chunk], window)
 

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 # Pillow's own conversion clips these modes at 255 instead of scaling them.
 _WHITE_OF_DEEP_MODE = {"I;16": 65535, "I;16L": 65535, "I;16B": 65535, "I;16N": 65535, "I": 65535, "F": 1}
-_LONGEST_KEPT = 256
+_SHORTEST_KEPT, _LONGEST_KEPT = 16, 256
 _SAVE_ANEW = "Save it anew as PNG or JPEG."
 
 
@@ -30,6 +30,12 @@ def fitting_shape(picture: "Image.Image") -> tuple[int, int]:
     """Its height and width, reduced to what an object's samples can show."""
     shrink = min(1, _LONGEST_KEPT / max(picture.size))
     return max(1, round(picture.height * shrink)), max(1, round(picture.width * shrink))
+
+
+def reduced_shape(shape: tuple[int, int], samples: float) -> tuple[int, int]:
+    """For an object with so many samples across. They would fall between the strokes of a much finer picture."""
+    shrink = max(int(samples + 1e-6), _SHORTEST_KEPT) / max(shape)
+    return shape if shrink >= 0.5 else (max(1, round(shape[0] * shrink)), max(1, round(shape[1] * shrink)))
 
 
 def fitted(picture: "Image.Image", shape: tuple[int, int], pale_ground: bool) -> NDArray[np.uint8]:
@@ -95,7 +101,10 @@ def to_grey(picture: "Image.Image", pale_ground: bool) -> "Image.Image":
     from PIL import Image
 
     if white := _WHITE_OF_DEEP_MODE.get(picture.mode):
-        return Image.fromarray(to_bytes(np.nan_to_num(np.asarray(picture)), white))
+        values = np.nan_to_num(np.asarray(picture))
+        if picture.mode == "F" and np.median(values[values > 0] if values.any() else 0) > 1:
+            raise ValueError("its floating-point values must run from 0 to 1")
+        return Image.fromarray(to_bytes(values, white))
     if picture.has_transparency_data:
         ground = Image.new("RGBA", picture.size, "white" if pale_ground else "black")
         picture = Image.alpha_composite(ground, picture.convert("RGBA"))

@@ -1,28 +1,32 @@
 """What a design makes of a data set: some of its classes, and bright for dark."""
 
 import difflib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from d2fab.data.pictures import as_picture, fitted
 from d2fab.data.splits import Dataset, Split
 from d2fab.data.store import Pictures, gathered, stretches
-from d2fab.design.values import KeyProblem
+from d2fab.design.schema import Input
+from d2fab.design.values import KeyProblem, KeyProblems
 
 _PICTURES_LOOKED_AT = 200
-_PALE, _MOST_OF_THEM = 150, 0.7
+_PALE, _DIM, _MOST_OF_THEM = 150, 24, 0.7
 
 
 def class_numbers(known: Sequence[str], wanted: Sequence[str]) -> list[int]:
     """Letter case counts only where two classes differ in nothing else."""
-    numbers = []
+    numbers, problems = [], KeyProblems()
     for name in wanted:
         found = [number for number, each in enumerate(known) if each.casefold() == name.casefold()]
-        if name not in known and len(found) != 1:
+        if name in known or len(found) == 1:
+            numbers.append(known.index(name) if name in known else found[0])
+        else:
             close = difflib.get_close_matches(name, known, n=1)
             advice = f"did you mean {close[0]!r}?" if close else f"use some of {', '.join(map(repr, known[:20]))}"
-            raise KeyProblem("input.classes", f"the data set has no class {name!r}; {advice}")
-        numbers.append(known.index(name) if name in known else found[0])
+            problems.found.append(("input.classes", f"the data set has no class {name!r}; {advice}"))
+    problems.stop_if_any()
     if len(set(numbers)) < len(numbers):
         raise KeyProblem("input.classes", "a class is listed twice; give each once")
     return numbers
@@ -36,13 +40,39 @@ def with_classes(dataset: Dataset, wanted: Sequence[str]) -> Dataset:
     train, test = (split.take(np.flatnonzero(split.labels >= 0)) for split in whole)
     if not len(test):
         raise KeyProblem("input.classes", "the test set has no picture of these classes; add some")
-    return Dataset(tuple(dataset.classes[number] for number in numbers), train, test)
+    return Dataset(tuple(dataset.classes[number] for number in numbers), train, test, dataset.skipped)
 
 
 def inverted(split: Split) -> Split:
     count, *shape = split.pictures.shape
     parts = (255 - split.pictures[part] for part in stretches(count, tuple(shape)))
     return Split(gathered(parts, count, tuple(shape)), split.labels)
+
+
+def resized(split: Split, shape: tuple[int, int]) -> Split:
+    if split.pictures.shape[1:] == shape:
+        return split
+    parts = (fitted(as_picture(picture), shape, False)[None] for picture in split.pictures)
+    return Split(gathered(parts, len(split), shape), split.labels)
+
+
+def data_warnings(settings: Input, dataset: Dataset) -> Iterator[str]:
+    pictures, other = dataset.train.pictures, "false" if settings.invert else "true"
+    if settings.encoding == "amplitude" and looks_inverted(pictures):
+        yield (
+            "input.invert: the objects come out dark on a pale ground, whose light will drown theirs; "
+            f"set this to {other}, unless the real ones are like that"
+        )
+    if np.mean(pictures[:: max(len(pictures) // _PICTURES_LOOKED_AT, 1)].max((1, 2)) < _DIM) > _MOST_OF_THEM:
+        yield (
+            "input.dataset: most objects come out black, or nearly. For ink on a transparent ground, set input.invert "
+            f"to {other}. Scale 16-bit pictures to their whole range, and crop or thicken fine drawings"
+        )
+    if skipped := dataset.skipped:
+        yield (
+            f"input.dataset: {len(skipped):,} files or folders among the pictures are left out, such as {skipped[0]}; "
+            "save them as PNG or JPEG directly in their class's folder, if they are wanted"
+        )
 
 
 def looks_inverted(pictures: Pictures) -> bool:

@@ -27,6 +27,7 @@ class Dataset:
     classes: tuple[str, ...]
     train: Split
     test: Split
+    skipped: tuple[str, ...] = ()  # what lay among the pictures, and may be pictures too
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,8 @@ def hold_out_a_fifth(source: Path, classes: tuple[str, ...], whole: Split) -> Da
             "Give each class at least two, one to train on and one to test."
         )
     held_out = _rank_in_class(whole.labels) % 5 == 1
-    return Dataset(classes, *(interleave(whole.take(np.flatnonzero(part))) for part in (~held_out, held_out)))
+    train, test = (interleave(whole.take(np.flatnonzero(part))) for part in (~held_out, held_out))
+    return Dataset(classes, train, test)
 
 
 def interleave(split: Split) -> Split:

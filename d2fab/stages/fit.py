@@ -6,17 +6,22 @@ import numpy as np
 
 from d2fab.design.plate import Levels
 from d2fab.design.schema import MODELS
-from d2fab.stages.classifier import Stages, tolerance_settings
+from d2fab.stages.base import PlateStages, tolerance_settings
 from d2fab.stored import LIGHT, Plates
 
 
-class FitStages(Stages):
+class FitStages(PlateStages):
     def train(self, start: Levels | None = None) -> Levels:
         assert self.plan.matrix is not None, "the plan has read it"
         trained = self._descend(self.plan.matrix, start)
         self._report["training"] = {"model": self._design.train.model} | trained.facts
         self.adopt(trained.levels)
         return trained.levels
+
+    def adopt(self, levels: Levels) -> None:
+        self._simulator.settle_samples(self._geometry.plate.thickness(levels))
+        self._report["inputs"] = self.fingerprints
+        self.save_network(levels)
 
     def evaluate(self, levels: Levels) -> None:
         simulator, thickness, thick = self._simulator, self._geometry.plate.thickness(levels), self._design.check.thick

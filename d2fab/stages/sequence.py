@@ -8,14 +8,14 @@ from d2fab.design.plate import Levels
 from d2fab.fab.exports import TRADES, unitary_files
 from d2fab.folder import sha256
 from d2fab.journal import Stage
-from d2fab.stages.classifier import Stages, tolerance_settings
-from d2fab.stored import LIGHT, NETWORK, read_arrays
+from d2fab.stages.base import PlateStages, Stages, tolerance_settings
+from d2fab.stored import KEPT, LIGHT, NETWORK, read_arrays
 
 _EVALUATED = ("test_images", "accuracy", "fidelity", "model", "efficiency", "reflection_loss", "confusion", "sweeps")
 
 
 def train(stages: Stages, start: Levels | None) -> Levels:
-    inputs, figures = stages.checkpoint_from(start).name, ("training", "looks_inverted")
+    inputs, figures = stages.training_digest(_settings(stages), start), ("training",)
     stage = Stage("train", inputs, figures, (NETWORK,))
     if stages.plan.design.unitary:  # its test accuracy is measured with its training
         measured = "test_images", "accuracy", "unitary.unitarity_error"
@@ -27,10 +27,13 @@ def train(stages: Stages, start: Levels | None) -> Levels:
     return levels
 
 
-def finish(stages: Stages, levels: Levels) -> None:
+def finish(stages: Stages, levels: Levels, start: Levels | None = None) -> None:
     design, geometry, journal, prints = stages.plan.design, stages.plan.geometry, stages.journal, stages.fingerprints
     formats = design.export.formats()
-    plates = [stages.checkpoint_name, sha256(stages.space.staged / NETWORK), trained_keys(design)]
+    plates = [
+        _settings(stages),
+        *(sha256(path) for name in (NETWORK, KEPT, WEIGHTS) if (path := stages.space.staged / name).exists()),
+    ]
     simulated = [*plates, prints[stages.plan.data_key], design.on_modulators, design.check.thick]
 
     def of_format(name: str) -> list[object]:
@@ -44,7 +47,7 @@ def finish(stages: Stages, levels: Levels) -> None:
         journal.run(
             Stage("export", inputs, ("exports", "unitary"), together), partial(stages.export, levels, [*formats])
         )
-    else:
+    elif isinstance(stages, PlateStages):
         for name in formats:
             stage = Stage(f"export {name}", [simulated, of_format(name)], (f"exports.{name}",), files[name])
             journal.run(stage, partial(stages.export, levels, [name]))
@@ -53,4 +56,9 @@ def finish(stages: Stages, levels: Levels) -> None:
         checked = [simulated, tolerance_settings(design), bool(design.export.stl)]
         journal.run(Stage("check", checked, ("tolerance", "signal")), partial(stages.simulate_errors, levels, {}))
     stages.publish(levels, {}, unchanged={})
-    stages.space.forget_progress(stages.checkpoint_name)
+    stages.space.forget_progress(stages.checkpoint_from(start))
+
+
+def _settings(stages: Stages) -> list[object]:
+    """The data counts by its content, not by where it lies."""
+    return [trained_keys(stages.plan.design) | {stages.plan.data_key: None}, stages.plan.data.picture_shape]

@@ -14,11 +14,11 @@ from d2fab.fab.exports import TRADES
 from d2fab.fab.modulator.samples import Panels
 from d2fab.fab.pinholes import Pinholes, read_pinholes, write_pinholes
 from d2fab.fab.process import as_displayed
-from d2fab.stages.classifier import Stages
+from d2fab.stages.base import Stages
 from d2fab.stored import Stored, read_arrays
 
 if TYPE_CHECKING:
-    from d2fab.unitary.compiler import Bench
+    from d2fab.unitary.compiler import FrameBench
     from d2fab.unitary.network import DigitalNetwork
     from d2fab.unitary.task import Task
 
@@ -56,6 +56,7 @@ class UnitaryStages(Stages):
         return levels
 
     def adopt(self, levels: Levels) -> None:
+        self._inspected_dataset()
         self._report["inputs"] = self.fingerprints
         self._take(read_arrays(self.space.staged / WEIGHTS))
 
@@ -107,13 +108,13 @@ class UnitaryStages(Stages):
             problem = f"there is no test picture {last}; give numbers from 0 to {count - 1}"
             raise design_error(self.plan.source, [("frames.samples", problem)])
 
-    def _bench(self, task: "Task", thickness: NDArray[np.float64], pinholes: Pinholes) -> "Bench":
+    def _bench(self, task: "Task", thickness: NDArray[np.float64], pinholes: Pinholes) -> "FrameBench":
         import torch
 
-        from d2fab.unitary.compiler import Bench
+        from d2fab.unitary.compiler import FrameBench
 
         geometry = self._geometry
         shown, thickness = as_displayed(geometry, thickness) if self._design.on_modulators else (geometry, thickness)
         # The base's absorption is left out: it is the same all over, and a substrate's could underflow.
         masks = shown.plate.transmission(thickness - shown.plate.bottom) * pinholes
-        return Bench(task, Panels(self._design, geometry), torch.from_numpy(masks).to(torch.complex64))
+        return FrameBench(task, Panels(self._design, geometry), torch.from_numpy(masks).to(torch.complex64))

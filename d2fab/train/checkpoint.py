@@ -1,7 +1,6 @@
 """The whole state of a training run, in a NumPy archive without pickle."""
 
 import json
-import os
 import zipfile
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -9,6 +8,8 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from d2fab.saving import replacing
 
 
 @dataclass(frozen=True)
@@ -39,13 +40,8 @@ class Checkpoint:
 
 
 def save_arrays(path: Path, arrays: dict[str, Any]) -> None:
-    """A kill at any moment leaves either the last file or this one."""
-    partial = path.with_suffix(".partial")
-    with partial.open("wb") as file:
+    with replacing(path) as file:
         np.savez(file, **arrays)
-        file.flush()
-        os.fsync(file.fileno())
-    partial.replace(path)
 
 
 def load_arrays(path: Path) -> dict[str, Any]:

@@ -87,7 +87,7 @@ class OnImages:
                 system = assembly.whole(leaf) if sliced else assembly.likeness(leaf, screens)
                 loss.backward(system.detectors.powers(system.on_detectors(objects)) * gains, labels[: len(objects)])
                 labels = labels[len(objects) :]
-        relief.backward(_gradient(leaf))
+        relief.backward(gradient_of(leaf))
         return loss
 
 
@@ -134,8 +134,8 @@ class OnModes:
         )
         for coefficients, labels in self._pool.batch(step, count, objects_per_product(mixer.forms)):
             loss.backward(detached(coefficients) * (gains * ratio(coefficients) if ratio else gains), labels)
-        mixer.forms.backward(_gradient(detached.forms))
-        own.backward((ranks.sum(_gradient(arrived)) * self._emphasis[:count, None].to(own.device))[ranks.share])
+        mixer.forms.backward(gradient_of(detached.forms))
+        own.backward((ranks.sum(gradient_of(arrived)) * self._emphasis[:count, None].to(own.device))[ranks.share])
         return loss
 
     def _renewed_correction(self, step: int) -> Correction:
@@ -182,6 +182,6 @@ def choose_method(task: Task, progress: Progress) -> OnImages | OnModes:
     return OnModes(task, modes, progress)
 
 
-def _gradient(leaf: Tensor) -> Tensor:
+def gradient_of(leaf: Tensor) -> Tensor:
     """A rank may have had no objects."""
     return torch.zeros_like(leaf) if leaf.grad is None else leaf.grad

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-import numpy as np
 import torch
 
 from d2fab.data.matrices import Matrix
@@ -10,6 +9,7 @@ from d2fab.design.schema import Design
 from d2fab.optics.network import Network
 from d2fab.optics.ports import efficiency, fidelity, matrix_of, port_fields
 from d2fab.ranks import Ranks
+from d2fab.train.methods import NO_MEMORY, gradient_of
 from d2fab.train.recipe import recipe_for
 from d2fab.train.workshop import Workshop
 
@@ -18,7 +18,7 @@ _SLICED_AT_ONCE = 16
 
 
 @dataclass(frozen=True)
-class Fit:
+class FitLoss:
     figures: tuple[float, float]  # this rank's share of the loss and of the fidelity
 
 
@@ -34,9 +34,9 @@ class OnPorts:
         self.recipe = recipe_for(design.train, self.name)
         self.facts: dict[str, object] = {"method": self.name}
         self.description = f"a map of {matrix.shape[1]} inputs to {matrix.shape[0]} outputs"
-        self.memory = np.zeros(0, np.complex64)
+        self.memory = NO_MEMORY
 
-    def differentiate(self, step: int, done: float) -> Fit:
+    def differentiate(self, step: int, done: float) -> FitLoss:
         assembly, relief, gains = self._workshop.make(step)
         ranks, leaf = self._ranks, relief.detach().requires_grad_()
         system_for = assembly.whole if self.recipe.slices(done) else assembly.likeness
@@ -53,5 +53,5 @@ class OnPorts:
         for part, slope in zip(parts, slopes, strict=True):
             if len(part):
                 (own if len(parts) == 1 else matrix_of(system_for(leaf), part).T).backward(slope)
-        relief.backward(torch.zeros_like(leaf) if leaf.grad is None else leaf.grad)
-        return Fit((loss.item() / ranks.count, likeness.item() / ranks.count))
+        relief.backward(gradient_of(leaf))
+        return FitLoss((loss.item() / ranks.count, likeness.item() / ranks.count))

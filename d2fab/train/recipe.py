@@ -103,7 +103,6 @@ class Fitting(Recipe):
     betas = 0.8, 0.95
     looks_ahead = True
     _rates = {"ports": 0.2}  # noqa: RUF012
-    _hardens_between = 0.5, 0.7
 
     def slices(self, done: float) -> bool:
         """Equivalent masks are far from good enough for a close fit, and there are few fields."""

@@ -20,7 +20,7 @@ ROUTES = tuple(product(ROLES, ENCODINGS))
 _TRIMS = 6
 
 
-class Bench:
+class FrameBench:
     """`masks` are the fixed ones as they are made, [layers, rows, cols]. Fields are [samples, rows, cols]."""
 
     def __init__(self, task: Task, panels: Panels, masks: Tensor) -> None:

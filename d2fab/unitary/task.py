@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from d2fab.data.datasets import Split
-from d2fab.data.objects import ObjectPlane, Pictures
+from d2fab.data.objects import ObjectPlane
+from d2fab.data.store import Pictures
 from d2fab.design.geometry import Geometry
 from d2fab.design.kinds import Unitary
 from d2fab.design.machine import Machine

@@ -14,7 +14,7 @@ from torch import Tensor
 from d2fab.data.datasets import Split
 from d2fab.fab.modulator.samples import read_sets, write_sets
 from d2fab.progress import Progress
-from d2fab.unitary.compiler import ROUTES, Bench, equivalence_errors, field_errors
+from d2fab.unitary.compiler import ROUTES, FrameBench, equivalence_errors, field_errors
 from d2fab.unitary.network import DigitalNetwork
 from d2fab.unitary.task import Task
 
@@ -28,8 +28,8 @@ class Verification:
     task: Task
     network: DigitalNetwork
     test: Split
-    designed: Bench
-    read: Bench
+    designed: FrameBench
+    read: FrameBench
 
     def write(self, folder: Path, samples: Sequence[int]) -> None:
         for part in _in_parts(samples):

@@ -1,6 +1,7 @@
 """A stranger's pictures, from their files to the prediction."""
 
 import tracemalloc
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,7 +13,8 @@ from d2fab import InputError
 from d2fab.data import store
 from d2fab.data.datasets import load_dataset
 from d2fab.data.items import save_items
-from d2fab.data.selection import looks_inverted
+from d2fab.data.objects import ObjectPlane
+from d2fab.data.selection import data_warnings, looks_inverted
 from d2fab.plan import make_plan
 from d2fab.train.loop import hold_out_validation
 
@@ -40,7 +42,7 @@ def test_dark_drawings_in_folders_are_warned_of_and_predicted_as_they_were_train
     result = d2fab.build(
         design_file, tmp_path / "out", overrides=QUICK | {"input.dataset": "mine", "input.invert": True}
     )
-    assert "looks_inverted" not in result.report
+    assert result.report["data_warnings"] == []
     files = sorted((tmp_path / "mine" / "Val").glob("*/*"))
     right = [each.label == path.parent.name for each, path in zip(result.predict(files), files, strict=True)]
     assert np.mean(right) == result.report["accuracy"]["thin"] > 0.8
@@ -133,7 +135,7 @@ def test_a_torch_dataset_builds_and_its_copy_serves_later_commands(design_file, 
     design_file.write_text(design_file.read_text().replace('dataset = "bars.npz"', ""))
     result = d2fab.build(design_file, tmp_path / "out", overrides=QUICK, dataset=dataset, progress=False)
     assert (result.classes, result.report["test_images"]) == (("top", "left", "slant"), 60)
-    assert d2fab.load(result.path).evaluate() == result.report["accuracy"]["thin"] > 0.8
+    assert d2fab.load(result.path.rename(tmp_path / "moved")).evaluate() == result.report["accuracy"]["thin"] > 0.8
 
 
 @pytest.mark.parametrize(
@@ -165,3 +167,29 @@ def test_a_large_data_set_is_never_in_memory_whole(design_file, tmp_path, monkey
     tracemalloc.stop()
     assert peak < pictures.nbytes / 5
     assert np.array_equal(streamed.pictures, expected.pictures)
+
+
+def test_a_test_set_with_fewer_classes_is_numbered_by_name(tmp_path):
+    class Named(list):
+        pass
+
+    train, test = Named((np.eye(4), k) for k in (0, 1, 2)), Named([(np.eye(4), 0), (np.eye(4), 1)])
+    train.classes, test.classes = ["ant", "bee", "cat"], ["bee", "cat"]
+    loaded = load_dataset(str(save_items(tmp_path, torch.utils.data.Subset(train, [0, 1, 2]), test, False)))
+    assert [loaded.classes[label] for label in loaded.test.labels] == ["bee", "cat"]
+
+
+def test_fine_strokes_survive_and_what_is_skipped_or_black_is_warned_of(design_file, tmp_path):
+    for number in range(12):
+        picture = np.zeros((256, 256), np.uint8)
+        picture[20 * number : 20 * number + 2] = 255
+        (folder := tmp_path / "fine" / "ab"[number % 2]).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(picture).save(folder / f"{number}.png")
+    (folder / "phone.HEIC").touch()
+    plan = make_plan(design_file, {"input.dataset": "fine"})
+    dataset = plan.load_dataset()
+    objects = ObjectPlane(plan.geometry.grid, plan.design.input, plan.design.robustness).on_grid(dataset.train.pictures)
+    assert objects.sum((1, 2)).tolist() == pytest.approx([2] * len(objects), rel=0.2)  # 2 / 256 of 16 x 16 samples
+    dark = replace(dataset, train=replace(dataset.train, pictures=0 * dataset.train.pictures))
+    black, skipped = data_warnings(plan.design.input, dark)
+    assert ("transparent" in black, "b/phone.HEIC" in skipped) == (True, True)

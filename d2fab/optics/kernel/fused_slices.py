@@ -20,6 +20,7 @@ class FusedSlices:
     def __init__(self, transfers: Sequence[Tensor], stride: int, lanes: int | None = None) -> None:
         self._shape = rows, cols = transfers[0].shape[1:]
         self._layout = Layout(rows, cols, lanes or native_lanes())
+        load_program(emit_slices, self._layout, False, False)  # now, while the caller can still turn to torch
         self._places = places(self._layout, rows, cols).view(rows, cols)[::stride, ::stride].contiguous()
         distinct = {id(transfer): transfer for transfer in transfers}
         packed = {key: (self._pack(each), self._pack(each.conj())) for key, each in distinct.items()}
