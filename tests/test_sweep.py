@@ -142,7 +142,7 @@ def test_changed_data_is_built_and_measured_anew(design_file, tmp_path):
     data = dict(np.load(tmp_path / "bars.npz"))
     np.savez(tmp_path / "bars.npz", **data | {"y_test": (data["y_test"] + 1) % 3})
     again = sweep(*arguments, "--set=check.full_draws=2")
-    assert "Training" in again.output
+    assert "Keeping the stage train," in again.output  # only the test set has changed
     assert float(rows(tmp_path / "out" / "summary.csv")[0]["accuracy"]) < 0.1
     assert float(rows(tmp_path / "out" / "shift.csv")[0]["accuracy"]) < 0.1
 
