@@ -13,12 +13,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
 from pydantic import BaseModel, TypeAdapter
 
 from d2fab.errors import InputError
 from d2fab.manifest import MANIFEST, Manifest, read_manifest
-from d2fab.saving import replacing
+from d2fab.saving import claim, replacing
 
 _WORK = ".work"
 _FORMS = ("stl/coupon.csv",)  # written blank, for the user to fill in
@@ -166,14 +165,7 @@ class Workspace:
 def workspace(folder: Path) -> Iterator[Workspace]:
     """Checkpoints and finished stages survive in `work`; everything else there is cleared away."""
     space = Workspace(folder)
-    try:
-        space.work.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(space.work / "lock", timeout=0)
-        lock.acquire()
-    except Timeout:
-        raise InputError(f"{folder} is being written by another d2fab; wait for it, or choose another --out") from None
-    except OSError as error:
-        raise InputError(f"{folder} cannot be written to: {error.strerror}; choose another folder") from None
+    lock = claim(folder, Path(_WORK, "lock"))
     try:
         space.finish_publishing()
         space.clear_staged()

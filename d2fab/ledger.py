@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from filelock import FileLock, Timeout
 from pydantic import BaseModel, ValidationError
 
 from d2fab.design.file import AFTER_TRAINING
@@ -17,7 +16,7 @@ from d2fab.folder import sha256
 from d2fab.manifest import MANIFEST
 from d2fab.progress import Progress
 from d2fab.report.comparison import CURVES, FILES, Entry, write_comparison
-from d2fab.saving import replacing
+from d2fab.saving import claim, replacing
 from d2fab.simulator import part_of
 from d2fab.stored import NETWORK, Stored
 
@@ -97,14 +96,13 @@ class Ledger:
 
 @contextmanager
 def open_ledger(folder: Path) -> Iterator[Ledger]:
+    lock = claim(folder, Path(".lock"))
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(folder / ".lock", timeout=0):
-            yield Ledger(folder)
-    except Timeout:
-        raise InputError(f"{folder} is being written by another d2fab; wait for it, or choose another --out") from None
+        yield Ledger(folder)
     except OSError as error:
         raise InputError(f"{folder}: {error}; mend this, or choose another --out") from None
+    finally:
+        lock.release()
 
 
 def _stated(design: Design, *left_out: str) -> str:

@@ -1,10 +1,14 @@
-"""Writing a file so that a kill at any moment leaves either the last one or this one."""
+"""Writing safely: a kill leaves either the last file or the new one, and a folder has one writer at a time."""
 
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
+
+from filelock import FileLock, Timeout
+
+from d2fab.errors import InputError
 
 
 @contextmanager
@@ -18,3 +22,16 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def claim(folder: Path, lock_name: Path) -> FileLock:
+    """The caller releases the lock."""
+    lock = FileLock(folder / lock_name, timeout=0)
+    try:
+        (folder / lock_name).parent.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except Timeout:
+        raise InputError(f"{folder} is being written by another d2fab; wait for it, or choose another --out") from None
+    except OSError as error:
+        raise InputError(f"{folder} cannot be written to: {error.strerror}; choose another folder") from None
+    return lock

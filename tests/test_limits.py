@@ -9,6 +9,7 @@ import sys
 
 import numpy as np
 import pytest
+import tifffile
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -21,6 +22,7 @@ from d2fab.fab.curves import read_curve
 from d2fab.fab.exports import TRADES
 from d2fab.fab.foreign import read_layers
 from d2fab.fab.modulator.lookup import read_lookup
+from d2fab.fab.scan import files as scan_files
 from d2fab.optics.kernel import jit
 from d2fab.optics.network import Network
 from d2fab.plan import make_plan
@@ -128,6 +130,23 @@ def test_an_idx_header_that_promises_terabytes_is_refused(tmp_path):
         (tmp_path / name).write_bytes(gzip.compress(bytes([0, 0, 8, 3]) + struct.pack(">3I", 2**31, 4000, 4000)))
     with pytest.raises(InputError, match="Give at most 20,000,000"):
         load_dataset(str(tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("name", "save"),
+    [
+        ("scan.csv", np.savetxt),
+        ("scan.npy", np.save),
+        ("scan.npz", np.savez_compressed),
+        ("scan.tif", lambda path, heights: tifffile.imwrite(path, heights, compression="zlib")),
+    ],
+)
+def test_a_height_map_is_refused_by_its_unpacked_size(tmp_path, monkeypatch, name, save):
+    save(tmp_path / name, np.ones((100, 100)))
+    assert scan_files.read_scan(tmp_path / name).heights.shape == (100, 100)
+    monkeypatch.setattr(scan_files, "_MOST_BYTES", 79_999)
+    with pytest.raises(InputError, match="fewer samples"):
+        scan_files.read_scan(tmp_path / name)
 
 
 @pytest.mark.parametrize("model", ["thin", "thick"])

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from d2fab.design.grid import Grid
+from d2fab.fab.printing.facets import area_vectors
 
 _MARGIN = 1e-6  # of the pitch: a centre on the edge between two triangles must not fall through
 _MOST_ROWS = 1 << 19  # crossed by the triangles that are worked on at once
@@ -32,7 +33,7 @@ def raise_to_tops(surface: NDArray[np.float64], tops: NDArray[np.float64], grid:
     strip, col = _ranges(left, np.maximum(left, right))
 
     # Measuring from the first corner keeps a flat face's height exact, so equal pixels read back equal.
-    normal, origin = np.cross(along[:, 0], along[:, 1]), start[:, 0]
+    normal, origin = area_vectors(tops)[triangle], start[:, 0]
     slope = -normal[:, :2] / normal[:, 2:]
     on_row = origin[:, 2] + slope[:, 1] * (y[row] - origin[:, 1])
     np.maximum.at(surface, (row[strip], col), on_row[strip] + slope[strip, 0] * (x[col] - origin[strip, 0]))

@@ -1,5 +1,6 @@
 """Height maps from files. Messages continue a sentence that starts with the file's name."""
 
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from d2fab.fab.scan.model import Scan
 from d2fab.fab.scan.text import parse_text
 
 _TEXT = (".csv", ".tsv", ".txt", ".xyz", ".asc")
+_MOST_BYTES = 4e9
 
 
 def read_scan(path: Path) -> Scan:
@@ -18,6 +20,11 @@ def read_scan(path: Path) -> Scan:
     try:
         if not path.stat().st_size:
             raise InputError("is empty. Export the scan again.")
+        if (size := _unpacked_bytes(path)) > _MOST_BYTES:
+            raise InputError(
+                f"holds {size / 1e9:.1f} GB, and the limit is {_MOST_BYTES / 1e9:.0f} GB. "
+                "Export it with fewer samples: ten across a pixel are plenty."
+            )
         if suffix in _TEXT:
             return parse_text(path.read_text(encoding="utf-8-sig", errors="replace"))
         if suffix in (".npy", ".npz"):
@@ -32,6 +39,17 @@ def read_scan(path: Path) -> Scan:
     except Exception as error:  # each library has its own errors for a damaged file
         cause = str(error).partition("\n")[0][:200] or type(error).__name__
         raise InputError(f"cannot be read as {suffix or 'a scan'} ({cause}). Export it again, or as CSV.") from error
+
+
+def _unpacked_bytes(path: Path) -> int:
+    """From the headers alone."""
+    if path.suffix.lower() in (".tif", ".tiff"):
+        with tifffile.TiffFile(path) as tiff:
+            return sum(series.nbytes for series in tiff.series[:1])
+    if path.suffix.lower() in (".npy", ".npz") and zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            return sum(member.file_size for member in archive.infolist())
+    return path.stat().st_size
 
 
 def _read_numpy(path: Path) -> NDArray:
