@@ -3,9 +3,12 @@
 Run `python benchmarks/race.py` on idle cores, with the peers of peers.py installed. The paper's recipe would take too
 long on a peer, so its steps are counted on d2fab's kernel and charged at the peer's best time a field. That leaves out
 the peer's loss, optimiser and placing of objects. d2fab is charged for all of a run, with its search for modes.
+
+The count stops at 3,000 steps, which gives a lower bound. Name a larger number after the command to go further.
 """
 
 import itertools
+import sys
 import time
 from pathlib import Path
 
@@ -19,10 +22,10 @@ from d2fab.train.loop import Run, hold_out_validation
 
 DESIGN = Path(__file__).parent.parent / "designs" / "paper" / "shift_8.48.toml"
 GOAL = 0.94
-STEPS_BETWEEN_LOOKS, MOST_STEPS = 100, 100_000
+STEPS_BETWEEN_LOOKS = 100
 
 
-def main() -> None:
+def main(most_steps: int = 3000) -> None:
     plan = make_plan(DESIGN)
     geometry, (training, validation) = plan.geometry, hold_out_validation(plan.design, plan.load_dataset().train)
     trial = Bench(plan.design, geometry, validation).upright
@@ -39,7 +42,7 @@ def main() -> None:
         if reached >= GOAL:
             break
 
-    run = Run(make_plan(DESIGN, {"train.steps": MOST_STEPS, "train.recipe": "paper"}).design, geometry, training)
+    run = Run(make_plan(DESIGN, {"train.steps": most_steps, "train.recipe": "paper"}).design, geometry, training)
     for state in run.advance(Progress(False)):
         if state.step % STEPS_BETWEEN_LOOKS == 0:
             print(f"paper's recipe, {state.step} steps: {(reached := accuracy(run)):.2%}", flush=True)
@@ -50,8 +53,8 @@ def main() -> None:
     rate, peer = max((max(rates[name].values()), name) for name in PEERS)
     theirs = run.state.step * run.state.facts["batch"] / rate
     print(f"{run.state.step} steps on {peer}, at {rate:.0f} fields a second: {theirs:.0f} s")
-    print(f"{theirs / ours:.0f} times as long")
+    print(f"{'' if reached >= GOAL else 'more than '}{theirs / ours:.0f} times as long")
 
 
 if __name__ == "__main__":
-    main()
+    main(*map(int, sys.argv[1:]))
