@@ -1,6 +1,7 @@
 """Two ranks of one thread against one: the training and the tolerance draws of shift_8.48, shortened.
 
-Run `python benchmarks/ranks.py` on two idle cores. tests/test_ranks.py compares the gradients.
+Run `python benchmarks/ranks.py` on two idle cores, and add `check.draws=0` to time the training alone.
+tests/test_ranks.py compares the gradients.
 """
 
 import json
@@ -11,7 +12,7 @@ import tempfile
 from pathlib import Path
 
 DESIGN = Path(__file__).parent.parent / "designs" / "paper" / "shift_8.48.toml"
-SETTINGS = ["train.steps=150", "check.draws=100", "check.curve_draws=0"]
+SETTINGS = ["train.steps=150", "check.draws=100", "check.curve_draws=0", *sys.argv[1:]]
 
 
 def report_of(ranks: int) -> dict:

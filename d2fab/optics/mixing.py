@@ -20,10 +20,14 @@ _FEWEST_OBJECTS = 256
 
 @dataclass(frozen=True)
 class Mixer:
-    """`forms` is real: [weights, detectors, weights] if `gram`, and else [weights, detectors, parts of pixels]."""
+    """`forms` is real: [weights, detectors, parts of pixels], or the Gram matrices of such `factors`."""
 
     forms: Tensor
-    gram: bool
+    factors: Tensor | None
+
+    @property
+    def gram(self) -> bool:
+        return self.factors is not None
 
     @classmethod
     def of(cls, detectors: DetectorArray, fields: Tensor, kind: torch.dtype, rough: bool = False) -> "Mixer":
@@ -31,19 +35,38 @@ class Mixer:
 
         `rough` allows Gram matrices, which keep fewer digits of a power that is far below the others.
         """
-        if kind.is_complex:
-            fields = torch.stack([fields, 1j * fields], dim=1).flatten(0, 1)
-        parts = torch.view_as_real(detectors.by_detector(fields)).flatten(2)
+        parts = _parts(detectors, fields, kind)
         if rough and len(parts) < parts.shape[2]:
             each = parts.transpose(0, 1)
-            return cls((each @ each.mT).transpose(0, 1).contiguous(), True)
-        return cls(parts, False)
+            return cls((each @ each.mT).transpose(0, 1).contiguous(), parts)
+        return cls(parts, None)
+
+    def field_gradients(
+        self, detectors: DetectorArray, fields: Tensor, kind: torch.dtype, of_forms: Tensor, share: slice
+    ) -> Tensor:
+        """For `fields[share]` alone, given the gradient of the forms. The plain reference is autograd through `of`."""
+
+        def shared(rows: Tensor) -> Tensor:
+            return rows.unflatten(0, (len(fields), -1))[share].flatten(0, 1)
+
+        of_parts = shared(of_forms)
+        if self.factors is not None:
+            both_sides = of_parts + shared(of_forms.transpose(0, 2))
+            of_parts = (both_sides.transpose(0, 1) @ self.factors.transpose(0, 1)).transpose(0, 1)
+        own = fields[share].detach().requires_grad_()
+        return torch.autograd.grad(_parts(detectors, own, kind), own, of_parts)[0]
 
     def __call__(self, coefficients: Tensor) -> Tensor:
         """[objects, count] to [objects, detectors]."""
         weights = torch.view_as_real(coefficients).flatten(1) if coefficients.is_complex() else coefficients
         parts = weights.to(self.forms).split(objects_per_product(self.forms))
         return torch.cat([_Powers.apply(part, self.forms, self.gram) for part in parts])
+
+
+def _parts(detectors: DetectorArray, fields: Tensor, kind: torch.dtype) -> Tensor:
+    if kind.is_complex:
+        fields = torch.stack([fields, 1j * fields], dim=1).flatten(0, 1)
+    return torch.view_as_real(detectors.by_detector(fields)).flatten(2)
 
 
 def objects_per_product(forms: Tensor) -> int:

@@ -12,7 +12,7 @@ from d2fab.design.geometry import Geometry
 from d2fab.fab.process import as_designed
 from d2fab.optics.assembly import Assembly
 from d2fab.optics.stack import Stack
-from d2fab.optics.surfaces import transmission
+from d2fab.optics.surfaces import phasor, transmission
 
 # Levels that cover this much of a wave are treated as a circle, so that a pixel can step from the top to the bottom.
 _WRAPS_FROM = 0.8
@@ -64,7 +64,7 @@ class Network(nn.Module):
         seen = torch.lerp(phases[self._nearest(wanted)], wanted.clamp(phases[0], phases[-1]), self.softness)
         # The slope is taken at the phase asked for, not at the level. From a level, the way to the next can be at
         # right angles to the slope, and binary plates would learn nothing.
-        slope = torch.polar(torch.ones_like(seen), wanted - seen)
+        slope = phasor(wanted - seen)
         relief = (seen + slope * (self.phase - self.phase.detach())) / self._plate.exponent.imag
         for layer, thickness in self.kept.items():
             relief[layer] = torch.from_numpy(thickness - self._plate.bottom).to(relief)

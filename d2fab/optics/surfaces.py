@@ -21,9 +21,15 @@ _SHARP = 1e-8  # of a pixel
 _Sampler = Callable[[Tensor, float], Tensor]
 
 
+def phasor(phase: Tensor) -> Tensor:
+    """exp(j phase). torch's complex exponential is several times slower on the CPU."""
+    return torch.complex(phase.cos(), phase.sin())
+
+
 def transmission(plate: Plate, relief: Tensor) -> Tensor:
+    decay, phase = torch.view_as_real(plate.exponent * relief).movedim(-1, 0).contiguous()
     # The base is kept apart, in double precision, because it can be thousands of waves thick.
-    return torch.exp(plate.exponent * relief) * complex(plate.transmission(np.array(plate.bottom)))
+    return decay.exp() * phasor(phase) * complex(plate.transmission(np.array(plate.bottom)))
 
 
 def thin_mask(made: MadeStack, layer: int) -> Tensor:

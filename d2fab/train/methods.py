@@ -127,15 +127,15 @@ class OnModes:
         if corrector and not design.train.errors:
             arrived, corrector = arrived + corrector.difference(count), None
         ratio = corrector.ratio(count) if corrector else None
-        mixer = Mixer.of(detectors, arrived.requires_grad_(), self._modes.fields.dtype, rough=True)
-        detached = Mixer(mixer.forms.detach().requires_grad_(), mixer.gram)
+        mixer = Mixer.of(detectors, arrived, kind := self._modes.fields.dtype, rough=True)
+        mixer.forms.requires_grad_()
         loss = BatchLoss(
             detectors, self._batch, design.train.efficiency, self.recipe.sharpness(done), self._task.weights
         )
         for coefficients, labels in self._pool.batch(step, count, objects_per_product(mixer.forms)):
-            loss.backward(detached(coefficients) * (gains * ratio(coefficients) if ratio else gains), labels)
-        mixer.forms.backward(gradient_of(detached.forms))
-        own.backward((ranks.sum(gradient_of(arrived)) * self._emphasis[:count, None].to(own.device))[ranks.share])
+            loss.backward(mixer(coefficients) * (gains * ratio(coefficients) if ratio else gains), labels)
+        gradient = mixer.field_gradients(detectors, arrived, kind, ranks.sum(gradient_of(mixer.forms)), ranks.share)
+        own.backward(gradient * self._emphasis[:count, None][ranks.share].to(own.device))
         return loss
 
     def _renewed_correction(self, step: int) -> Correction:

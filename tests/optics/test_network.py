@@ -172,5 +172,9 @@ def test_mixed_powers_and_their_gradient_equal_those_of_the_mixed_fields(plan_wi
     assert mixer.gram == (rough and count == 3)
     fast, plain = mixer(weights), detectors.powers(weights.cfloat() @ fields)
     torch.testing.assert_close(fast, plain, rtol=1e-4, atol=0)
-    gradients = (torch.autograd.grad(powers.sqrt().sum(), fields)[0] for powers in (fast, plain))
-    torch.testing.assert_close(*gradients, rtol=1e-4, atol=1e-4)
+    of_forms, by_autograd = torch.autograd.grad(fast.sqrt().sum(), [mixer.forms, fields])
+    (expected,) = torch.autograd.grad(plain.sqrt().sum(), fields)
+    torch.testing.assert_close(by_autograd, expected, rtol=1e-4, atol=1e-4)
+    for share in (slice(None), slice(1, None, 2), slice(count, None)):
+        own = mixer.field_gradients(detectors, fields, dtype, of_forms, share)
+        torch.testing.assert_close(own, expected[share], rtol=1e-4, atol=1e-4)
