@@ -96,6 +96,14 @@ class Simulator:
     def displayed(self, thickness: NDArray[np.float64]) -> "Part":
         return self._shared(*as_displayed(self._geometry, thickness), "thin", {})
 
+    def stand_in_for_copies(self, levels: Levels) -> None:
+        """Files round the heights. The exact plates must be the shared ones, or figures would depend on the order."""
+        thickness = self._geometry.plate.thickness(levels)
+        for model in ("thin", "thick"):
+            self.part(thickness, model)
+        if self._plan.design.on_modulators:
+            self.displayed(thickness)
+
     def on_panels(self, shown: Shown) -> "System":
         """A device's whole frames."""
         from d2fab.optics.panels import frames_system

@@ -165,6 +165,7 @@ class Stages(ABC):
             simulated = exports[name].get("plates_sha256"), exports[name].get("model")
             if simulated != (files.digest, files.model) or files.has_accessories:
                 self._simulator.require_same_test_set(levels)
+                self._simulator.stand_in_for_copies(levels)
                 self._progress.note(f"Simulating what was read back from {name}/")
                 with self._timed("evaluate"):
                     exports[name] |= files.figures() | {"plates_sha256": files.digest}
