@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import numpy as np
@@ -131,8 +132,10 @@ def write_small_design(folder, text=SMALL_DESIGN):
 
 @pytest.fixture(scope="session", autouse=True)
 def private_kernel_cache(tmp_path_factory):
+    """New for each run of the tests, and shared by its workers."""
+    own = tmp_path_factory.getbasetemp()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("D2FAB_KERNELS", str(tmp_path_factory.mktemp("kernels")))
+        patch.setenv("D2FAB_KERNELS", str((own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "kernels"))
         yield
 
 

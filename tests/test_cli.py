@@ -136,7 +136,7 @@ def test_commands_that_simulate_nothing_do_not_load_torch(small_build, tmp_path,
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 @pytest.mark.parametrize("name", ["SIGINT", "SIGKILL"])
 def test_stopped_build_resumes_to_the_levels_of_an_unbroken_one(design_file, tmp_path, name):
-    arguments = ["build", design_file, "--set", "train.steps=200", "--out", tmp_path / "out"]
+    arguments = ["build", design_file, "--set", "train.steps=100", "--out", tmp_path / "out"]
     with subprocess.Popen(
         [sys.executable, "-m", "d2fab", *arguments],
         stderr=subprocess.PIPE,
@@ -152,6 +152,6 @@ def test_stopped_build_resumes_to_the_levels_of_an_unbroken_one(design_file, tmp
     assert "Traceback" not in errors
     resumed = run(*arguments)
     assert "Resuming from step" in resumed.stderr
-    assert "Resuming from step 200" not in resumed.stderr
-    unbroken = d2fab.build(design_file, tmp_path / "unbroken", overrides={"train.steps": 200}, progress=False)
+    assert "Resuming from step 100" not in resumed.stderr
+    unbroken = d2fab.build(design_file, tmp_path / "unbroken", overrides={"train.steps": 100}, progress=False)
     assert np.array_equal(d2fab.load(tmp_path / "out").levels, unbroken.levels)

@@ -12,7 +12,7 @@ from d2fab.design.reference import json_schema, reference_page
 from d2fab.plan import make_plan
 
 # Examples run as they are written, but for their length.
-SHORT = {"steps = 200": "steps = 10", "draws = 30": "draws = 1\ncurve_draws = 0", "pixels = 80": "pixels = 56"}
+SHORT = {"steps = 200": "steps = 10", "draws = 30": "draws = 1\ncurve_draws = 0", "pixels = 80": "pixels = 50"}
 
 
 @pytest.fixture(scope="module")

@@ -9,6 +9,7 @@ from PIL import Image
 from typer.testing import CliRunner
 
 import d2fab
+from d2fab.check.part import Part
 from d2fab.cli import app
 from d2fab.fab.foreign import read_layers
 
@@ -57,6 +58,15 @@ def test_check_gives_imported_layers_the_figures_of_the_build(small_build, desig
     for key in ("headline", "accuracy", "exports", "tolerance", "efficiency"):
         assert report[key] == small_build.report[key]
     assert "The layers were imported" in (out / "report.html").read_text()
+
+
+def test_the_rounded_heights_of_a_file_never_stand_in_for_the_levels(small_build, design_file, monkeypatch):
+    _, out = imported(design_file, "levels", small_build.levels)
+    simulated, assemble = [], Part.assemble
+    monkeypatch.setattr(Part, "assemble", lambda part, *made: simulated.append(part) or assemble(part, *made))
+    assert run("check", out).exit_code == 0
+    thick = [part for part in simulated if part.model == "thick"]
+    assert np.array_equal(thick[0].thickness, thick[0].geometry.plate.thickness(small_build.levels))
 
 
 def test_even_phases_lose_a_step_over_root_twelve_and_the_bitmap_shows_them(design_file):

@@ -7,8 +7,10 @@ import sys
 
 import numpy as np
 import pytest
+from typer.testing import CliRunner
 
 import d2fab
+from d2fab.cli import app
 
 GRADIENTS = """
 import sys
@@ -85,7 +87,7 @@ def test_two_ranks_make_one_build_whose_draws_are_those_of_one_rank(design_file)
     together = d2fab.load(folder / "shared").report
     assert together["training"]["ranks"] == 2
     assert together["accuracy"]["thick"] > 0.85
-    assert run(folder, "-m", "d2fab", "check", "shared", ranks=1).returncode == 0
+    assert CliRunner().invoke(app, ["check", str(folder / "shared")]).exit_code == 0
     assert json.loads((folder / "shared" / "report.json").read_text())["tolerance"] == together["tolerance"]
 
 
