@@ -15,7 +15,7 @@ study: .venv/installed
 	$(BIN)/python benchmarks/paper.py
 
 test: .venv/installed-dev
-	OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses=2 --dist=loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses=2 --dist=loadfile --no-loadscope-reorder
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -23,16 +23,19 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
-.venv/installed: pyproject.toml constraints.txt
+.venv/has-torch: constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "d2fab needs Python 3.11 or later: add PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
 	@$(PIP) '$(TORCH)' || { \
 	  echo "pip could not install $(TORCH). For the CPU build, set PIP_EXTRA_INDEX_URL to the CPU index on"; \
 	  echo "PyTorch's Get Started page and run this again. To accept the CUDA build (several GB), add TORCH=torch."; \
 	  exit 1; }
+	touch $@
+
+.venv/installed: .venv/has-torch pyproject.toml
 	$(PIP) --editable .
 	touch $@
 
-.venv/installed-dev: .venv/installed
+.venv/installed-dev: .venv/has-torch pyproject.toml
 	$(PIP) --editable '.[dev]'
-	touch $@
+	touch $@ .venv/installed

@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from d2fab.plan import make_plan
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
+gc.set_threshold(50_000)  # compiling kernels and plotting make many small objects
 
 # Oblong, odd and small, so that every test that uses it would notice a transposed axis.
 SMALL_DESIGN = """
@@ -110,6 +112,11 @@ size = "48 um"
 samples = [40, 3]
 checked = 20
 """
+
+
+def pytest_collection_modifyitems(items):
+    """The long files go first, so that the workers end together."""
+    items.sort(key=lambda item: item.path.parent.name not in ("tests", "train"))
 
 
 def bars(count, seed):

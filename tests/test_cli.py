@@ -3,7 +3,6 @@ import shutil
 import signal
 import subprocess
 import sys
-import time
 
 import numpy as np
 import pytest
@@ -12,6 +11,21 @@ from typer.testing import CliRunner
 
 import d2fab
 from d2fab.cli import app
+
+WAITS_IN_STEP_18 = """
+import time
+from d2fab.cli import app
+from d2fab.train import loop
+
+def gradient(run, method, step, *rest, usual=loop.Run.gradient):
+    if step == 18:
+        print("waiting", flush=True)
+        time.sleep(300)
+    return usual(run, method, step, *rest)
+
+loop.Run.gradient, loop._SECONDS_BETWEEN_CHECKPOINTS = gradient, -1
+app()
+"""
 
 
 def run(*arguments):
@@ -135,23 +149,19 @@ def test_commands_that_simulate_nothing_do_not_load_torch(small_build, tmp_path,
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 @pytest.mark.parametrize("name", ["SIGINT", "SIGKILL"])
-def test_stopped_build_resumes_to_the_levels_of_an_unbroken_one(design_file, tmp_path, name):
-    arguments = ["build", design_file, "--set", "train.steps=100", "--out", tmp_path / "out"]
+def test_stopped_build_resumes_to_the_levels_of_an_unbroken_one(small_build, design_file, tmp_path, name):
+    arguments = ["build", design_file, "--out", tmp_path / "out"]
     with subprocess.Popen(
-        [sys.executable, "-m", "d2fab", *arguments],
+        [sys.executable, "-c", WAITS_IN_STEP_18, *arguments],
+        stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # background jobs inherit "ignore"
     ) as process:
-        while not list(tmp_path.glob("out/.work/checkpoint-*.npz")):
-            assert process.poll() is None
-            time.sleep(0.005)
+        assert process.stdout.readline() == "waiting\n"
         process.send_signal(getattr(signal, name))
         errors = process.communicate()[1]
     assert process.returncode == (130 if name == "SIGINT" else -9)
     assert "Traceback" not in errors
-    resumed = run(*arguments)
-    assert "Resuming from step" in resumed.stderr
-    assert "Resuming from step 100" not in resumed.stderr
-    unbroken = d2fab.build(design_file, tmp_path / "unbroken", overrides={"train.steps": 100}, progress=False)
-    assert np.array_equal(d2fab.load(tmp_path / "out").levels, unbroken.levels)
+    assert "Resuming from step 18 of 25" in run(*arguments).stderr
+    assert np.array_equal(d2fab.load(tmp_path / "out").levels, small_build.levels)

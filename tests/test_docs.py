@@ -11,8 +11,15 @@ from d2fab.design.file import design_text, read_design
 from d2fab.design.reference import json_schema, reference_page
 from d2fab.plan import make_plan
 
-# Examples run as they are written, but for their length.
-SHORT = {"steps = 200": "steps = 10", "draws = 30": "draws = 1\ncurve_draws = 0", "pixels = 80": "pixels = 50"}
+# Examples run as they are written, but on a smaller quickstart.
+SHORT = {
+    "steps = 200": "steps = 10",
+    "draws = 30": "draws = 1\ncurve_draws = 0",
+    "pixels = 80": "pixels = [31, 36]",
+    '"20 lambda"': '"10 lambda"',
+    '"25.44 lambda"': '"14.84 lambda"',
+    '"3.18 lambda"': '"2.12 lambda"',
+}
 
 
 @pytest.fixture(scope="module")

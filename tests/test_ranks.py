@@ -21,7 +21,7 @@ import numpy as np
 
 from d2fab.plan import make_plan
 from d2fab.progress import Progress
-from d2fab.ranks import lead
+from d2fab.ranks import ALONE, lead
 from d2fab.train import pool
 from d2fab.train.loop import Run
 
@@ -52,13 +52,13 @@ def command(ranks):
     np.savez(f"gradients_{ranks.count}.npz", **found)
 
 
-lead(command)
+lead(lambda ranks: [command(ALONE), command(ranks)])
 """
 
 
-def run(folder, *arguments, ranks=2):
-    torchrun = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", f"--nproc-per-node={ranks}"]
-    command = [sys.executable, *torchrun * (ranks > 1), *arguments]
+def run(folder, *arguments):
+    torchrun = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2"]
+    command = [sys.executable, *torchrun, *arguments]
     environment = os.environ | {"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo", "D2FAB_DEVICE": "cpu"}
     return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, timeout=300)
 
@@ -69,9 +69,8 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="names Linux's l
 def test_two_ranks_find_the_gradient_of_one(design_file):
     folder = design_file.parent
     (folder / "gradients.py").write_text(GRADIENTS)
-    for ranks in (1, 2):
-        done = run(folder, "gradients.py", ranks=ranks)
-        assert done.returncode == 0, done.stderr
+    done = run(folder, "gradients.py")
+    assert done.returncode == 0, done.stderr
     one, two = (np.load(folder / f"gradients_{ranks}.npz") for ranks in (1, 2))
     errors = {name: np.abs(one[name] - two[name]).max() / np.abs(one[name]).max() for name in one}
     assert len(errors) == 8

@@ -34,8 +34,8 @@ def test_plates_that_were_trained_thick_cannot_be_judged_thin_only(plan_with):
 
 
 def test_thick_figures_of_a_thin_only_build_are_sampled_as_a_full_builds_are(design_file, tmp_path):
-    wide = {"layers.pitch": "1.5 lambda", "layers.spacing": "60 lambda", "input.size": "24 lambda", "check.draws": 0}
-    wide |= {"detectors": {"size": "6 lambda", "field": "34 lambda"}, "check.thick": False}
+    wide = {"layers.pitch": "2 lambda", "layers.pixels": [10, 12], "layers.spacing": "50 lambda"}
+    wide |= {"input.size": "16 lambda", "check": {"thick": False, "draws": 0}}
     build = d2fab.build(design_file, tmp_path / "build", overrides=THIN | wide, progress=False)
     assert build.report["sampling"]["settled"] is None
     samples = part_of(read_build(build.path), "thick", CPU).samples

@@ -39,11 +39,11 @@ def assert_agrees(rows, cols, lanes, **sizes):
         assert (actual - expected).abs().max() < 1e-5 * expected.abs().max()
 
 
-@pytest.mark.parametrize("symmetric", [False, True])
 @pytest.mark.parametrize("lanes", [4, 8, 16])
 @pytest.mark.parametrize("shape", [(2, 3), (32, 32), (37, 37), (13, 70)])
-def test_kernel_equals_plain_torch_at_every_vector_width(shape, lanes, symmetric):
-    assert_agrees(*shape, lanes, symmetric=symmetric)
+def test_kernel_equals_plain_torch_at_every_vector_width(shape, lanes):
+    """Each shape and each width meets both kinds of response."""
+    assert_agrees(*shape, lanes, symmetric=(shape[0] % 2 == 0) == (lanes == 8))
 
 
 @pytest.mark.parametrize("shape", [(200, 200), (8, 400), (600, 8), (12, 1000), (512, 16)])

@@ -11,6 +11,7 @@ from d2fab.optics.stack import Stack
 
 WAVE = 0.75e-3
 WIDE = {"layers.pitch": "2 lambda", "layers.spacing": "60 lambda", "input.size": "32 lambda", "layers.pixels": [20, 23]}
+FEW_WIDE = WIDE | {"layers.pixels": [10, 12], "input.size": "16 lambda"}  # for fine sampling
 WIDE |= {"detectors": {"size": "6 lambda", "field": "36 lambda"}}
 
 
@@ -33,7 +34,7 @@ def distance(actual, expected):
         ({}, 2),
         ({"process.name": "filament", "process.tilt": "2 deg", "layers.substrate": "3 lambda"}, 2),
         (WIDE, 4),
-        (WIDE | {"detectors.size": "12 lambda"}, 8),
+        (FEW_WIDE | {"detectors": {"size": "8 lambda", "field": "20 lambda"}}, 8),
     ],
 )
 def test_matrix_from_the_detectors_equals_the_way_forwards(plan_with, overrides, samples):
@@ -99,8 +100,8 @@ def test_wide_pixels_send_light_into_the_orders_of_a_square_grating(plan_with):
 
 
 def test_sampling_within_wide_pixels_goes_on_until_the_scores_settle(plan_with):
-    geometry = plan_with(WIDE | {"layers.spacing": "100 lambda"}).geometry
-    part, objects = Part(geometry, rough(geometry), "thick"), torch.rand(4, 20, 23, generator=torch.manual_seed(0))
+    geometry = plan_with(FEW_WIDE | {"layers.spacing": "50 lambda"}).geometry
+    part, objects = Part(geometry, rough(geometry), "thick"), torch.rand(4, 10, 12, generator=torch.manual_seed(0))
     samples, change = settle_samples(part, objects)
 
     def scores(system):

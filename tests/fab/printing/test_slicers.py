@@ -14,6 +14,7 @@ needs_admesh = pytest.mark.skipif(not shutil.which("admesh"), reason="admesh is 
 needs_prusa = pytest.mark.skipif(not shutil.which("prusa-slicer"), reason="PrusaSlicer is not installed")
 
 ONE_PLATE = {"layers.count": 1, "export.stl.with_3mf": True}
+FEW_PIXELS = ONE_PLATE | {"layers.pixels": [17, 18], "detectors.field": "8.48 lambda"}  # slicing takes long
 TWO_PHOTON = {"light.wavelength": "633 nm", "process.name": "two-photon", "export.stl.holder": True}
 
 
@@ -25,8 +26,8 @@ def judge(repository):
 @pytest.fixture(scope="module")
 def folders(printed, small_build):
     return {
-        "random": printed(ONE_PLATE)[0],
-        "checkerboard": printed(ONE_PLATE, lambda shape: 15 * (np.indices(shape).sum(axis=0) % 2))[0],
+        "random": printed(FEW_PIXELS)[0],
+        "checkerboard": printed(FEW_PIXELS, lambda shape: 15 * (np.indices(shape).sum(axis=0) % 2))[0],
         "trained": printed(ONE_PLATE | {"export.stl.holder": True}, lambda _: small_build.levels[:1])[0],
         "two-photon": printed(ONE_PLATE | TWO_PHOTON)[0],
     }
