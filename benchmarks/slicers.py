@@ -58,7 +58,7 @@ def slice_part(path: Path, output: Path, *options: object) -> str:
     return run("prusa-slicer", *f"{PRINTERS[output.suffix[1:]]} {BED}".split(), *options, "--output", output, path)
 
 
-def prusa_problems(path: Path) -> list[str]:
+def prusa_problems(path: Path, *options: object) -> list[str]:
     info = prusa_info(path)
     if info.get("manifold") != "yes":
         return ["PrusaSlicer: not manifold"]
@@ -68,7 +68,7 @@ def prusa_problems(path: Path) -> list[str]:
     with tempfile.TemporaryDirectory() as folder:
         for suffix in PRINTERS:
             output = Path(folder) / f"part.{suffix}"
-            messages = slice_part(path, output, "--scale", scale)
+            messages = slice_part(path, output, "--scale", scale, *options)
             if not output.exists():
                 problems.append(f"PrusaSlicer: no .{suffix}: {messages.strip().splitlines()[-1]}")
     return problems

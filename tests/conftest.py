@@ -116,7 +116,7 @@ checked = 20
 
 def pytest_collection_modifyitems(items):
     """The long files go first, so that the workers end together."""
-    items.sort(key=lambda item: item.path.parent.name not in ("tests", "train"))
+    items.sort(key=lambda item: item.path.parent.name not in ("tests", "train", "optics", "unitary"))
 
 
 def bars(count, seed):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 
@@ -12,17 +13,19 @@ from typer.testing import CliRunner
 import d2fab
 from d2fab.cli import app
 
-GRADIENTS = """
-import sys
+# Starting the ranks is slow, so one start finds the gradients, and then meets two faults.
+SCRIPT = """
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+from d2fab.cli import app
 from d2fab.plan import make_plan
 from d2fab.progress import Progress
-from d2fab.ranks import ALONE, lead
+from d2fab.ranks import ALONE, lead, local_rank
 from d2fab.train import pool
+from d2fab.train.checkpoint import Checkpoint
 from d2fab.train.loop import Run
 
 pool._FEWEST_GROUPS, pool._GROUPS_PER_POSE, pool._FEWEST_SHARING_A_POSE = 7, 0, 1
@@ -52,7 +55,17 @@ def command(ranks):
     np.savez(f"gradients_{ranks.count}.npz", **found)
 
 
+def save(*_):
+    raise OSError(28, "No space left on device")
+
+
 lead(lambda ranks: [command(ALONE), command(ranks)])
+try:
+    app(["build", "small.toml", "--set", "layers.count=0", "--out", "refused"])
+except SystemExit as ended:
+    Path(f"status_{local_rank()}").write_text(str(ended.code))
+Checkpoint.save = save
+app(["build", "small.toml"])
 """
 
 
@@ -66,11 +79,16 @@ def run(folder, *arguments):
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback interface")
 
 
-def test_two_ranks_find_the_gradient_of_one(design_file):
-    folder = design_file.parent
-    (folder / "gradients.py").write_text(GRADIENTS)
-    done = run(folder, "gradients.py")
-    assert done.returncode == 0, done.stderr
+@pytest.fixture(scope="module")
+def scripted(plan_with, tmp_path_factory):
+    folder = shutil.copytree(plan_with().source.parent, tmp_path_factory.mktemp("ranks"), dirs_exist_ok=True)
+    (folder / "script.py").write_text(SCRIPT)
+    return folder, run(folder, "script.py")
+
+
+def test_two_ranks_find_the_gradient_of_one(scripted):
+    folder, done = scripted
+    assert (folder / "gradients_2.npz").exists(), done.stderr
     one, two = (np.load(folder / f"gradients_{ranks}.npz") for ranks in (1, 2))
     errors = {name: np.abs(one[name] - two[name]).max() / np.abs(one[name]).max() for name in one}
     assert len(errors) == 8
@@ -90,21 +108,14 @@ def test_two_ranks_make_one_build_whose_draws_are_those_of_one_rank(design_file)
     assert json.loads((folder / "shared" / "report.json").read_text())["tolerance"] == together["tolerance"]
 
 
-def test_bad_input_is_told_once_and_ends_every_rank(design_file):
-    done = run(design_file.parent, "-m", "d2fab", "build", "small.toml", "--set", "layers.count=0")
-    assert done.returncode != 0
+def test_bad_input_is_told_once_and_ends_every_rank(scripted):
+    folder, done = scripted
+    assert [(folder / f"status_{rank}").read_text() for rank in (0, 1)] == ["2", "2"]
     assert done.stderr.count("error: small.toml: layers.count") == 1
-    assert not (design_file.parent / "exports").exists()
+    assert not (folder / "refused").exists()
 
 
-def test_a_full_disk_in_the_middle_of_training_ends_every_rank(design_file):
-    (design_file.parent / "full.py").write_text(
-        "from d2fab.cli import app\n"
-        "from d2fab.train.checkpoint import Checkpoint\n"
-        "def save(*_): raise OSError(28, 'No space left on device')\n"
-        "Checkpoint.save = save\n"
-        "app(['build', 'small.toml'])\n"
-    )
-    done = run(design_file.parent, "full.py")
+def test_a_full_disk_in_the_middle_of_training_ends_every_rank(scripted):
+    _, done = scripted
     assert done.returncode != 0
     assert done.stderr.count("No space left on device") == 1

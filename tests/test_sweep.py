@@ -53,7 +53,8 @@ def test_a_family_is_built_once_and_its_curves_are_what_evaluate_gives(design_fi
     mended = sweep(design_file, *arguments, "--out", out).output
     assert (mended.count("Taking the levels"), mended.count("Training thin")) == (1, 1)
     assert snapshot(out).keys() == before.keys()
-    assert sweep(design_file, *arguments, "--out", out, "--set", "seed=1").output.count("Training thin") == 2
+    reseeded = sweep(design_file, *arguments, "--out", out, "--set", "seed=1", "--points", 0)
+    assert reseeded.output.count("Training thin") == 2
 
 
 def test_keys_that_come_after_training_share_the_levels_and_a_failure_exits_1(design_file, tmp_path):

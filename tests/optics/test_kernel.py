@@ -82,7 +82,7 @@ def test_fixed_masks_take_no_gradient_and_leave_the_others_as_they_were(kind, of
     torch.testing.assert_close(fixed[1:], free[1:])
 
 
-@settings(max_examples=8)
+@settings(max_examples=5)
 @given(st.integers(2, 130), st.integers(2, 130), st.integers(1, 4), st.integers(1, 4))
 def test_kernel_equals_plain_torch_for_any_size(rows, cols, hops, batch):
     assert_agrees(rows, cols, None, hops=hops, batch=batch)

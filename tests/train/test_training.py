@@ -63,7 +63,8 @@ def test_training_learns_from_the_quantised_levels(plan_with, tmp_path, override
 def test_training_against_misalignment_pays_when_plates_are_misaligned(plan_with, tmp_path):
     means = []
     for errors in (False, True):
-        plan = plan_with({"train.steps": 120, "train.errors": errors, "process.shift": "1 lambda", "check.draws": 12})
+        train = {"steps": 120, "model": "thin", "errors": errors}
+        plan = plan_with({"train": train, "process.shift": "1 lambda", "check.draws": 12})
         bench, part = bench_and_part(plan, run(plan, tmp_path / f"{errors}.npz").levels)
         means.append(simulate_made_stacks(plan.design, Draws(part, bench, 0), QUIET)["mean"])
     assert means[1] > max(means[0] + 0.05, 0.9)

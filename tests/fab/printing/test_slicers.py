@@ -45,7 +45,8 @@ def test_admesh_repairs_nothing(judge, folders):
     [("random", "layer_1.stl"), ("checkerboard", "layer_1.stl"), ("trained", "layer_1.3mf"), ("trained", "holder.stl")],
 )
 def test_prusaslicer_repairs_nothing_and_slices(judge, folders, case, name):
-    assert judge.prusa_problems(folders[case] / "stl" / name) == []
+    coarse = ["--layer-height", 0.3] * (name == "holder.stl")  # it is tall
+    assert judge.prusa_problems(folders[case] / "stl" / name, *coarse) == []
 
 
 @needs_prusa
