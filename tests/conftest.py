@@ -168,6 +168,15 @@ def device_design_file(tmp_path):
     return write_small_design(tmp_path, DEVICE_DESIGN)
 
 
+@pytest.fixture
+def short_device_design_file(device_design_file):
+    """With 18 test pictures, since whole frames are slow to simulate."""
+    path = device_design_file.with_name("bars.npz")
+    data = dict(np.load(path))
+    np.savez(path, **data | {key: data[key][:18] for key in ("x_test", "y_test")})
+    return device_design_file
+
+
 @pytest.fixture(scope="session")
 def device_plan_with(tmp_path_factory):
     path = write_small_design(tmp_path_factory.mktemp("plan"), DEVICE_DESIGN)

@@ -35,8 +35,7 @@ def run(*arguments):
 def test_quickstart_builds_from_init_without_a_network(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert run("init", "--out", "mine.toml").exit_code == 0
-    assert "no usual SLM" in run("validate", "mine.toml").output
-    short = ["--set=train.steps=60", "--set=check={draws = 0}", "--set=export={stl = {}}"]
+    short = ["--set=train.steps=60", "--set=check={draws = 0}", "--set=export={stl = {}, slm = {}}"]
     result = run("build", "mine.toml", *short)
     report = json.loads((tmp_path / "exports" / "quickstart" / "report.json").read_text())
     assert result.exit_code == 0
@@ -44,6 +43,7 @@ def test_quickstart_builds_from_init_without_a_network(tmp_path, monkeypatch):
     assert f"{report['exports']['stl']['accuracy']:.2%} of 1,000 test images" in result.stdout
     assert "by the STL files, in the thick model" in result.stdout
     assert f"Training thick plates on {report['training']['modes']} modes" in result.stderr
+    assert "no usual SLM" in result.stderr
 
 
 def test_init_prints_a_design_and_never_overwrites(design_file):

@@ -152,10 +152,8 @@ def test_a_build_takes_the_gpu_by_itself_and_its_figures_are_those_of_the_cpu(de
     assert result.report["tolerance"]["accuracies"] == pytest.approx(on_cpu, abs=0.007)
 
 
-def test_a_panels_whole_frames_go_through_the_gpu(device_design_file, tmp_path, gpu):
-    data = dict(np.load(tmp_path / "bars.npz"))
-    np.savez(tmp_path / "bars.npz", **data | {key: data[key][:18] for key in ("x_test", "y_test")})
-    result = d2fab.build(device_design_file, tmp_path / "gpu", overrides={"train.steps": 3}, progress=False)
+def test_a_panels_whole_frames_go_through_the_gpu(short_device_design_file, tmp_path, gpu):
+    result = d2fab.build(short_device_design_file, tmp_path / "gpu", overrides={"train.steps": 3}, progress=False)
     assert result.evaluate(device="cpu") == pytest.approx(result.report["accuracy"]["thin"], abs=0.007)
 
 

@@ -63,17 +63,16 @@ def test_check_repeats_the_build_and_refuses_changed_frames(built, folder):
         pipeline.check(folder, {}, Progress(False))
 
 
-def test_check_says_when_the_frames_were_written_for_another_lookup_table(device_design_file, tmp_path):
+def test_check_says_when_the_frames_were_written_for_another_lookup_table(short_device_design_file, tmp_path):
     def warned(table):
         (tmp_path / "lut.csv").write_text(f"grey,phase (waves)\n0,0\n255,{table}\n")
         pipeline.check(folder, {"check.draws": 0}, Progress(False))
         return any("export.slm.lut: the file has been edited" in each for each in d2fab.load(folder).report["warnings"])
 
     (tmp_path / "lut.csv").write_text("grey,phase (waves)\n0,0\n255,1.1\n")
-    data = dict(np.load(tmp_path / "bars.npz"))
-    np.savez(tmp_path / "bars.npz", **data | {key: data[key][:6] for key in ("x_test", "y_test")})
-    settings = {"export.slm.lut": tmp_path / "lut.csv", "train.steps": 1, "check.draws": 0}
-    folder = d2fab.build(device_design_file, tmp_path / "out", overrides=settings, progress=False).path
+    short = {"train.steps": 1, "check.draws": 0}
+    folder = d2fab.build(short_device_design_file, tmp_path / "out", overrides=short, progress=False).path
+    pipeline.export(folder, [], {"export.slm.lut": tmp_path / "lut.csv"}, Progress(False))
     assert [warned(0.6), warned(1.1)] == [True, False]
 
 

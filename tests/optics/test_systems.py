@@ -11,8 +11,9 @@ from d2fab.optics.stack import Stack
 
 WAVE = 0.75e-3
 WIDE = {"layers.pitch": "2 lambda", "layers.spacing": "60 lambda", "input.size": "32 lambda", "layers.pixels": [20, 23]}
-FEW_WIDE = WIDE | {"layers.pixels": [10, 12], "input.size": "16 lambda"}  # for fine sampling
 WIDE |= {"detectors": {"size": "6 lambda", "field": "36 lambda"}}
+# Small enough to sample finely.
+FEW_WIDE = {"layers.pitch": "2 lambda", "input.size": "16 lambda", "layers.pixels": [10, 12]}
 
 
 def rough(geometry):
@@ -34,7 +35,7 @@ def distance(actual, expected):
         ({}, 2),
         ({"process.name": "filament", "process.tilt": "2 deg", "layers.substrate": "3 lambda"}, 2),
         (WIDE, 4),
-        (FEW_WIDE | {"detectors": {"size": "8 lambda", "field": "20 lambda"}}, 8),
+        (FEW_WIDE | {"layers.spacing": "60 lambda", "detectors": {"size": "8 lambda", "field": "20 lambda"}}, 8),
     ],
 )
 def test_matrix_from_the_detectors_equals_the_way_forwards(plan_with, overrides, samples):
