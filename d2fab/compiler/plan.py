@@ -31,6 +31,7 @@ from d2fab.fab.exports import (
     chosen_formats,
     export_advice,
     format_named,
+    on_bench,
     simulation_bytes,
     violations,
     with_kits,
@@ -211,6 +212,7 @@ def make_plan(
         design, geometry = lay_out(design, len(data.classes), target, partial(_is_asked_for, source, overrides))
         design = with_kits(design, geometry, partial(_has_pictures, design, data_needed))
         check_writable(design, geometry)
+        geometry = on_bench(design, geometry)
     except KeyProblem as problem:
         unknowable = _KEYS_THAT_NEED_DATA if data_problems else ()
         layout_problems = [(key, text) for key, text in problem.listed() if not key.startswith(unknowable)]

@@ -18,6 +18,7 @@ _PRESETS: dict[str, dict[str, object]] = {
 }
 # A name that fits two panels, with the one that it stands for and then the other.
 AMBIGUOUS_NAMES = {"meadowlark-1920": ("meadowlark-1920x1152", "meadowlark-1920x1200")}
+_NEARLY_A_WAVE = 0.8
 _Side = Annotated[Whole, Field(ge=2, le=8192)]
 
 
@@ -68,6 +69,11 @@ class Device(Table):
         if self.incidence and not self.reflective:
             raise KeyProblem("incidence", "only a reflective panel is lit at an angle; remove this, or reflective")
         return self
+
+    @property
+    def spans_a_wave(self) -> bool:
+        """Whether the greys cover so much of a wave that a phase can be wrapped onto them."""
+        return self.stroke >= _NEARLY_A_WAVE
 
     @property
     def modulated(self) -> float:

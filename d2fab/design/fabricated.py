@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from d2fab.design.drive import Drive, draw_corrections
 from d2fab.design.geometry import Geometry
 from d2fab.design.process import Process
 from d2fab.design.schema import Light
@@ -45,7 +46,7 @@ class FabricatedStack:
         mounting: How far each part is from its place.
         gains: [detector]: each detector's sensitivity to power.
         noise: The rms of each reading, as a share of the source's power.
-        unmodulated_phases: [plate]: the phase of the light that a panel does not modulate, against that of grey 0.
+        drive: How a panel turns its frames into delays. None without a [device].
     """
 
     geometry: Geometry
@@ -56,7 +57,7 @@ class FabricatedStack:
     mounting: Mounting
     gains: Array
     noise: float
-    unmodulated_phases: Array
+    drive: Drive | None
 
     @property
     def is_sharp(self) -> bool:
@@ -68,7 +69,7 @@ def as_designed(geometry: Geometry, thickness: Array) -> FabricatedStack:
     """Return the stack of this thickness [plate, row, col] with no errors."""
     layers = geometry.layers
     mounting = Mounting(
-        offsets=np.zeros((layers + 2, 3)),
+        offsets=_off_axis(geometry),
         rotations=np.zeros(layers),
         tilts=np.zeros((layers, 2)),
         bows=np.zeros(layers),
@@ -82,7 +83,7 @@ def as_designed(geometry: Geometry, thickness: Array) -> FabricatedStack:
         mounting=mounting,
         gains=np.ones(len(geometry.detectors)),
         noise=0,
-        unmodulated_phases=np.zeros(layers),
+        drive=Drive.faultless(geometry.device, geometry) if geometry.device else None,
     )
 
 
@@ -121,10 +122,24 @@ def draw_fabricated_stack(
     mounting = _mounting(replace(geometry, plate=as_made), process, uniform)
     gains = 1 + process.detector_gain * uniform(len(geometry.detectors))
     overlays = process.overlay * uniform(layers, plate.bits, 2)
-    heights, etches = _heights(geometry, thickness, process, uniform, rng)
-    crosstalk = geometry.hardware.crosstalk(process)
+    of_levels = _level_errors(geometry, process, uniform, rng)
+    noise = process.height_noise * rng.standard_normal(thickness.shape)
     offsets = process.phase_offset * uniform(layers)
-    heights = heights - geometry.hardware.wrapped_away(plate, thickness, offsets)
+    drive = None
+    if geometry.device:
+        # A panel's errors act on the greys that it shows, which hold more than the layers' own phase.
+        drive = Drive(
+            device=geometry.device,
+            wavelength=plate.wavelength,
+            strokes=of_levels.scale.ravel() * plate.wavelength / as_made.wavelength,
+            flicker=of_levels.flicker * plate.exponent.imag,
+            offsets=offsets,
+            corrections=draw_corrections(geometry, process, uniform),
+        )
+        of_levels = replace(of_levels, scale=np.ones((layers, 1, 1)), flicker=0 * of_levels.flicker)
+        mounting.offsets[:, :2] -= process.wavelength * wavelength * _walk_by_carrier(geometry)
+    heights, etches = _heights(geometry, thickness, process, of_levels, noise)
+    crosstalk = geometry.hardware.crosstalk(process)
     unmade = np.array([layer not in measured for layer in range(layers)])
     blur = math.hypot(process.blur, crosstalk * geometry.grid.pitch / geometry.binning)
     return FabricatedStack(
@@ -136,22 +151,43 @@ def draw_fabricated_stack(
         mounting=mounting,
         gains=gains,
         noise=process.detector_noise / (process.source_power or math.inf),
-        unmodulated_phases=-offsets,
+        drive=drive,
+    )
+
+
+@dataclass(frozen=True)
+class _LevelErrors:
+    """The errors that all pixels of one level share.
+
+    Attributes:
+        scale: [plate, 1, 1]: the factor on the relief.
+        etch_depths: [plate, mask, 1, 1]: the error of each mask's depth, as a fraction.
+        flicker: [plate, level]: what is added to each level's height, in metres.
+    """
+
+    scale: Array
+    etch_depths: Array
+    flicker: Array
+
+
+def _level_errors(geometry: Geometry, process: Process, uniform: Uniform, rng: np.random.Generator) -> _LevelErrors:
+    plate = geometry.plate
+    layers = geometry.layers
+    return _LevelErrors(
+        scale=(1 + process.height_scale * uniform(layers, 1, 1)) * (1 + process.stroke * uniform(layers, 1, 1)),
+        etch_depths=process.etch_depth * uniform(layers, plate.bits, 1, 1),
+        # A modulator's drive differs from one grey to the next, and so does the moment's flicker.
+        flicker=process.flicker / plate.exponent.imag * rng.standard_normal((layers, 2**plate.bits)),
     )
 
 
 def _heights(
-    geometry: Geometry, thickness: Array, process: Process, uniform: Uniform, rng: np.random.Generator
+    geometry: Geometry, thickness: Array, process: Process, errors: _LevelErrors, noise: Array
 ) -> tuple[Array, Array]:
     """Return the thickness as made, and the depth that each etch mask took."""
     plate = geometry.plate
     layers = geometry.layers
     levels = plate.nearest_level(thickness)
-    scale = (1 + process.height_scale * uniform(layers, 1, 1)) * (1 + process.stroke * uniform(layers, 1, 1))
-    depth_errors = process.etch_depth * uniform(layers, plate.bits, 1, 1)
-    # A modulator's drive differs from one grey to the next, and so does the moment's flicker.
-    flicker = process.flicker / plate.exponent.imag * rng.standard_normal((layers, 2**plate.bits))
-    noise = process.height_noise * rng.standard_normal(thickness.shape)
     if process.layer_height:
         thickness = np.round(thickness / process.layer_height) * process.layer_height
     etches = np.zeros((layers, 0, *geometry.grid.shape))
@@ -159,11 +195,11 @@ def _heights(
         # Mask m etches 2^m steps wherever bit m of the depth below the top is set.
         steps_down = (plate.top_level - levels)[:, None]
         etches = plate.step * (steps_down & 2 ** np.arange(plate.bits)[:, None, None])
-        thickness = thickness - (etches * depth_errors).sum(1)
-        etches = etches * (1 + depth_errors)
+        thickness = thickness - (etches * errors.etch_depths).sum(1)
+        etches = etches * (1 + errors.etch_depths)
     # Only the relief scales: the base's error is the same all over, and a substrate's would dwarf the relief.
-    thickness = thickness + (scale - 1) * (thickness - plate.bottom)
-    return thickness + noise + flicker[np.arange(layers)[:, None, None], levels], etches
+    thickness = thickness + (errors.scale - 1) * (thickness - plate.bottom)
+    return thickness + noise + errors.flicker[np.arange(layers)[:, None, None], levels], etches
 
 
 def _mounting(geometry: Geometry, process: Process, uniform: Uniform) -> Mounting:
@@ -178,11 +214,28 @@ def _mounting(geometry: Geometry, process: Process, uniform: Uniform) -> Mountin
     # An object that would pass through plate 1 comes to rest against it.
     offsets[0, 2] = min(offsets[0, 2], offsets[1, 2] + geometry.clear_gaps()[0])
     return Mounting(
-        offsets=offsets,
+        offsets=offsets + _off_axis(geometry),
         rotations=process.rotation * uniform(layers),
         tilts=math.tan(process.tilt) * uniform(layers, 2),
         bows=process.bow * uniform(layers),
     )
+
+
+def _off_axis(geometry: Geometry) -> Array:
+    """Return the `offsets` of a bench without errors: a panel's whole pixels keep its tiles a little off the axis."""
+    offsets = np.zeros((geometry.layers + 2, 3))
+    for layer, tile in enumerate(geometry.tiles, start=1):
+        offsets[layer, :2] = tile.off_axis
+    return offsets
+
+
+def _walk_by_carrier(geometry: Geometry) -> Array:
+    """Return how far a carrier grating has moved the beam at each part, [part, 2]. It grows with the wavelength."""
+    walks = np.zeros((geometry.layers + 2, 2))
+    if geometry.slants:
+        turns = np.subtract(geometry.slants, geometry.slants[0])
+        walks[1:] = np.cumsum(turns * np.array(geometry.gaps)[:, None], axis=0)
+    return walks
 
 
 def _beam(geometry: Geometry, process: Process, uniform: Uniform) -> Light:

@@ -20,6 +20,23 @@ _DEEP_RELIEF = 0.25  # λ relief / pitch²: light spreads by half a pixel on its
 
 
 @dataclass(frozen=True)
+class TilePlace:
+    """Where a layer lies on a panel. Points are (x, y) in metres.
+
+    Attributes:
+        panel: The number of its panel, from 0.
+        centre: Its centre, from that of the panel.
+        off_axis: Its centre, from the beam's axis.
+        is_corrected: Whether the frame holds the panel's flatness correction, so that the driver's own is off.
+    """
+
+    panel: int
+    centre: tuple[float, float]
+    off_axis: tuple[float, float]
+    is_corrected: bool
+
+
+@dataclass(frozen=True)
 class Geometry:
     """Where everything stands, in metres. Light travels along +z from the object at z = 0.
 
@@ -35,6 +52,7 @@ class Geometry:
         elements: The fixed optics, in the order in which the light meets them.
         device: The panel that shows the layers, if the design names one.
         slants: The sines, along x and y, of the beam's axis in each gap. Empty if it meets the layers square.
+        tiles: Where each layer lies on its panel. Empty without a device.
         background_phase: The carrier and flatness correction that a panel's layers were made for, in radians, as
             [layer, row, col] on the panel's own pixels.
         hardware: What the layers are on the bench.
@@ -52,6 +70,7 @@ class Geometry:
     elements: tuple[PlacedElement, ...] = ()
     device: Device | None = None
     slants: tuple[tuple[float, float], ...] = ()
+    tiles: tuple[TilePlace, ...] = field(default=(), compare=False)
     background_phase: NDArray[np.float64] | None = field(default=None, compare=False)
     hardware: Hardware = field(default_factory=Plates, compare=False)
     machine: Machine = field(default_factory=Machine, compare=False)

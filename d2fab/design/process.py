@@ -74,6 +74,7 @@ class Process(Table):
     stroke: Share = 0.0
     flicker: Annotated[Radians, angle(0, 180)] = 0.0
     phase_offset: Annotated[Radians, angle(0, 180)] = 0.0
+    driver_correction: Distance = 0.0
     shift: Distance
     axial: Distance
     rotation: SmallAngle = math.radians(0.1)

@@ -86,6 +86,13 @@ def export_advice(design: Design, geometry: Geometry) -> list[str]:
     return [text for each in chosen_formats(design) for text in each.advice(design, geometry)]
 
 
+def on_bench(design: Design, geometry: Geometry) -> Geometry:
+    """Return the geometry with the beam and the layers where the design's files put them."""
+    for each in formats_of(design):
+        geometry = each.on_bench(design, geometry)
+    return geometry
+
+
 def background_phase(design: Design, geometry: Geometry) -> NDArray[np.float64] | None:
     """Return the phase that the design's files add to the trained one, if any do. This reads the user's files."""
     phases = (each.background_phase(design, geometry) for each in formats_of(design))

@@ -238,6 +238,10 @@ class Format(ABC, Generic[Settings]):
         """Return the surround that the plates lack, if the design says that the bench has none."""
         return None
 
+    def on_bench(self, design: Design, geometry: Geometry) -> Geometry:
+        """Return the geometry with the beam and the layers where these files put them. This reads no file."""
+        return geometry
+
     def background_phase(self, design: Design, geometry: Geometry) -> NDArray[np.float64] | None:
         """Return any phase that the files add to the trained one, in radians, so that training can allow for it."""
         return None

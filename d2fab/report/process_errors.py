@@ -22,6 +22,7 @@ MEANINGS = {
     "stroke": "the phase range is off, as a fraction",
     "flicker": "each grey's phase is off, rms",
     "phase_offset": "an offset that moves the phase's wraps, as a flatness correction does",
+    "driver_correction": "the driver adds a flatness correction of its own, peak to valley",
     "shift": "a plate moved sideways",
     "axial": "a plate moved along the beam",
     "rotation": "a plate turned about the beam",

@@ -39,6 +39,7 @@ def search_ranges(design: Design, geometry: Geometry) -> dict[str, SearchRange]:
         "stroke": SearchRange("", 0.1, 0.9),
         "flicker": SearchRange("rad", 0.2, math.pi),
         "phase_offset": SearchRange("rad", math.pi / 2, math.pi),
+        "driver_correction": SearchRange("m", 3 * wavelength, 24 * wavelength),
         "shift": SearchRange("m", pitch / 4, edge),
         "axial": SearchRange("m", depth_of_focus / 2, room),
         "rotation": SearchRange("rad", pitch / edge, _LARGEST_ANGLE),

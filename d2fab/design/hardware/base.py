@@ -114,8 +114,7 @@ class Hardware(ABC):
         process = design.process
         foreign = set().union(*OWN_ERRORS.values()) - self._own_errors(design)
         left_out = {key for key in foreign if not getattr(process, key)}
-        if "phase_offset" not in self._own_errors(design):  # it only shows against unmodulated light
-            left_out.add("phase_offset")
+        left_out |= {"phase_offset", "driver_correction"} - self._own_errors(design)  # only a panel has a driver
         if process.source_power is None or process.detector_noise == 0:
             left_out.add("detector_noise")
         return [key for key in ERROR_KEYS if key not in left_out]
@@ -128,10 +127,6 @@ class Hardware(ABC):
     def crosstalk(self, process: Process) -> float:
         """Return the σ of the blur between neighbouring pixels, in the hardware's own pixels."""
         return process.crosstalk
-
-    def wrapped_away(self, plate: Plate, thickness: Thickness, offsets: NDArray[np.float64]) -> Thickness | float:
-        """Return the thickness that is lost when a phase offset [layer], in radians, moves the wraps of the phase."""
-        return 0.0
 
     # What `d2fab validate` says.
 

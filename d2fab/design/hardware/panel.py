@@ -7,12 +7,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
 
-import numpy as np
-from numpy.typing import NDArray
-
 from d2fab.design.device import Device
 from d2fab.design.export import Export, Slm
-from d2fab.design.hardware.base import Hardware, Thickness
+from d2fab.design.hardware.base import Hardware
 from d2fab.design.plate import Plate
 from d2fab.design.process import OWN_ERRORS, Process
 from d2fab.design.units import format_length, short_length, short_quantity
@@ -115,16 +112,6 @@ class Panel(Hardware):
         """Add the panel's own crosstalk to that of the process, in quadrature."""
         return math.hypot(process.crosstalk, self.device.crosstalk)
 
-    def wrapped_away(self, plate: Plate, thickness: Thickness, offsets: NDArray[np.float64]) -> Thickness | float:
-        """Return the whole waves that wrapping takes from the offset phase. A short stroke is never wrapped.
-
-        The offset itself is not added, since it is counted in the phase of the unmodulated light.
-        """
-        if self.device.stroke < 1:
-            return 0.0
-        waves = np.floor(thickness / plate.wave_thickness + offsets[:, None, None] / math.tau)
-        return waves * plate.wave_thickness
-
     def sizes(self, geometry: Geometry) -> dict[str, str]:
         """Describe the layers, the panel, its levels of phase and the light."""
         device = self.device
@@ -144,7 +131,9 @@ class Panel(Hardware):
         return _DISK_BYTES_PER_PANEL_PIXEL * math.prod(self.device.pixels)
 
     def _own_errors(self, design: Design) -> frozenset[str]:
-        return OWN_ERRORS["slm"] | {"phase_offset"}
+        own = OWN_ERRORS["slm"] | {"phase_offset"}
+        driver_corrects = not (design.export.slm and design.export.slm.flatness)
+        return own | {"driver_correction"} if driver_corrects else own
 
     def _check_fit(self, layers: Layers) -> None:
         device = self.device

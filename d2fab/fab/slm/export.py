@@ -49,6 +49,10 @@ class SlmFormat(Format[Slm]):
         """Say whether there are notes, which are headed with the design's name."""
         return _pictures(design, geometry).has_notes
 
+    def on_bench(self, design: Design, geometry: Geometry) -> Geometry:
+        """Return the geometry with a panel's tiles in their places, and the beam as any carrier turns it."""
+        return _pictures(design, geometry).on_bench()
+
     def background_phase(self, design: Design, geometry: Geometry) -> Phase | None:
         """Return what a carrier grating and a flatness correction add to each layer, if there is either."""
         return _pictures(design, geometry).background_phase()

@@ -1,6 +1,7 @@
 """The whole frames of a [device], with a test grating and notes on how to set up the bench."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from d2fab.design.device import Device
-from d2fab.design.geometry import Geometry
+from d2fab.design.geometry import Geometry, TilePlace
 from d2fab.design.plate import Levels
 from d2fab.design.schema import Design
 from d2fab.fab.format import Job, ReadBack, blaming_key
@@ -80,6 +81,17 @@ class PanelFrames(Pictures):
         yield from rules.beyond_the_device(self.settings, self.device, self.geometry.plate.wavelength)
         yield from clipping(self.fold, halves)
         yield from obstructions(self.fold, halves)
+
+    def on_bench(self) -> Geometry:
+        """Return the geometry with the tiles on their whole pixels, and the beam as any carrier turns it."""
+        fold = self.fold
+        places = []
+        for tile, centre, residual in zip(fold.tiles, fold.centres, fold.residuals.round(12), strict=True):
+            x, y, _ = (centre - fold.panels[tile.panel]).tolist()
+            off_axis = (float(residual[0]), float(residual[1]))
+            places.append(TilePlace(tile.panel, (x, y), off_axis, is_corrected=bool(self.settings.flatness)))
+        slants = tuple((x, y) for x, y in fold.slants.tolist()) if fold.slants.any() else ()
+        return replace(self.geometry, slants=slants, tiles=tuple(places))
 
     def background_phase(self) -> Phase | None:
         """Return what the carrier grating and the flatness correction add to each tile, if there is either."""

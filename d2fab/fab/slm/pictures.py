@@ -74,6 +74,10 @@ class Pictures(ABC):
     def violations(self) -> Iterator[str]:
         """Give the broken design rules."""
 
+    def on_bench(self) -> Geometry:
+        """Return the geometry with the beam and the layers where the pictures put them."""
+        return self.geometry
+
     def background_phase(self) -> Phase | None:
         """Return any phase that the pictures add to that of the layers."""
         return None

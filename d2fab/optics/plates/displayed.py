@@ -1,46 +1,47 @@
 """Layers that a light modulator shows. They have no relief, so this takes the place of any plate model."""
 
+import math
+
 import torch
 from torch import Tensor
 
 from d2fab.design.fabricated import FabricatedStack
-from d2fab.optics.elements.modulator import Modulator
-from d2fab.optics.field import Plane
+from d2fab.optics.crosstalk import ShownTile, panel_mask
 from d2fab.optics.plates.base import with_relief
 from d2fab.optics.plates.thin import Thin
 from d2fab.optics.processor import processor_of
 
 
 class Displayed(Thin):
-    """Each layer is a `Modulator`. The stack's thickness, and a relief, are optical paths in metres."""
+    """Each layer is a tile of a frame. The stack's thickness, and a relief, are optical paths in metres."""
 
     def masks(self, made: FabricatedStack, relief: Tensor | None) -> Tensor:
-        """Return each modulator's transmission."""
+        """Return what each tile does to the light, with the carrier, the flatness correction and the wraps in it."""
         geometry = made.geometry
+        drive = made.drive
+        assert drive is not None, "only a design with a [device] is displayed"
+        radians_per_metre = math.tau / drive.wavelength
         if relief is None:
-            plane = Plane(geometry.grid, geometry.medium_wavelength, processor_of(geometry.machine))
+            changes = torch.zeros(made.thickness.shape, device=processor_of(geometry.machine))
         else:
-            plane = Plane(geometry.grid, geometry.medium_wavelength, relief.device, relief.dtype.to_complex())
-        return torch.stack([modulator.transmission(plane) for modulator in self.modulators(made, relief)])
+            changes = radians_per_metre * (relief - relief.detach())  # 0, but it has a gradient
 
-    def modulators(self, made: FabricatedStack, relief: Tensor | None = None) -> list[Modulator]:
-        """Return the panel as it shows each layer. The phases are on its levels already, but for the errors."""
-        geometry = made.geometry
-        device = geometry.device
-        assert device is not None, "only a design with a [device] is displayed"
-        radians_per_metre = geometry.plate.exponent.imag
-        phases = torch.from_numpy(radians_per_metre * with_relief(made, relief).thickness)
-        if relief is not None:
-            phases = phases.to(relief.device) + radians_per_metre * (relief - relief.detach())
-        return [
-            Modulator(
-                phase,
-                crosstalk=made.blurs[layer],
-                fill_factor=device.fill_factor,
-                unmodulated=device.unmodulated,
-                unmodulated_phase=made.unmodulated_phases[layer],
-                background_phase=None if geometry.background_phase is None else geometry.background_phase[layer],
-                slant=geometry.slants[layer + 1] if geometry.slants else (0, 0),
+        background = drive.added_phase(geometry)
+        if geometry.background_phase is not None:
+            background += geometry.background_phase
+        binning = geometry.binning
+        asked = radians_per_metre * with_relief(made, relief).thickness.repeat(binning, 1).repeat(binning, 2)
+        delays = drive.delays(drive.nearest_grey(asked + background))
+
+        device = drive.device
+        masks = []
+        for layer, change in enumerate(changes):
+            tile = ShownTile(
+                delays=torch.from_numpy(delays[layer]).to(change.real),
+                background=torch.from_numpy(background[layer]).to(change.real),
+                crosstalk=float(made.blurs[layer]) / device.pitch,
+                modulated=device.modulated,
+                wraps=device.spans_a_wave,
             )
-            for layer, phase in enumerate(phases)
-        ]
+            masks.append(panel_mask(tile, change))
+        return torch.stack(masks)
