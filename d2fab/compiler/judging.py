@@ -9,7 +9,7 @@ robustness, the tolerance and the signal, and it answers `evaluate`, `predict` a
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -180,11 +180,14 @@ class PanelJudge(ModulatorJudge):
 
     def of_files(self, files: ReadBack, designed: Thickness, measured: Plates | None = None) -> Judged:
         """Return the whole frames, beside the layers on the design's own pixels, which take the process errors."""
+        from d2fab.tolerance.modelled import ModelledStack
         from d2fab.tolerance.whole_frames import frames_system
 
-        stack = self.in_model(designed, MASK_MODEL)
         if files.frames is None:
-            return Judged(stack)
+            return Judged(self.in_model(designed, MASK_MODEL))
+        # The errors act on the wraps that the frames have, even if a carrier or a correction came after training.
+        shown = replace(self._geometry, background_phase=files.frames.background_phase())
+        stack = ModelledStack(shown, designed, MASK_MODEL, self.samples)
         if files.digest not in self._whole_frames:
             self._whole_frames = {files.digest: frames_system(files.frames, self._design, self._geometry)}
         return Judged(stack, self._whole_frames[files.digest])

@@ -33,6 +33,7 @@ _KEYS_OF_PART = {
     "plate": "the material, the wavelength, layers.thickness, layers.bits or the print layer",
     "gaps": "layers.count or layers.spacing",
     "methods": "layers.propagation",
+    "slants": "device.incidence or the carrier",
     "object_size": "input.size",
 }
 

@@ -28,6 +28,8 @@ def with_earlier_defaults(tables: Tables) -> Tables:
     if not isinstance(train, dict) or "stencils" in train:  # today's builds all state this key
         return tables
     tables = with_earlier_exports(tables)
+    if "device" in tables and isinstance(tables.get("process"), dict):  # its panel was taken to be flat
+        tables = tables | {"process": {"driver_correction": "0 m"} | tables["process"]}
     return tables | {"train": train | {"stencils": 0.0}}
 
 

@@ -61,6 +61,7 @@ FORMAT = 1
 MODELS = tuple(kinds.PLATE_MODELS)
 DATASETS = ("mnist", "mnist-5k", "fashion-mnist", "cifar10", "xor")
 _MOST_PLATE_BITS = 8
+_USUAL_CORRECTION = "3 lambda"  # from peak to valley, over a whole panel
 # The half-widths of the poses that `train.augment = 1` stands for.
 _MILD_SHIFT = 0.03  # of the object's size
 _MILD_SCALE = 0.08
@@ -452,7 +453,12 @@ class Design(Table):
     @field_validator("process", mode="before")
     @classmethod
     def _device_is_the_process(cls, table: object, info: ValidationInfo) -> object:
-        return {"name": "slm"} | table if isinstance(table, dict) and _names_device(info) else table
+        if not (isinstance(table, dict) and _names_device(info)):
+            return table
+        device = info.data.get("device")
+        # Nearly every driver corrects its panel's flatness, but it cannot with a short stroke.
+        correction = {"driver_correction": _USUAL_CORRECTION} if device and device.spans_a_wave else {}
+        return {"name": "slm"} | correction | table
 
     @field_validator("format")
     @classmethod

@@ -97,19 +97,22 @@ def test_preset_gives_pitch_and_bits_and_a_short_stroke_limits_the_levels(device
     assert geometry.plate.exponent.imag * geometry.plate.top == pytest.approx(0.6 * math.tau * 1023 / 1024)
 
 
-def test_panel_adds_unmodulated_light_and_crosstalk_weakens_a_fine_grating(device_plan_with):
-    def masks(crosstalk):
-        device = {"device.crosstalk": crosstalk, "device.fill_factor": 0.9, "device.unmodulated": 0.04}
-        geometry = device_plan_with(device).geometry
-        levels = np.broadcast_to(128 * (np.arange(28) % 2), (2, 24, 28))
-        return ModelledStack(geometry, geometry.plate.thickness(levels), "thin").assemble().masks()[0, 5, 10:12]
-
-    torch.testing.assert_close(masks(0), torch.tensor([1, 0.28 - 0.72], dtype=torch.complex64))
-    # Stripes two device pixels wide, as a Fourier series under the Gaussian.
-    x, orders = np.linspace(0, 2, 2000, endpoint=False) + 5e-4, np.arange(1, 40, 2)[:, None]
-    series = 4 / np.pi / orders * np.sin(orders * np.pi * x / 2) * np.exp(-((orders * np.pi / 2 * 0.5) ** 2) / 2)
-    expected = 0.28 + 0.72 * np.exp(1j * np.pi / 2 * (1 - series.sum(0))).mean()
-    assert complex(masks(0.5)[0]) == pytest.approx(expected, abs=1e-3)
+@pytest.mark.parametrize("crosstalk", [0, 0.5])
+def test_panel_adds_unmodulated_light_and_crosstalk_weakens_a_fine_grating(device_plan_with, crosstalk):
+    device = {"device.crosstalk": crosstalk, "device.fill_factor": 0.9, "device.unmodulated": 0.04}
+    geometry = device_plan_with(device).geometry
+    levels = np.broadcast_to(128 * (np.arange(28) // 2 % 2), (2, 24, 28))
+    mask = ModelledStack(geometry, geometry.plate.thickness(levels), "thin").assemble().masks()[0, 5, 12:16].numpy()
+    # Stripes four device pixels wide, as a Fourier series under the Gaussian.
+    x = np.linspace(0, 8, 4000, endpoint=False) + 1e-3
+    orders = np.arange(1, 400, 2)[:, None]
+    blurred = np.exp(-((orders * np.pi / 4 * crosstalk) ** 2) / 2)
+    series = 4 / np.pi / orders * np.sin(orders * np.pi * x / 4) * blurred
+    field = 0.28 + 0.72 * np.exp(1j * np.pi / 2 * (1 - series.sum(0)))
+    for order in (0, 1):
+        expected = (field * np.exp(-1j * order * np.pi * x / 4)).mean()
+        found = (mask * np.exp(-1j * order * np.pi * np.arange(1, 8, 2) / 4)).mean()
+        assert found == pytest.approx(expected, abs=0.01)
 
 
 @pytest.mark.parametrize(
@@ -158,13 +161,48 @@ def test_the_unmodulated_light_turns_with_a_phase_offset(device_plan_with):
     torch.testing.assert_close(masks, torch.full_like(masks, 0.6 - 0.4))
 
 
-def test_a_phase_offset_moves_the_wraps_and_leaves_the_phases(device_plan_with):
-    plan = device_plan_with()
-    ramp = np.broadcast_to(np.arange(28) / 28 * 633e-9, (2, 24, 28))
-    alone = plan.design.process.alone("phase_offset", 2.0)
-    made = draw_fabricated_stack(plan.geometry, ramp, alone, np.random.default_rng(0), extreme=1)
-    for shown, offset in zip(made.thickness / 633e-9 * math.tau, -made.unmodulated_phases, strict=True):
-        np.testing.assert_allclose(shown + offset, (ramp[0] / 633e-9 * math.tau + offset) % math.tau, atol=1e-9)
+@pytest.mark.parametrize(("key", "size"), [("phase_offset", 2.0), ("driver_correction", 2e-6)])
+def test_what_a_driver_adds_shows_only_through_the_panels_faults(device_plan_with, key, size):
+    def change(device):
+        plan = device_plan_with(device)
+        ramp = np.broadcast_to(np.arange(28) / 28 * 633e-9, (2, 24, 28))
+        alone = plan.design.process.alone(key, size)
+        made = draw_fabricated_stack(plan.geometry, ramp, alone, np.random.default_rng(0), extreme=1)
+        stack = ModelledStack(plan.geometry, ramp, "thin")
+        return float((stack.assemble(made).masks() - stack.assemble().masks()).abs().max())
+
+    all_modulated = {"device.fill_factor": 1, "device.unmodulated": 0}
+    assert change(all_modulated | {"device.crosstalk": 0}) < 0.02  # the rounding to greys
+    assert change(all_modulated) > 0.3  # the wraps have moved
+
+
+def test_a_driver_is_assumed_to_correct_the_flatness_unless_the_frames_do(device_plan_with, tmp_path):
+    def depth(overrides):
+        plan = device_plan_with(overrides)
+        flat = np.zeros((2, 24, 28))
+        made = draw_fabricated_stack(plan.geometry, flat, plan.design.process, np.random.default_rng(0), extreme=1)
+        return np.ptp(made.drive.added_phase(plan.geometry))
+
+    assert depth({}) > 1
+    assert depth({"export.slm.flatness": tmp_path / "flat.png"}) == depth({"device.stroke": 0.6}) == 0
+
+
+def test_the_gradient_knows_that_a_wrap_moves(device_plan_with):
+    geometry = device_plan_with().geometry
+    columns = np.arange(56)
+    carrier = np.zeros((2, 48, 56)) + math.tau * (columns / 16 + np.arange(48)[:, None] / 768)
+    assembly = ModelledStack(replace(geometry, background_phase=carrier), np.zeros((2, 24, 28)), "thin").assemble()
+    fringes = torch.exp(1j * torch.from_numpy(carrier[:, ::2, ::2]))
+
+    def into_zeroth_order(phase):
+        relief = (phase / math.tau * 633e-9).expand(2, 24, 28)
+        return (assembly.masks(relief) * fringes)[..., 6:22].mean().imag
+
+    # The wraps' lines move with a constant phase, so the light that they send into this order does not turn with it.
+    phase = torch.tensor(0.2, dtype=torch.float64, requires_grad=True)
+    (gradient,) = torch.autograd.grad(into_zeroth_order(phase), phase)
+    slope = (into_zeroth_order(phase + 0.39) - into_zeroth_order(phase - 0.39)).item() / 0.78
+    assert float(gradient) == pytest.approx(slope, abs=0.015)
 
 
 @pytest.mark.parametrize("extra", ["carrier", "flatness"])

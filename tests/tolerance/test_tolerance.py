@@ -74,7 +74,7 @@ def test_perfect_workshop_gives_the_nominal_accuracy(draws_with, small_build, mo
 
 def test_no_error_is_left_out_here():
     """A phase offset acts on devices alone, and is tested with them."""
-    assert {*SIZES, "detector_noise", "phase_offset"} == set(ERROR_KEYS)
+    assert {*SIZES, "detector_noise", "phase_offset", "driver_correction"} == set(ERROR_KEYS)
 
 
 @pytest.mark.parametrize("model", ["thin", "thick"])

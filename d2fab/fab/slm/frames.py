@@ -39,6 +39,11 @@ class Shown:
             digest.update(array.tobytes())
         return digest.hexdigest()
 
+    def background_phase(self) -> Phase:
+        """Return the carrier grating and the flatness correction on each tile, in radians, as [layer, row, col]."""
+        ramp = carrier_phase(self.fold)
+        return np.stack([(ramp - self.figures[tile.panel])[tile.pixels] for tile in self.fold.tiles])
+
     def layers(self, binning: int) -> Phase:
         """Return the phase of the mean field over each design pixel, without the carrier grating.
 

@@ -16,7 +16,8 @@ _ARRANGEMENTS = {
     "zigzag": "Each layer has its own panel, and each panel faces the next. They, the object and the camera are "
     "parallel.",
     "splitters": "Each layer has its own panel, lit head on through a beam splitter: the light goes straight through "
-    "it to the panel, and is reflected sideways by it on the way back. z is the unfolded path, as in air.",
+    "it to the panel, and is reflected sideways by it on the way back. z is the unfolded path, as in air. "
+    "Each splitter keeps at most a quarter of the light, which the report's powers leave out.",
     "transmissive": "Each layer has its own panel, and the light goes straight through them.",
 }
 
@@ -41,9 +42,9 @@ def _driver(fold: Fold, settings: Slm) -> str:
     if settings.flatness:
         return text + "The flatness correction is in the frames. TURN THE DRIVER'S OWN OFF, or it is applied twice."
     return text + (
-        "There is no flatness correction in the frames, and they are simulated on a flat panel. A driver's own "
-        "correction moves the phase's wraps, which can cost much accuracy: turn it off, and build with its file as "
-        "export.slm.flatness."
+        "There is no flatness correction in the frames, so the driver must add its own. That moves the phase's wraps. "
+        "The check allows for it as far as process.driver_correction says. For the best accuracy, turn it off, and "
+        "build with its file as export.slm.flatness."
     )
 
 

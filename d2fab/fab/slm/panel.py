@@ -68,10 +68,9 @@ class PanelFrames(Pictures):
                 read_flatness(Path(path), self.device)
 
     def advice(self) -> Iterator[str]:
-        """Also warn of a doubtful panel, of a lossy or tight bench, and of a costly simulation."""
+        """Also warn of a doubtful panel, of a tight bench, and of a costly simulation."""
         yield from super().advice()
         yield from rules.doubtful_panel(self.settings, self.device)
-        yield from rules.splitter_loss(self.fold)
         yield from rules.tight_fold(self.fold, self.geometry, half_widths(self.design, self.geometry))
         yield from rules.costly_frames(self.fold, self.geometry)
 

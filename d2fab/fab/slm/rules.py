@@ -3,8 +3,6 @@
 import math
 from collections.abc import Iterator
 
-import numpy as np
-
 from d2fab.design.device import AMBIGUOUS_NAMES, Device
 from d2fab.design.export.slm import Slm
 from d2fab.design.geometry import Geometry
@@ -17,7 +15,6 @@ FINEST_PANEL_PITCH = 3.74e-6
 LARGEST_PANEL = (12.8e-3, 17.7e-3)  # its shorter side, then its longer
 _STEEPEST_UNCALIBRATED = math.radians(15)
 _SHORTEST_CARRIER_PERIOD = 4  # pixels; a blaze of four steps loses a fifth of the light before any crosstalk
-_OFF_AXIS = 0.15  # of a design pixel
 _MUCH_MEMORY = 6e9  # bytes
 _SLOW_OBJECT = 0.3  # seconds
 
@@ -64,17 +61,8 @@ def doubtful_panel(settings: Slm, device: Device) -> Iterator[str]:
         )
 
 
-def splitter_loss(fold: Fold) -> Iterator[str]:
-    """Warn of the light that beam splitters lose, if the bench has any."""
-    if fold.arrangement == "splitters":
-        yield (
-            "device.incidence: a panel that is lit head on needs a beam splitter, which keeps a quarter of the light "
-            "at most. That loss is not simulated; slm/README.txt gives the layout that the frames are for"
-        )
-
-
 def tight_fold(fold: Fold, geometry: Geometry, halves: list[float]) -> Iterator[str]:
-    """Warn of a beam within one Fresnel zone of the mirror's edge, and of tiles that lie off the beam's axis."""
+    """Warn of a beam within one Fresnel zone of the mirror's edge."""
     if fold.mirror is None:
         return
     pitch = fold.device.pitch
@@ -84,14 +72,6 @@ def tight_fold(fold: Fold, geometry: Geometry, halves: list[float]) -> Iterator[
         yield (
             f"device.incidence: the beam {beam} grazes the mirror's edge, whose fringes are {short_length(zone)} wide; "
             "a larger angle or wider gaps leave more room"
-        )
-    off_axis = np.abs(fold.residuals[:, 0]).max()
-    if off_axis > _OFF_AXIS * geometry.grid.pitch and not fold.carrier_frequency[0]:
-        step = round((fold.axis[2, 0] - fold.axis[1, 0]) / pitch)
-        angle = math.degrees(math.asin(step * pitch / geometry.gaps[1]))
-        yield (
-            f"device.incidence: whole pixels put a tile {short_length(off_axis)} off the beam's axis, which can cost "
-            f'accuracy; "{angle:.6g} deg" makes the step {step} pixels exactly'
         )
 
 

@@ -99,11 +99,11 @@ def test_a_broken_rule_says_where_and_what_to_change(panel_plan, overrides, word
     assert re.search(words, "\n".join(violations(panel_plan(overrides))))
 
 
-def test_the_advised_angle_puts_every_tile_on_the_axis(panel_plan, written):
-    off_axis = {"device.incidence": "2.48 deg"}
-    (angle,) = re.findall(r'off the beam\'s axis.*"(.+)"', "\n".join(panel_plan(off_axis).warnings))
-    tiles = written(panel_plan({"device.incidence": angle}))[2]["tiles"]
-    assert max(abs(tile["off_axis"][0]) for tile in tiles) < 1e-8
+def test_training_knows_how_far_whole_pixels_put_each_tile_off_the_axis(panel_plan, written):
+    plan = panel_plan({"device.incidence": "2.48 deg"})
+    in_files = [tile["off_axis"][0] for tile in written(plan)[2]["tiles"]]
+    assert max(map(abs, in_files)) > 2e-6
+    assert [tile.off_axis[0] for tile in plan.geometry.tiles] == pytest.approx(in_files, abs=1e-11)
 
 
 @pytest.mark.parametrize(
