@@ -172,7 +172,7 @@ def test_what_a_driver_adds_shows_only_through_the_panels_faults(device_plan_wit
         return float((stack.assemble(made).masks() - stack.assemble().masks()).abs().max())
 
     all_modulated = {"device.fill_factor": 1, "device.unmodulated": 0}
-    assert change(all_modulated | {"device.crosstalk": 0}) < 0.02  # the rounding to greys
+    assert change(all_modulated | {"device.crosstalk": 0}) < math.tau / 256  # each is rounded to a grey
     assert change(all_modulated) > 0.3  # the wraps have moved
 
 
