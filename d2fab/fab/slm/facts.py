@@ -1,6 +1,7 @@
 """Every position on a panel's bench, for report.json. Lengths are in metres, in the coordinates of fold.py."""
 
 from collections.abc import Iterable
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from d2fab.design.export.slm import Slm
 from d2fab.design.geometry import Geometry
 from d2fab.fab.slm.fold import Fold, Mirror, Tile
 from d2fab.fab.slm.grating import deflection
+from d2fab.fab.slm.relays import relays_of
 from d2fab.fab.slm.settings import picture_names
 
 
@@ -36,6 +38,7 @@ def bench_facts(fold: Fold, settings: Slm, geometry: Geometry) -> dict[str, Any]
         "camera": _point(camera) | {"mirrored": fold.camera_mirrored},
         "detectors": detectors,
         "slants": fold.slants.tolist(),
+        "relays": [asdict(relay) | {"lenses": list(relay.lenses)} for relay in relays_of(fold, geometry)],
         "test_grating": {"right": right, "up": up},
     }
     if fold.mirror:

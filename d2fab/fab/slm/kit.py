@@ -9,6 +9,7 @@ from d2fab.fab.kit import bench
 from d2fab.fab.kit.model import Item, Kit, Picture, Station
 from d2fab.fab.kit.pictures import detector_map, side_view
 from d2fab.fab.slm.fold import Fold
+from d2fab.fab.slm.relays import Relay, relays_of
 
 
 def bitmap_kit(job: Job, names: Sequence[str]) -> Kit:
@@ -36,18 +37,24 @@ def bitmap_kit(job: Job, names: Sequence[str]) -> Kit:
 def panel_kit(job: Job, names: Sequence[str], fold: Fold, layout: str) -> Kit:
     """Describe the bench of a known panel. `names` are the frames' paths, and `layout` is the text of layout.svg."""
     geometry = job.geometry
+    relays = relays_of(fold, geometry)
     steps = (
         "Set up the driver as README.txt says, and show the test grating first. It tells whether the sign and the "
         "flips are right, and the network does not work if they are not.",
         "Place the parts as the picture shows. README.txt lists the x, y and z of each, and the table below gives "
         "the lengths along the beam.",
+        *(relay.instruction() for relay in relays),
         "Turn the polariser to the axis that the panel modulates.",
         "Show each frame pixel for pixel, with no scaling, gamma or colour management.",
         *bench.closing_steps(job.design, geometry),
     )
     return Kit(
         title="a modulator's panel",
-        items=(*_pictures_to_show(names, "frame"), *_panel_items(fold), *bench.bought_items(job.design, geometry)),
+        items=(
+            *_pictures_to_show(names, "frame"),
+            *_panel_items(fold, relays),
+            *bench.bought_items(job.design, geometry),
+        ),
         steps=steps,
         stations=_stations(job, "layer"),
         overview=Picture("The bench, to scale, as in layout.svg.", layout[layout.index("<svg") :]),
@@ -60,7 +67,7 @@ def _pictures_to_show(names: Sequence[str], word: str) -> Iterator[Item]:
         yield Item("show", f"{word} {number}", 1, (f"{name}.png", f"{name}.bmp"), "whichever your driver takes")
 
 
-def _panel_items(fold: Fold) -> Iterator[Item]:
+def _panel_items(fold: Fold, relays: Sequence[Relay]) -> Iterator[Item]:
     device = fold.device
     rows, cols = device.pixels
     note = f"{device.name or 'phase only'}, {cols} by {rows} pixels of {short_length(device.pitch)}"
@@ -73,6 +80,9 @@ def _panel_items(fold: Fold) -> Iterator[Item]:
         yield Item("buy", "mirror", note=note)
     if fold.arrangement == "splitters":
         yield Item("buy", "beam splitter", len(fold.panels), note="non-polarising, one before each panel")
+    for relay in relays:
+        note = f"achromat, f = {short_length(relay.focal_length)}, {short_length(relay.diameter)} across"
+        yield Item("buy", f"relay lens for the {relay.part}", 2, note=note)
 
 
 def _stations(job: Job, word: str) -> tuple[Station, ...]:

@@ -9,6 +9,7 @@ from d2fab.design.geometry import Geometry
 from d2fab.design.units import short_length, short_quantity
 from d2fab.fab.slm.calibration import GreyScale, opposite_sign, read_response
 from d2fab.fab.slm.fold import Fold
+from d2fab.fab.slm.relays import relays_of
 
 _PAPER_DISTANCE = 0.1  # metres from the panel to the tracing paper that shows the test grating
 _ARRANGEMENTS = {
@@ -29,6 +30,8 @@ def bench_note(name: str, geometry: Geometry, fold: Fold, settings: Slm, facts: 
         "First show the test grating": _paragraphs(*_grating_test(fold, settings, facts["test_grating"])),
         "The bench (see layout.svg)": f"{_paragraphs(*_bench(fold), _sizes(geometry))}\n\n{_positions(facts)}",
     }
+    if relays := relays_of(fold, geometry):
+        sections["Relay lenses"] = _paragraphs(*(relay.instruction() for relay in relays))
     return "\n\n".join(f"{title}\n{'-' * len(title)}\n{text}" for title, text in sections.items()) + "\n"
 
 
@@ -96,8 +99,7 @@ def _sizes(geometry: Geometry) -> str:
     return (
         f"The wavelength is {short_length(geometry.plate.wavelength)}. The object's whole picture is "
         f"{short_length(geometry.object_size)} across, and each detector is a square of "
-        f"{short_length(geometry.detectors[0].size)}. No housing is allowed for: where one does not fit, image the "
-        "object or the detector plane with relay lenses."
+        f"{short_length(geometry.detectors[0].size)}."
     )
 
 
