@@ -325,10 +325,16 @@ def import_layers(
     overrides: Mapping[str, object] | None = None,
     progress: bool = True,
     forget_settings: bool = False,
+    adapt: bool = False,
+    check: bool = True,
+    device: str = "auto",
+    memory: str | None = None,
 ) -> Build:
     """Make a build from layers that another tool has trained, as `d2fab import` does.
 
-    The layers are rounded to the design's levels and exported. No light is simulated until `Build.check`.
+    The layers are rounded to the design's levels and exported. If the data set is at hand, or the design has a
+    [target], they are checked as in `d2fab.build`. Otherwise no light is simulated until `Build.check`.
+
     Give exactly one of `levels`, `thickness` and `phase`, as one file of all layers or as a file for each layer.
 
     Args:
@@ -340,6 +346,10 @@ def import_layers(
         overrides: As in `d2fab.build`.
         progress: Whether notes and warnings go to standard error.
         forget_settings: As in `d2fab.build`.
+        adapt: Whether to train the layers briefly in the model that judges the build, such as thick plates.
+        check: False to write the files without simulating them.
+        device: As in `d2fab.build`.
+        memory: As in `d2fab.build`.
     """
     options = {"levels": levels, "thickness": thickness, "phase": phase}
     given = {kind: files for kind, files in options.items() if files is not None}
@@ -349,9 +359,8 @@ def import_layers(
     folder = None if out is None else Path(out)
     notes = Progress(progress)
     paths = _paths(kind, files)
-    result = load(
-        commands.import_layers(source_of(design), kind, paths, folder, _dotted(overrides), notes, forget_settings)
-    )
+    how = commands.ImportOptions(adapt, check, read_machine(device, memory), forget_settings)
+    result = load(commands.import_layers(source_of(design), kind, paths, folder, _dotted(overrides), notes, how))
     for warning in result.report["warnings"]:
         notes.warn(warning)
     return result

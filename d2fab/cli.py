@@ -155,20 +155,26 @@ def import_layers(
     out: OutFolder = None,
     settings: Settings = None,
     forget_settings: Forget = False,
+    adapt: Annotated[bool, typer.Option("--adapt", help="Train them briefly for the part as it is made.")] = False,
+    no_check: Annotated[bool, typer.Option("--no-check", help="Write the files, and leave their figures.")] = False,
+    device: Processor = "auto",
+    memory: Memory = None,
 ) -> None:
-    """Make a build from layers that were trained elsewhere.
+    """Make a build from layers that were trained elsewhere, and check it if the data are at hand.
 
     Give one file of all layers (.npy, .npz, .mat, .pt), or repeat the flag for each layer (also .csv, .png, .tif).
     """
     with _plain_errors():
         from d2fab.compiler import commands
+        from d2fab.design.machine import read_machine
         from d2fab.runtime.progress import Progress
 
         options = {"levels": levels, "thickness": thickness, "phase": phase}
         given = [(kind, paths) for kind, paths in options.items() if paths]
         if len(given) != 1:
             raise d2fab.InputError("give the layers with exactly one of --levels, --thickness and --phase")
-        out = commands.import_layers(design, *given[0], out, _overrides(settings), Progress(True), forget_settings)
+        how = commands.ImportOptions(adapt, not no_check, read_machine(device, memory), forget_settings)
+        out = commands.import_layers(design, *given[0], out, _overrides(settings), Progress(True), how)
         _conclude(out, warnings=True)
 
 

@@ -1,6 +1,6 @@
 """Take phase masks that another tool has trained, and find out what they will do as real plates.
 
-Run it with `python examples/import_masks.py`. The build goes to exports/imported.
+Run it with `python examples/import_masks.py`. The builds go to exports/imported and exports/adapted.
 """
 
 from pathlib import Path
@@ -24,15 +24,17 @@ DESIGN = {
 
 
 def main(tables: dict[str, Any] = DESIGN, steps: int = 200) -> d2fab.Build:
-    """Import the masks, check them, and print what the two plate models give."""
+    """Import the masks, print what the two plate models give, and adapt the masks to real plates."""
     masks = Path("exports", "masks.npy")
     masks.parent.mkdir(exist_ok=True)
     np.save(masks, masks_of_another_tool(tables, steps))
 
-    result = d2fab.import_layers(tables, phase=masks)  # rounds them to the levels, and writes the files
-    result.check()  # simulates those files, without errors and with them
+    result = d2fab.import_layers(tables, phase=masks)  # rounds them, writes the files, and checks those
     accuracy = result.report["accuracy"]
     print(f"As thin masks they score {accuracy['thin']:.1%}, and as real plates {accuracy['thick']:.1%}.")
+
+    adapted = d2fab.import_layers(tables, "exports/adapted", phase=masks, adapt=True, overrides={"train.steps": steps})
+    print(f"After a short training, the plates score {adapted.report['accuracy']['thick']:.1%}.")
     return result
 
 

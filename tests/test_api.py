@@ -28,7 +28,8 @@ def test_public_members_arguments_and_flags(small_build):
         d2fab.build: (
             "design out overrides progress device memory distributed dataset test_dataset forget_settings network loss"
         ),
-        d2fab.import_layers: "design out levels thickness phase overrides progress forget_settings",
+        d2fab.import_layers: "design out levels thickness phase overrides progress forget_settings "
+        "adapt check device memory",
         d2fab.Network: "design",
         small_build.export: "formats overrides progress",
         small_build.check: "overrides measured scan_unit scan_pitch scan_mirrored progress device memory",
@@ -44,7 +45,8 @@ def test_public_members_arguments_and_flags(small_build):
         "build": f"design --out --set {machine} --forget-settings",
         "sweep": f"designs --vary --out --set --points --own-curves {machine} --forget-settings",
         "validate": "design --set --memory",
-        "import": "design --levels --thickness --phase --out --set --forget-settings",
+        "import": "design --levels --thickness --phase --out --set --forget-settings "
+        "--adapt --no-check --device --memory",
         "export": "folder --format --set",
         "check": f"folder --set {scans} --coupon {machine}",
         "retrain": f"folder --out --set {scans} {machine} --forget-settings",
@@ -195,7 +197,9 @@ def test_the_levels_of_ones_own_loss_outlive_a_failure_of_a_later_stage(design_f
         patch.setattr("d2fab.fab.gds.masks.write_masks", lambda *_: 1 / 0)
         build("cut")
     (kept,) = (tmp_path / "cut").glob("levels-*.npy")
-    resumed = d2fab.import_layers(design_file, tmp_path / "cut", levels=kept, overrides=THIN, progress=False)
+    resumed = d2fab.import_layers(
+        design_file, tmp_path / "cut", levels=kept, overrides=THIN, check=False, progress=False
+    )
     assert np.array_equal(resumed.levels, whole.levels)
 
 
@@ -229,7 +233,7 @@ def test_a_loop_of_ones_own_fits_a_linear_map_which_can_be_built_or_imported(des
     assert fidelity > 0.9
 
     np.save("levels.npy", built.levels)
-    imported = d2fab.import_layers(tables, "imported", levels="levels.npy", progress=False)
+    imported = d2fab.import_layers(tables, "imported", levels="levels.npy", check=False, progress=False)
     monkeypatch.chdir(built.path)
     assert imported.check(progress=False).report["headline"] == built.report["headline"]
 

@@ -101,6 +101,23 @@ class Rounding(Record):
     max: float
 
 
+class Adaptation(Record):
+    """A short training that started from imported layers. A task without pictures is validated on all its inputs.
+
+    Attributes:
+        model: The plate model of the training, and of these figures.
+        score_before: What the layers scored as they were imported, on the test set.
+        used: False if the training brought no gain on validation, so that the build has the layers as imported.
+    """
+
+    model: str
+    steps: int
+    score_before: float
+    validation_before: float
+    validation_after: float
+    used: bool
+
+
 class Imported(Record):
     """Layers that were not trained by the build.
 
@@ -108,7 +125,8 @@ class Imported(Record):
         kind: What the numbers were: "levels", "thickness" or "phase".
         phase_error: In radians.
         thickness_error: In metres.
-        phase_offsets: The radians that were added to each layer to fit the levels.
+        phase_offsets: The radians that were added to each layer before it was rounded.
+        adaptation: The training that followed, if one was asked for.
     """
 
     file: str
@@ -116,6 +134,7 @@ class Imported(Record):
     phase_error: Rounding
     thickness_error: Rounding
     phase_offsets: tuple[float, ...]
+    adaptation: Adaptation | None = None
 
 
 class BrokenRule(Record):

@@ -34,6 +34,7 @@ class Origin:
 
 
 _FILE = Origin(adjective="imported", plate_model_is_known=False, note="The layers were imported, not trained here.")
+_ADAPTED = Origin(adjective="adapted", note="The layers were imported, and then adapted by this short training.")
 _PYTHON_NETWORK = Origin(
     follows_train_table=False,
     own_weights="your training loop",
@@ -46,6 +47,8 @@ _PYTHON_NETWORK = Origin(
 def origin_of(report: Report) -> Origin:
     """Tell whether the layers came from the user's network, from a file, or from training with some loss."""
     if report.imported:
+        if report.imported.adaptation and report.imported.adaptation.used:
+            return _ADAPTED
         return _PYTHON_NETWORK if report.imported.file == FROM_PYTHON else _FILE
     if report.custom_loss:
         return Origin(
@@ -82,4 +85,8 @@ def _import_rows(imported: Imported, has_relief: bool) -> Iterator[Row]:
         yield "quantising error in thickness", f"{rms} rms, {most} at most"
     if any(imported.phase_offsets):
         offsets = ", ".join(f"{offset:.3f}" for offset in imported.phase_offsets)
-        yield "added to each layer, to fit the levels", f"{offsets} rad, which changes no power"
+        yield "constant added to each layer", f"{offsets} rad"
+    if adapted := imported.adaptation:
+        outcome = "" if adapted.used else ", which did not help and were not used"
+        yield "adapted", f"by {adapted.steps:,} steps in the {adapted.model} model{outcome}"
+        yield f"before adapting, {adapted.model} model", f"{adapted.score_before:.2%}"

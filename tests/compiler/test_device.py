@@ -214,7 +214,9 @@ def test_the_trained_model_follows_the_frames_through_a_carrier_or_a_flatness_co
     overrides = {f"export.slm.{extra}": value, "export.slm.flip_vertical": True}
     smooth = gaussian_filter(np.random.default_rng(0).standard_normal((2, 24, 28)), (0, 1.2, 1.2))
     np.save(folder / "levels.npy", np.clip(128 + 150 * smooth, 0, 255).round())
-    d2fab.import_layers(device_design_file, folder / "out", levels=folder / "levels.npy", overrides=overrides)
+    d2fab.import_layers(
+        device_design_file, folder / "out", levels=folder / "levels.npy", check=False, overrides=overrides
+    )
     stored = read_build(folder / "out")
     design, geometry = stored.plan.design, stored.plan.geometry
     objects = torch.from_numpy(np.outer(np.hanning(10), np.hanning(10))).float()[None]

@@ -1,5 +1,6 @@
 import json
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,16 +11,20 @@ from PIL import Image
 
 import d2fab
 from d2fab.compiler.foreign import read_layers
+from d2fab.compiler.foreign.rounding import nearest_in_phase
+from d2fab.compiler.foreign.trial import trial_for
+from d2fab.compiler.stages import LayerStages
 from d2fab.tolerance.modelled import ModelledStack
 
 SHAPE = (2, 31, 36)
 PER_METRE = math.tau * 0.7227 / 0.75e-3
 
 
-def imported(design_file, kind, values, *settings):
+def imported(design_file, kind, values, *settings, check=False):
     path, out = design_file.with_name("layers.npy"), design_file.with_name("out")
     np.save(path, values)
-    return run("import", design_file, f"--{kind}", path, "--out", out, *settings), out
+    flags = settings if check else (*settings, "--no-check")
+    return run("import", design_file, f"--{kind}", path, "--out", out, *flags), out
 
 
 @pytest.mark.parametrize("kind", ["levels", "thickness", "phase", "phase from level 0"])
@@ -33,12 +38,16 @@ def test_a_builds_own_layers_give_its_files_without_the_data_set(small_build, de
     }[kind]
     design_file.with_name("bars.npz").unlink()
     positions = json.dumps([[f"{x} m", f"{y} m"] for x, y in small_build.design.detectors.positions])
-    result, out = imported(design_file, kind.split()[0], values, "--set", f"detectors.positions={positions}")
+    result, out = imported(
+        design_file, kind.split()[0], values, "--set", f"detectors.positions={positions}", check=True
+    )
     assert result.exit_code == 0
     assert "0.000 rad rms" in result.stdout
     assert "no light was simulated" in (out / "report.html").read_text()
     ours, theirs = snapshot(small_build.path), snapshot(out)
-    assert {name for name in ours if ours[name] == theirs.get(name)} >= {name for name in ours if "/" in name}
+    exported = {name for name in ours if "/" in name and "stencil" not in name}  # stencils need the pictures
+    assert {name for name in ours if ours[name] == theirs.get(name)} >= exported
+    assert not [name for name in theirs if "stencil" in name]
     np.testing.assert_array_equal(d2fab.load(out).levels, small_build.levels)
     assert run("export", out, "--set", "export.gds.mirror=true").exit_code == 0
     assert "input.dataset" in run("check", out).stderr
@@ -71,7 +80,10 @@ def test_even_phases_lose_a_step_over_root_twelve_and_the_bitmap_shows_them(desi
     assert account["phase_error"]["rms"] == pytest.approx(step / math.sqrt(12), rel=0.03)
     assert account["thickness_error"]["max"] == pytest.approx(step / 2 / PER_METRE, rel=0.01)
     shown = np.asarray(Image.open(out / "slm" / "layer_2.png")) * math.tau / 256
-    assert np.abs(np.angle(np.exp(1j * (shown - phase[1])))).max() < step / 2 + math.tau / 512
+    assert (
+        np.abs(np.angle(np.exp(1j * (shown - phase[1] - account["phase_offsets"][1])))).max()
+        < step / 2 + math.tau / 512
+    )
 
 
 @pytest.fixture(scope="module")
@@ -136,3 +148,70 @@ def test_damaged_missing_or_doubled_files_are_refused(design_file):
     for damaged in (b"", whole[:20], whole[:-9], whole.replace(b"}", b"("), b"0.1, 0.2\n"):
         path.write_bytes(damaged)
         assert "not a whole .npy file" in run("import", design_file, "--phase", path).stderr
+
+
+QUICK = ("--set", "export.gds.mirror=false", "--set", "check.draws=0")
+
+
+def levels_of(phases, plan, folder, data=None):
+    np.save(folder / "phases.npy", phases)
+    trial = (lambda: trial_for(plan, data)) if data else None
+    return read_layers([folder / "phases.npy"], "phase", plan.geometry, pytest.fail, trial)[0]
+
+
+def test_with_data_an_import_has_the_figures_and_the_verdict_of_the_build_at_once(small_build, design_file):
+    result, out = imported(design_file, "phase", PER_METRE * small_build.thickness, check=True)
+    build = d2fab.load(out)
+    np.testing.assert_array_equal(build.levels, small_build.levels)
+    for key in ("headline", "accuracy", "tolerance"):
+        assert build.report[key] == small_build.report[key]
+    assert result.exit_code == (0 if small_build.report["verdict"]["passed"] else 1)
+
+
+@pytest.mark.parametrize("constant", [0, 2.5, -40])
+def test_without_data_a_hill_of_less_than_a_wave_gets_no_cliff(plan_with, tmp_path, constant):
+    rows, cols = np.indices(SHAPE[1:])
+    hill = 4 * np.exp(-((rows - 12) ** 2 + (cols - 20) ** 2) / 90)
+    levels = levels_of(np.stack([hill, -hill]) + constant, plan_with(), tmp_path).astype(int)
+    assert np.abs(np.diff(levels)).max() <= 2
+
+
+def test_the_relief_owes_nothing_to_the_files_constants_or_the_test_set_and_beats_other_constants(
+    small_build, plan_with, tmp_path
+):
+    plan = plan_with()
+    data = plan.load_dataset()
+    phases = PER_METRE * small_build.thickness + np.random.default_rng(0).normal(0, 0.2, SHAPE)
+    shifted = phases + np.reshape([3.1, -9.5], (2, 1, 1))
+    levels = levels_of(phases, plan, tmp_path, data)
+    np.testing.assert_array_equal(levels_of(shifted, plan, tmp_path, replace(data, test=None)), levels)
+    as_they_came = nearest_in_phase(shifted, plan.geometry.plate)[0]
+    assert trial_for(plan, data).best_of([as_they_came, levels]) == 1
+
+
+def test_adapting_mends_layers_and_says_what_they_scored_and_they_stay_the_users(design_file):
+    result, out = imported(design_file, "levels", np.full(SHAPE, 8), "--adapt", *QUICK, check=True)
+    report = d2fab.load(out).report
+    adaptation = report["imported"]["adaptation"]
+    assert adaptation["used"] and adaptation["model"] == report["training"]["model"] == "thick"
+    assert report["accuracy"]["thick"] > adaptation["score_before"] + 0.2
+    assert "before adapting" in result.stdout
+    assert "imported layers" in run("build", design_file, "--out", out).stderr
+
+
+def test_a_training_that_does_harm_is_not_used(small_build, design_file, monkeypatch):
+    train = LayerStages.train
+    monkeypatch.setattr(LayerStages, "train", lambda stages, start: 0 * train(stages, start))
+    flags = ("--adapt", "--set", "train.steps=2", *QUICK)
+    result, out = imported(design_file, "levels", small_build.levels, *flags, check=True)
+    build = d2fab.load(out)
+    np.testing.assert_array_equal(build.levels, small_build.levels)
+    assert build.report["imported"]["adaptation"]["score_before"] == build.report["accuracy"]["thick"]
+    assert "did not improve" in result.stderr
+
+
+def test_adapting_needs_the_data(design_file):
+    design_file.with_name("bars.npz").unlink()
+    result, out = imported(design_file, "levels", np.zeros(SHAPE), "--adapt", check=True)
+    assert (result.exit_code, out.exists()) == (2, False)
+    assert "input.dataset" in result.stderr

@@ -278,7 +278,7 @@ def test_the_cases_give_the_levels(cases, geometry_of, names):
 
 def test_the_command_takes_a_flag_for_each_layer(cases, tmp_path):
     flags = ["--phase", cases / "layers/1.png", "--phase", cases / "layers/2.csv"]
-    assert run("import", cases / "plates.toml", *flags, "--out", tmp_path).exit_code == 0
+    assert run("import", cases / "plates.toml", "--no-check", *flags, "--out", tmp_path).exit_code == 0
     build = d2fab.load(tmp_path)
     np.testing.assert_array_equal(build.levels, np.load(cases / "layers/levels.npy"))
     assert build.report["imported"]["file"] == "1.png, 2.csv"
@@ -299,7 +299,9 @@ def test_the_command_takes_a_flag_for_each_layer(cases, tmp_path):
 )
 def test_the_command_refuses_what_is_not_the_layers(cases, tmp_path, names, words):
     paths = [cases / "layers" / name for name in names.split()]
-    result = run("import", cases / "plates.toml", *(f"--phase={path}" for path in paths), "--out", tmp_path / "out")
+    result = run(
+        "import", cases / "plates.toml", "--no-check", *(f"--phase={path}" for path in paths), "--out", tmp_path / "out"
+    )
     assert result.exit_code == 2
     assert str(paths[0]) in result.stderr
     assert words in result.stderr

@@ -82,7 +82,7 @@ def folder(first_build, tmp_path):
 
 @pytest.fixture
 def imported(design, cases, tmp_path):
-    run("import", design, "--levels", cases / "layers/levels.npy", "--out", tmp_path / "imported")
+    run("import", design, "--no-check", "--levels", cases / "layers/levels.npy", "--out", tmp_path / "imported")
     run("check", tmp_path / "imported")
     return tmp_path / "imported"
 
@@ -186,7 +186,7 @@ def test_a_build_with_no_record_names_and_copies_what_changes(design, folder):
 
 def test_import_retrain_and_sweep_keep_stored_settings_too(design, imported, scan, cases, tmp_path):
     commands = {
-        imported: ["import", design, "--levels", cases / "layers/levels.npy", "--out", imported],
+        imported: ["import", design, "--no-check", "--levels", cases / "layers/levels.npy", "--out", imported],
         tmp_path / "again": ["retrain", imported, scan, "--out", tmp_path / "again"],
         tmp_path / "family/plates": ["sweep", design, "--points=0", "--out", tmp_path / "family"],
     }
@@ -216,7 +216,7 @@ def test_retrained_and_imported_plates_are_not_built_over(design, imported, scan
     before = snapshot(tmp_path)
     for command in (
         ["build", retrained / "design.toml", "--out", retrained],
-        ["import", design, "--levels", cases / "layers/levels.npy", "--out", retrained],
+        ["import", design, "--no-check", "--levels", cases / "layers/levels.npy", "--out", retrained],
         ["build", design, "--out", imported],
     ):
         assert "no design can give again" in run(*command, status=2)
@@ -232,10 +232,10 @@ def test_retrained_and_imported_plates_are_not_built_over(design, imported, scan
 
 def test_an_import_copies_the_layers_that_it_replaces(design, imported, cases, tmp_path):
     levels = np.load(cases / "layers/levels.npy")
-    run("import", design, "--levels", cases / "layers/levels.npy", "--out", imported)
+    run("import", design, "--no-check", "--levels", cases / "layers/levels.npy", "--out", imported)
     assert not list(imported.glob("earlier-*"))
     np.save(tmp_path / "other.npy", levels[::-1])
-    run("import", design, "--levels", tmp_path / "other.npy", "--out", imported)
+    run("import", design, "--no-check", "--levels", tmp_path / "other.npy", "--out", imported)
     (earlier,) = imported.glob("earlier-*")
     run("export", earlier)
     assert np.array_equal(d2fab.load(earlier).levels, levels)

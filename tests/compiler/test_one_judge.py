@@ -52,7 +52,9 @@ def imported(design):
     np.save(design.with_name("levels.npy"), np.random.default_rng(0).integers(0, 16, (2, 31, 36)))
     overrides = THIN | {"export": {"gds": {}}}
     levels = design.with_name("levels.npy")
-    build = d2fab.import_layers(design, design.with_name("out"), levels=levels, overrides=overrides, progress=False)
+    build = d2fab.import_layers(
+        design, design.with_name("out"), levels=levels, check=False, overrides=overrides, progress=False
+    )
     return build.check(progress=False)
 
 

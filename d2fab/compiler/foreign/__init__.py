@@ -1,7 +1,7 @@
 """Layers that were made in another tool, as a design's levels.
 
 `formats` reads the arrays in a file, `stack` finds the layers among them, `radians` tells phases from other
-quantities, and `rounding` gives the nearest levels.
+quantities, `offsets` chooses each layer's constant phase by a `trial`, and `rounding` gives the nearest levels.
 """
 
 from collections.abc import Callable, Sequence
@@ -9,8 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
+from d2fab.compiler.foreign.offsets import Trial, choose_offsets
 from d2fab.compiler.foreign.radians import check_radians
-from d2fab.compiler.foreign.rounding import best_offset, nearest_in_phase, rms, thickness_levels, whole_levels
+from d2fab.compiler.foreign.rounding import nearest_in_phase, rms, thickness_levels, whole_levels
 from d2fab.compiler.foreign.stack import read_stack
 from d2fab.design.geometry import Geometry
 from d2fab.design.plate import Levels
@@ -18,7 +19,11 @@ from d2fab.report.model import Imported, Rounding
 
 
 def read_layers(
-    paths: Sequence[Path], kind: str, geometry: Geometry, warn: Callable[[str], None]
+    paths: Sequence[Path],
+    kind: str,
+    geometry: Geometry,
+    warn: Callable[[str], None],
+    trial: Callable[[], Trial] | None = None,
 ) -> tuple[Levels, Imported]:
     """Round the layers in the user's files to the design's levels.
 
@@ -27,6 +32,7 @@ def read_layers(
         kind: What the numbers are: "levels", "thickness" in metres, or "phase" in radians.
         geometry: The design's grid and plate.
         warn: Is told when phases may be in another unit.
+        trial: Gives the means to try phases as they would be made, if there are data to try them on.
 
     Returns:
         The levels [layer, row, col], and the report's account of what rounding changed.
@@ -44,7 +50,7 @@ def read_layers(
     else:
         for file in files:
             check_radians(file, plate, warn)
-        offsets = np.array([best_offset(layer, plate) for layer in values])
+        offsets = choose_offsets(values, geometry, trial)
         levels, error = nearest_in_phase(values + offsets[:, None, None], plate)
     phase = Rounding(rms=rms(error), max=float(np.abs(error).max()))
     radians_per_metre = plate.exponent.imag

@@ -14,7 +14,7 @@ Array = NDArray[np.float64]
 
 _OFFSETS_TRIED = 256
 _PIXELS_TRIED = 20_000
-_NEAR_ENOUGH = 1.25  # of the least rms error: an offset that gains less is not worth its surprise
+NEAR_ENOUGH = 1.25  # of the least rms error: an offset that gains less is not worth its surprise
 
 
 def whole_levels(file: Layers, plate: Plate) -> NDArray[np.intp]:
@@ -52,14 +52,15 @@ def nearest_in_phase(phase: Array, plate: Plate) -> tuple[NDArray[np.intp], Arra
 def best_offset(phase: Array, plate: Plate) -> float:
     """Return the phase to add to a whole layer so that it rounds well to the levels, in radians.
 
-    A delay that is common to a layer changes no power, and can bring its phases within the levels' reach. Phases are
-    taken as the whole plate's delay if that fits, and next as counted from level 0.
+    This is for layers whose wraps do no harm. A delay that is common to such a layer changes no power, and can
+    bring its phases within the levels' reach. Phases are taken as the whole plate's delay if that fits, and next as
+    counted from level 0.
     """
     few = np.random.default_rng(0).choice(phase.ravel(), min(phase.size, _PIXELS_TRIED), replace=False)
     delay_of_base = plate.exponent.imag * plate.bottom % math.tau
     offsets = np.r_[0, delay_of_base, np.linspace(0, math.tau, _OFFSETS_TRIED, endpoint=False)]
     errors = np.array([rms(nearest_in_phase(few + offset, plate)[1]) for offset in offsets])
-    is_near_enough = errors <= _NEAR_ENOUGH * errors.min() + 1e-3
+    is_near_enough = errors <= NEAR_ENOUGH * errors.min() + 1e-3
     return float(offsets[is_near_enough][0])
 
 

@@ -147,6 +147,13 @@ class LayerStages(Stages):
         save_plates(self._staged / MEASURED, measured)
         return Report(measured=Measured(**figures, plates=tuple(scans)))
 
+    def score_in(self, model: str, levels: Levels) -> float:
+        """Return the score of any levels in one plate model, as the report would give it."""
+        stack = self.compilation.judge.in_model(self._geometry.plate.thickness(levels), model)
+        score = self._figures(Judged(stack)).score
+        assert score is not None, "a simulated stack has one"
+        return score
+
     def record_data(self) -> Report:
         """Give a build that has no digest of its data one, so that later commands notice a change."""
         if self.compilation.report.inputs is not None:

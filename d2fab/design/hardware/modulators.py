@@ -26,6 +26,7 @@ class Modulators(ReliefLayers):
 
     name = "modulators"
     layer_word = "modulator"
+    wraps_matter = False
     finer_sampling = "name your panel as a [device], whose frames are simulated on its own pixels"
 
     def exports(self, design: Design) -> Export:

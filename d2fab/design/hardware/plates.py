@@ -17,6 +17,7 @@ class Plates(ReliefLayers):
 
     name = "plates"
     layer_word = "plate"
+    has_relief = True
 
     def free_span(self, geometry: Geometry, gap: int) -> tuple[float, float]:
         """Return the stretch from the top of one plate's relief to the flat side of the next.
