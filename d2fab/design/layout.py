@@ -12,11 +12,10 @@ from d2fab.design.export import Export
 from d2fab.design.feasibility import check_clearance, check_tilt, check_transparency
 from d2fab.design.geometry import Geometry
 from d2fab.design.grid import Grid
-from d2fab.design.schema import Design, Detectors, Layers, Train
+from d2fab.design.schema import Design, Detectors, Layers
 from d2fab.design.scope import misplaced_keys
+from d2fab.design.training import filled_training
 from d2fab.design.values import KeyProblem, KeyProblems
-
-_SMOOTHNESS_OF_DEEP_RELIEF = 0.1
 
 
 def lay_out(
@@ -55,7 +54,7 @@ def lay_out(
     with problems.noting():
         check_tilt(geometry)
     with problems.noting():
-        filled["train"] = _training(design, geometry)
+        filled["train"] = filled_training(design, geometry)
     with problems.noting():
         filled["export"] = _exports(design, geometry, is_asked_for)
     problems.stop_if_any()
@@ -93,22 +92,6 @@ def _with_detectors(design: Design, geometry: Geometry, classes: int) -> tuple[D
     positions = tuple((each.x, each.y) for each in detectors)
     table = design.detectors.model_copy(update={"size": detectors[0].size, "field": field, "positions": positions})
     return table, replace(geometry, detectors=detectors)
-
-
-def _training(design: Design, geometry: Geometry) -> Train:
-    """Fill in [train], so that later changes to [export] and [process] leave what was trained as it was."""
-    train = design.train
-    design.hardware.check_training(train)
-    if train.model == "auto":
-        train = train.model_copy(update={"model": design.task.default_plate_model(design, geometry)})
-    if train.has_depth and not design.check.thick:
-        advice = 'remove this, or set train.model = "thin"'
-        raise KeyProblem("check.thick", f"plates trained as {train.model} need that model; {advice}")
-    smoothness = train.smoothness
-    if smoothness == "auto":
-        smoothness = _SMOOTHNESS_OF_DEEP_RELIEF if train.has_depth else 0.0
-    errors = design.process if train.errors is True else train.errors
-    return train.model_copy(update={"smoothness": smoothness, "errors": errors})
 
 
 def _exports(design: Design, geometry: Geometry, is_asked_for: Callable[[str], bool]) -> Export:

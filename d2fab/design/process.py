@@ -20,6 +20,10 @@ PROCESS_WORDS = {
     "slm": "a light modulator",
 }
 
+# In watts. It stands for the source of a design that states none: a laser diode, or a terahertz multiplier chain.
+ORDINARY_SOURCE_POWER = 10e-3
+ORDINARY_DETECTOR_NOISE = 1e-9  # likewise, as the rms of a reading
+
 # The typical errors of each process. The lengths are in metres, in the order of their keys.
 _LENGTH_KEYS = ("height_noise", "layer_height", "blur", "shift", "axial", "bow")
 _LENGTHS = {
@@ -89,7 +93,7 @@ class Process(Table):
     detector_shift: Distance = 0.0
     detector_axial: Distance = 0.0
     detector_gain: Share = 0.0
-    detector_noise: Power = 1e-9
+    detector_noise: Power = ORDINARY_DETECTOR_NOISE
     source_power: Annotated[Power, Field(gt=0)] | None = None
 
     @model_validator(mode="before")

@@ -54,6 +54,7 @@ from d2fab.design.values import (
     angle,
     context_of,
     listed,
+    lower_case,
 )
 from d2fab.errors import InputError
 
@@ -239,10 +240,10 @@ class Train(Table):
     fill: Fill = 1.0
     balance: Flag = False
     smoothness: Annotated[Annotated[Number, Field(ge=0, le=100)] | Auto, OrAuto] = "auto"
-    efficiency: Annotated[Number, Field(ge=0, le=100)] = 0.0
+    efficiency: Annotated[Annotated[Number, Field(ge=0, le=100)] | Auto, OrAuto] = "auto"
     augment: Annotated[Annotated[Number, Field(ge=0, le=10)] | Auto, OrAuto] = "auto"
     stencils: Annotated[Annotated[Number, Field(ge=0, le=1)] | Auto, OrAuto] = "auto"
-    errors: Process | bool = False
+    errors: Process | bool | Auto = "auto"
 
     @property
     def has_depth(self) -> bool:
@@ -251,7 +252,9 @@ class Train(Table):
 
     @field_validator("errors", mode="wrap")
     @classmethod
-    def _flag_or_table(cls, value: object, _: object, info: ValidationInfo) -> Process | bool:
+    def _flag_or_table(cls, value: object, _: object, info: ValidationInfo) -> Process | bool | Auto:
+        if lower_case(value) == "auto":
+            return "auto"
         if not isinstance(value, bool | dict):
             raise ValueError(f"must be true, false or a table with the keys of [process], not {value!r}")
         return value if isinstance(value, bool) else Process.model_validate(value, context=info.context)

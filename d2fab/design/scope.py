@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from d2fab.design.schema import Design
 
-_FILLED_IN = {"train.smoothness": 0}  # a build's own design file has these where the user's had "auto"
+# A build's own design file has these where the user's had "auto".
+_FILLED_IN = {"train.smoothness": 0, "train.efficiency": 0, "train.stencils": 0, "train.errors": False}
 
 
 def misplaced_keys(design: Design) -> Iterator[tuple[str, str]]:

@@ -102,9 +102,11 @@ class Task(TableWithPaths):
         if design.frames:
             yield "frames", "only a design with [unitary] has frames for single samples; remove this table"
 
-    def default_plate_model(self, design: Design, geometry: Geometry) -> str:
-        """Name the plate model that `train.model = "auto"` stands for."""
-        return "thick" if design.hardware.relief_is_deep(geometry) else "thin"
+    def training_defaults(self, design: Design) -> dict[str, object]:
+        """Return what "auto" stands for in these keys of [train]. The model is the one that will judge the build."""
+        is_thick = design.hardware.has_relief and design.check.thick
+        model = kinds.FINE_MODEL if is_thick else kinds.MASK_MODEL
+        return {"model": model, "errors": True, "efficiency": 0.0, "stencils": 0.0}
 
     def default_tables(self, design: Design) -> dict[str, object]:
         """Return the tables that the design gets by default for this task, by name."""

@@ -144,10 +144,12 @@ class Format(ABC, Generic[Settings]):
         name: The format's name in the registry, which also names its table under [export] and its folder.
         settings_table: The keys of that table.
         processes: The values of `process.name` under which a broken design rule fails the build.
+        has_relief: Whether its files make plates, and not a thin phase. It gets levels that suit that.
     """
 
     settings_table: type[Settings]
     processes: ClassVar[tuple[str, ...]] = ()
+    has_relief: ClassVar[bool] = True
 
     def __init__(self, name: str) -> None:
         self.name = name

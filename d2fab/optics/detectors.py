@@ -1,5 +1,6 @@
 """From the light on the detector plane to powers and class scores."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import cached_property
 
@@ -59,13 +60,25 @@ class DetectorArray:
         """Return [batch, detectors, own samples], weighted so that the squares add up to the powers."""
         return self._gathered(fields) * self._root_shares.like(fields.real)
 
-    def scores(self, powers: Tensor) -> Tensor:
-        """Return [batch, classes], largest for the predicted class: P / max P, or (P₊ − P₋) / (P₊ + P₋)."""
-        tiny = torch.finfo(powers.dtype).tiny  # a dark object scores 0 everywhere
-        if not self._differential:
-            return powers / powers.amax(-1, keepdim=True).clamp_min(tiny)
-        plus, minus = powers.chunk(2, dim=-1)
-        return (plus - minus) / (plus + minus).clamp_min(tiny)
+    def scores(self, powers: Tensor, floor: float = 0) -> Tensor:
+        """Return [batch, classes], largest for the predicted class: P / max P, or (P₊ − P₋) / (P₊ + P₋).
+
+        Args:
+            powers: [batch, detectors].
+            floor: A power that adds to the divisor in quadrature, once for each of a class's detectors. Training
+                sets it, so that an object that is lost in the noise scores little.
+        """
+        if self._differential:
+            plus, minus = powers.chunk(2, dim=-1)
+            signal = plus - minus
+            divisor = plus + minus
+            floor *= math.sqrt(2)
+        else:
+            signal = powers
+            divisor = powers.amax(-1, keepdim=True)
+        if floor:
+            divisor = torch.hypot(divisor, torch.full_like(divisor, floor))
+        return signal / divisor.clamp_min(torch.finfo(powers.dtype).tiny)  # a dark object scores 0 everywhere
 
     def coverage(self) -> Tensor:
         """Return the share of each pixel that lies on any detector, as [rows, cols]."""

@@ -9,6 +9,7 @@ from d2fab.fab.exports import file_purposes
 _PURPOSES = {
     "design.toml": "The design with every default filled in. It builds as it stands.",
     "network.npz": "Each pixel's level, and its thickness in metres.",
+    "adapted.npz": "The levels that were adapted to the other kind of layer: to bitmaps, or else to plates.",
     "weights.npz": "The digital network: weights, biases, and the masks' phases and pinholes.",
     "measured.npz": "The thickness of the plates that the last check was given scans of.",
     "kept.npz": "The measured thickness of the plates that were made before the others were retrained.",

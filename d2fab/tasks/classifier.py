@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from d2fab.design.geometry import Geometry
     from d2fab.design.schema import Design
 
+_STENCILS = 0.5  # the share of the training objects, so that grey ones work too
+
 # For the estimate of memory.
 _TYPICAL_SHARE = 0.5  # of the basis images and of the pool that are allowed. The data decide how much is used
 _TYPICAL_BATCH = 128  # pictures, where they are propagated one by one
@@ -92,6 +94,12 @@ class Classifier(Task):
         """Return the pictures and labels of the training set, and then those of the test set."""
         assert dataset is not None, "a classifier is known by its data set"
         return [dataset.train.pictures, dataset.train.labels, dataset.test.pictures, dataset.test.labels]
+
+    def training_defaults(self, design: Design) -> dict[str, object]:
+        """Leave the weight of the light to the training, and add stencils where the objects will be such."""
+        is_printed = design.hardware.headline_format(design) == "stl"
+        has_stencils = is_printed and design.input.encoding == "amplitude"
+        return super().training_defaults(design) | {"efficiency": "auto", "stencils": _STENCILS * has_stencils}
 
     def input_advice(self, design: Design, geometry: Geometry, data: Summary) -> Iterator[str]:
         """Warn if a picture has more pixels than the grid gives it."""

@@ -19,7 +19,7 @@ _MOST_PIXELS = 96 * 96  # each layer's weights then take 0.7 GB
 _UNUSED_KEYS = {
     "robustness": "shift scale rotation",
     "detectors": "scheme",
-    "train": "balance steps recipe method modes smoothness efficiency augment errors fill",
+    "train": "balance steps recipe method modes smoothness efficiency augment errors fill stencils",
     "check": "draws full_draws curve_draws thick required_yield",
 }
 _KEYS_INSTEAD = {"train.steps": "unitary.epochs", "train.fill": "unitary.fill"}
@@ -52,9 +52,9 @@ class DigitalClassifier(Classifier):
         if pixels > _MOST_PIXELS:
             yield "layers.pixels", f"the weights would be {pixels:,} x {pixels:,}; use at most 96 x 96 pixels"
 
-    def default_plate_model(self, design: Design, geometry: Geometry) -> str:
-        """Name the thin model, which is the one that the frames are computed for."""
-        return "thin"
+    def training_defaults(self, design: Design) -> dict[str, object]:
+        """Name the thin model, which is the one that the frames are computed for. They get no errors."""
+        return super().training_defaults(design) | {"model": "thin", "errors": False}
 
     def default_tables(self, design: Design) -> dict[str, object]:
         """Give the design a [frames] table."""
@@ -62,7 +62,7 @@ class DigitalClassifier(Classifier):
 
     def advice(self, design: Design, geometry: Geometry) -> Iterator[str]:
         """Warn of fixed masks that will not act as thin ones."""
-        if design.hardware.relief_is_deep(geometry):
+        if design.hardware.has_relief and geometry.relief_is_deep:
             yield (
                 "layers.pitch: the fixed masks' relief is deep for this pitch, but the frames take them for thin, and "
                 "will not work with the real plates; use wider pixels"

@@ -31,7 +31,7 @@ _UNUSED_KEYS = {
     "input": "dataset classes invert encoding max_phase threshold",
     "robustness": "shift scale rotation",
     "detectors": "scheme",
-    "train": "recipe method modes batch validation augment samples fill balance",
+    "train": "recipe method modes batch validation augment samples fill balance stencils",
 }
 
 

@@ -23,7 +23,7 @@ from d2fab.train.loss import BatchPart
 from d2fab.train.method import Method, StepFigures, gradient_of
 from d2fab.train.pool import Pool
 from d2fab.train.process_errors import ProcessErrors
-from d2fab.train.recipe import recipe_for_basis_images
+from d2fab.train.recipe import errors_are_mild, recipe_for_basis_images
 
 _OBJECTS_PER_BASIS_IMAGE = 8  # in each pass of the search for them
 _FEWEST_OBJECTS = 2000  # likewise
@@ -48,7 +48,7 @@ def find_basis(setup: ClassifierSetup) -> BasisImages:
     if design.train.modes != "auto":
         return search(design.train.modes)
     most = most_basis_images(design.input.object_bytes(setup.plane.window))
-    wanted = recipe_for_basis_images(design.train).energy
+    wanted = recipe_for_basis_images(design).energy
     basis = search(max(most // 3, 2))  # the search costs the square of the count, and most designs need few
     if basis.kept[-1] < wanted:
         basis = search(most)
@@ -65,7 +65,7 @@ class OnBasisImages(Method):
         self._setup = setup
         self._basis = basis
         self._errors = ProcessErrors(design, setup.network)
-        self.recipe = recipe_for_basis_images(design.train)
+        self.recipe = recipe_for_basis_images(design)
         self._emphasis = _emphasis(basis, self.recipe.whitening)
 
         self._batch = self.recipe.batch
@@ -132,6 +132,8 @@ class OnBasisImages(Method):
         correction = self._correction
         correction.renew(network.assembly, network.relief().detach(), step, self._setup.ranks)
         self.memory = correction.fields.numpy(force=True)
+        if errors_are_mild(self._setup.design):
+            return fields + correction.difference_in_phase_with(fields.detach()), None
         if self._setup.design.train.errors:
             return fields, correction.power_factor(len(fields))
         return fields + correction.difference(len(fields)), None

@@ -11,6 +11,7 @@ from d2fab.data.objects import ObjectPlane
 from d2fab.design.schema import Design
 from d2fab.optics.constant import Constant
 from d2fab.runtime.ranks import Ranks
+from d2fab.train.light import LightBudget
 from d2fab.train.loss import CrossEntropy, WholeBatchLoss
 from d2fab.train.network import Network
 from d2fab.train.own_loss import OwnLoss
@@ -37,7 +38,11 @@ class ClassifierSetup:
         if self.own_loss:
             no_powers = network.phase.new_zeros(0, len(network.geometry.detectors))
             return WholeBatchLoss(self.own_loss, network.detectors, self.ranks, no_powers)
-        return CrossEntropy(network.detectors, batch, sharpness, self.design.train.efficiency, self._class_weights)
+        return CrossEntropy(network.detectors, batch, sharpness, self._light, self._class_weights)
+
+    @cached_property
+    def _light(self) -> LightBudget:
+        return LightBudget.of(self.design, self.network.assembly.between_masks)
 
     @cached_property
     def _class_weights(self) -> Constant | None:

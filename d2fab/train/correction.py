@@ -36,6 +36,7 @@ class Correction:
         self._detectors = detectors
         self.fields = torch.from_numpy(fields).to(basis.fields.device)
         amplitudes = np.sqrt(np.diff(basis.kept.numpy(), prepend=0).clip(1e-12))
+        self._energies = torch.from_numpy(amplitudes**2).float().to(basis.fields.device)
         self._turns_per_step = max(_RENEWED_PER_STEP * len(basis), 2) * amplitudes / amplitudes.sum()
         self._stagger = np.arange(len(basis)) * _GOLDEN_RATIO  # so that each step has about as many to renew
 
@@ -56,10 +57,19 @@ class Correction:
         by_slices, by_masks = self.fields[:, :count]
         return by_slices - by_masks
 
+    def difference_in_phase_with(self, fields: Tensor) -> Tensor:
+        """Return the `difference` for the masks' `fields` [count, detector pixels] in a stack with mild errors.
+
+        Such errors mostly turn the phase of all the light on a pixel alike, so the difference is turned with it.
+        """
+        count = len(fields)
+        overlap = (self._energies[:count, None] * fields * self.fields[1, :count].conj()).sum(0)
+        return overlap.sgn() * self.difference(count)
+
     def power_factor(self, count: int) -> PowerFactor:
         """Return the function that gives the slices' powers over the masks', for objects of `count` basis images.
 
-        Unlike a difference of fields, this still holds once process errors have moved the plates.
+        Unlike a difference of fields, this still holds once process errors have moved the plates far.
         """
         by_slices, by_masks = (
             Mixer.of(self._detectors, fields[:count], self._images.dtype, rough=True) for fields in self.fields

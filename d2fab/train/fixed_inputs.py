@@ -82,7 +82,7 @@ class OnFixedInputs(Method):
         self._detector_count = len(geometry.detectors)
         self._ranks = ranks
         self._errors = ProcessErrors(design, network)
-        self._efficiency_weight = _LEAST_EFFICIENCY_WEIGHT + design.train.efficiency
+        self._efficiency_weight = _LEAST_EFFICIENCY_WEIGHT + float(design.train.efficiency)
         self.recipe = recipe_for(design.train, Fitting)
         self.description = self._task.subject(geometry)
         self.score_name = self._task.score.name

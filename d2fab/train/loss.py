@@ -1,5 +1,6 @@
 """What the training of a classifier minimises, and the penalty for rough layers."""
 
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -11,8 +12,13 @@ from d2fab.optics.constant import Constant
 from d2fab.optics.detectors import DetectorArray
 from d2fab.runtime.ranks import Ranks
 from d2fab.train.diagnosis import FAINTEST_POWER
+from d2fab.train.light import LightBudget
 from d2fab.train.method import Simulation, StepFigures
 from d2fab.train.own_loss import OwnLoss
+
+# With Gaussian noise of variance v on its argument x, the mean of a logistic function is close to its value at
+# x / √(1 + π v / 8) (MacKay, Neural Computation 4, 720, 1992). Two detectors are compared, so v has twice the noise of one.
+_BLUNTING = math.sqrt(math.pi / 4)
 
 
 class BatchPart(NamedTuple):
@@ -29,19 +35,22 @@ class BatchPart(NamedTuple):
 
 @dataclass(frozen=True)
 class CrossEntropy:
-    """The built-in loss: the mean over the batch of −w log softmax(s · scores)[class] − e log power[class].
+    """The built-in loss: the mean over the batch of −w log softmax(s · scores)[class], and a term for the light.
+
+    Detector noise needs no random draws. On average it does to the softmax what a lower sharpness would, and the more
+    so the dimmer the object is.
 
     Attributes:
         batch: How many objects a step has, on all ranks together.
         sharpness: The factor s.
-        efficiency_weight: The weight e.
+        light: The noise, and the term for the light.
         class_weights: The weight w of each class, or None for 1.
     """
 
     detectors: DetectorArray
     batch: int
     sharpness: float
-    efficiency_weight: float
+    light: LightBudget
     class_weights: Constant | None
 
     def differentiate(self, parts: Iterable[BatchPart]) -> StepFigures:
@@ -60,17 +69,16 @@ class CrossEntropy:
     def _backward(self, powers: Tensor, labels: Tensor) -> StepFigures:
         # A black picture has nothing to teach, and dividing by its powers would make the whole gradient overflow.
         powers = torch.where(powers < FAINTEST_POWER, powers.detach(), powers)
-        scores = self.detectors.scores(powers)
+        scores = self.detectors.scores(powers, _BLUNTING * self.sharpness * self.light.noise)
         classes = scores.shape[1]
         # A mask picks each object's class: on CUDA, torch's `cross_entropy` and `gather` may differ from run to run.
         own_class = labels[:, None] == torch.arange(classes, device=scores.device)
         weights = own_class if self.class_weights is None else own_class * self.class_weights.like(scores)
         cross_entropy = -((self.sharpness * scores).log_softmax(1) * weights).sum() / self.batch
         loss = cross_entropy
-        if self.efficiency_weight:
-            # The logarithm rewards each doubling alike, however much the plates absorb.
-            signal = (powers[:, :classes] * own_class).sum(1).clamp_min(torch.finfo(powers.dtype).tiny)
-            loss = loss - self.efficiency_weight * signal.log().sum() / self.batch
+        if self.light.weight:
+            signal = (powers[:, :classes] * own_class).sum(1)
+            loss = loss + self.light.shortfall(signal).sum() / self.batch
         loss.backward()
         return StepFigures(cross_entropy.item(), _count_right(scores, labels) / self.batch)
 

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -11,6 +12,7 @@ from d2fab.design.schema import Design
 from d2fab.design.seeds import Stream, generator
 from d2fab.optics.assembly import Assembly
 from d2fab.train.network import Network
+from d2fab.train.recipe import errors_are_mild
 
 
 class StepStack(NamedTuple):
@@ -50,7 +52,8 @@ class ProcessErrors:
         if not design.train.has_depth:
             geometry, thickness = design.hardware.as_shown(geometry, thickness)
         rng = generator(design.seed, Stream.TRAINING_ERRORS, step)
-        made = draw_fabricated_stack(geometry, thickness, design.train.errors, rng, measured=network.kept)
+        errors = _with_uncertain_finish(design.train.errors, rng) if errors_are_mild(design) else design.train.errors
+        made = draw_fabricated_stack(geometry, thickness, errors, rng, measured=network.kept)
         height_errors = torch.from_numpy(made.thickness - geometry.plate.bottom - designed_relief).to(network.phase)
         gains = torch.from_numpy(made.gains).to(network.phase)
         return StepStack(Assembly(made, network.model), relief + height_errors, gains)
@@ -65,3 +68,12 @@ class ProcessErrors:
             return None
         draws = generator(self._design.seed, Stream.PINHOLES, step).random(self._network.phase.shape)
         return torch.from_numpy(draws < fill) / fill
+
+
+def _with_uncertain_finish(errors: Process, rng: np.random.Generator) -> Process:
+    """Return the errors with a random part of their blur, and with their print layers only half of the time.
+
+    These two are the same in every draw. Plates would learn to count on them, and do worse from a better printer.
+    """
+    share = rng.uniform()
+    return errors.model_copy(update={"blur": share * errors.blur, "layer_height": round(share) * errors.layer_height})

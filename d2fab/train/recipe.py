@@ -14,9 +14,11 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from d2fab.design.geometry import Geometry
-from d2fab.design.schema import Train
+from d2fab.design.process import Process
+from d2fab.design.schema import Design, Train
 
 RETRAINS_FROM = 0.6  # a retraining is like the rest of a run from this share on
+_MILD_SHIFT = 0.25  # of a pixel
 _WARM_UP = 0.1  # the share of the steps in which the learning rate rises
 
 
@@ -107,7 +109,7 @@ class Recipe:
         """The highest learning rate. Process errors make the gradient noisier, and call for a lower one."""
         if self.train.learning_rate != "auto":
             return self.train.learning_rate
-        return self.usual_rate / 3 if self.train.errors else self.usual_rate
+        return self.usual_rate / 3 if self._is_wary else self.usual_rate
 
     def rate(self, step: int, steps: range) -> float:
         """Return the learning rate as a share of its peak.
@@ -123,7 +125,7 @@ class Recipe:
 
         Blunt scores ask for wide margins, which survive fabrication. Sharp ones go after the last few objects.
         """
-        first, last = (5, 13) if self.train.errors else (8, 22)
+        first, last = (5, 13) if self._is_wary else (8, 22)
         return first * (last / first) ** done
 
     def softness(self, done: float) -> float:
@@ -142,11 +144,16 @@ class Recipe:
         """Tell whether the objects themselves go through the slices yet."""
         return done > self._depth_schedule.slices_from
 
+    @property
+    def _is_wary(self) -> bool:
+        """Whether process errors make each step's stack so different that the run must go gently."""
+        return bool(self.train.errors)
+
     @cached_property
     def _depth_schedule(self) -> DepthSchedule:
         if not self.train.has_depth:
             return _WITHOUT_DEPTH
-        corrects_from = 0.8 if self.train.errors else 0.5
+        corrects_from = 0.8 if self._is_wary else 0.5
         return DepthSchedule(wraps_until=0.75, corrects_from=corrects_from, slices_from=self.slices_from)
 
 
@@ -155,6 +162,12 @@ class Steady(Recipe):
 
     usual_batch = 4000
     usual_rate = 0.2
+
+
+class Forgiving(Steady):
+    """For basis images through thick plates whose errors are mild, and so need no gentler run than none do."""
+
+    _is_wary = False
 
 
 class Brisk(Recipe):
@@ -226,7 +239,17 @@ def recipe_for(train: Train, usual: type[Recipe] = Recipe) -> Recipe:
     return Published(train) if train.recipe == "paper" else usual(train)
 
 
-def recipe_for_basis_images(train: Train) -> Recipe:
+def errors_are_mild(design: Design) -> bool:
+    """Tell whether thick plates are trained against errors that leave each pixel nearly in its place."""
+    errors = design.train.errors
+    is_thick = design.train.has_depth
+    return is_thick and isinstance(errors, Process) and errors.shift <= _MILD_SHIFT * design.layers.pitch
+
+
+def recipe_for_basis_images(design: Design) -> Recipe:
     """Return the boldest recipe that the gradient from basis images is exact enough for."""
+    train = design.train
+    if errors_are_mild(design):
+        return recipe_for(train, Forgiving)
     is_exact = not train.has_depth and not train.errors and train.fill == 1
     return recipe_for(train, Brisk if is_exact else Steady)

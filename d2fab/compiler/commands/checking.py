@@ -51,7 +51,7 @@ def check(
         stages = stages_class(compilation)
         for name in _renamed_formats(stored):
             claim_formats(stored.plan, space, [name])
-            exported, _ = stages.write_format(stored.levels, name)
+            exported, _ = stages.write_format(stages.levels_for(name, stored.levels), name)
             compilation.add(Report(exports={name: exported}))
         if needs_files:
             compilation.add(stages.simulate_files(stored.levels))

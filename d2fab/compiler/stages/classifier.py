@@ -9,19 +9,23 @@ from typing import TYPE_CHECKING, Any
 
 from numpy.typing import NDArray
 
+from d2fab.compiler.freshness import Inputs
 from d2fab.compiler.inference import ClassifierInference
 from d2fab.compiler.judging import Judged
 from d2fab.compiler.stages.layers import LayerStages
 from d2fab.compiler.stored import Plates
 from d2fab.data.datasets import Split
+from d2fab.data.store import stretches
 from d2fab.design.plate import Levels
 from d2fab.fab.format import Accessories
+from d2fab.fab.stl.accessories.stencils import cutting_recipe
 from d2fab.report.model import Exported, Figures, Report
 from d2fab.train.record import Validation
 
 if TYPE_CHECKING:  # torch loads only in the stages that simulate light
     from d2fab.tolerance.evaluation import Evaluation
     from d2fab.tolerance.modelled import ModelledStack
+    from d2fab.train.objective import Objective
     from d2fab.train.own_loss import OwnLoss
 
 # Beyond this, the wide window takes too much time and memory for a figure that is given only for comparison.
@@ -37,10 +41,10 @@ class ClassifierStages(LayerStages):
     def train_layers(self, start: Levels | None, loss: OwnLoss | None = None) -> Report:
         """Train, and measure the accuracy on the pictures that were held out."""
         part = self._inspect_dataset()  # first, so that missing data is reported without the wait for torch
-        from d2fab.train.classification import Classification, hold_out_validation
+        from d2fab.train.classification import hold_out_validation
 
         training, held_out = hold_out_validation(self._design, self.compilation.dataset.train)
-        trained = self._descend(Classification(training, loss), start)
+        trained = self._descend(self._objective(loss), start)
         with self._timing("evaluate"):
             self._progress.note(f"Simulating the trained levels as {self._design.train.model} plates")
             evaluation = self._evaluation_without_test_set(training, held_out)
@@ -96,6 +100,31 @@ class ClassifierStages(LayerStages):
             draws = ClassifierDraws(judged.stack, evaluation, self._design.seed, judged.finer)
             tolerance = self._tolerance(draws)
             return Report(tolerance=tolerance, signal=signal_figures(self._design.process, draws, tolerance.required))
+
+    def _objective(self, loss: OwnLoss | None = None) -> Objective:
+        from d2fab.train.classification import Classification
+
+        return Classification(self._training_objects, loss)
+
+    @cached_property
+    def _training_objects(self) -> Split:
+        """The training pictures, with the share `train.stencils` of them cut as stencils. They are in random order."""
+        from d2fab.fab.stl.accessories.stencil_pictures import as_stencils
+        from d2fab.train.classification import hold_out_validation
+
+        training, _ = hold_out_validation(self._design, self.compilation.dataset.train)
+        count = round(float(self._design.train.stencils) * len(training))
+        recipe = cutting_recipe(self._design, self._geometry)
+        for part in stretches(count, training.pictures.shape[1:]):
+            training.pictures[part] = as_stencils(training.pictures[part], recipe)  # the split is a copy
+        return training
+
+    def _inputs_of_training(self, start: Levels | None) -> Inputs:
+        inputs = super()._inputs_of_training(start)
+        if not self._design.train.stencils:
+            return inputs
+        recipe = cutting_recipe(self._design, self._geometry)
+        return {**inputs, "bridge pixels": 0 if recipe.backing else recipe.bridge_pixels}
 
     def _training_data(self) -> Sequence[NDArray[Any]]:
         train = self.compilation.dataset.train

@@ -18,6 +18,7 @@ from d2fab.tasks.fixed_inputs import FixedInputTask
 
 if TYPE_CHECKING:  # torch loads only in the stages that simulate light
     from d2fab.tolerance.fixed_inputs import FixedInputEvaluation
+    from d2fab.train.objective import Objective
     from d2fab.train.own_loss import OwnLoss
 
 
@@ -28,9 +29,7 @@ class FixedInputStages(LayerStages):
 
     def train_layers(self, start: Levels | None, loss: OwnLoss | None = None) -> Report:
         """Train on all inputs at every step."""
-        from d2fab.train.fixed_inputs import FixedInputs
-
-        trained = self._descend(FixedInputs(self._evaluation.task, self._target, loss), start)
+        trained = self._descend(self._objective(loss), start)
         return self.adopt(trained.levels).updated(Report(training=trained.record))
 
     def adopt(self, levels: Levels) -> Report:
@@ -63,6 +62,11 @@ class FixedInputStages(LayerStages):
         stack = self._headline_to_check(levels, measured).stack
         with self._timing("check"):
             return Report(tolerance=self._tolerance(FixedInputDraws(stack, self._evaluation, self._design.seed)))
+
+    def _objective(self, loss: OwnLoss | None = None) -> Objective:
+        from d2fab.train.fixed_inputs import FixedInputs
+
+        return FixedInputs(self._evaluation.task, self._target, loss)
 
     def _training_data(self) -> Sequence[NDArray[Any]]:
         return [self._target]

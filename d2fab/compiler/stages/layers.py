@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
+from d2fab.compiler.adapting import adapted_formats, for_other_layers
+from d2fab.compiler.folder import sha256
 from d2fab.compiler.freshness import (
     evaluation_changes,
     evaluation_inputs,
@@ -21,7 +23,18 @@ from d2fab.compiler.journal import Stage, run_stage, selecting
 from d2fab.compiler.judging import Judged
 from d2fab.compiler.read_back import save_read_back
 from d2fab.compiler.stages.base import Stages
-from d2fab.compiler.stored import DESIGN, LIGHT, MEASURED, NETWORK, READ_BACK, Plates, Stored, save_plates
+from d2fab.compiler.stored import (
+    ADAPTED,
+    DESIGN,
+    LIGHT,
+    MEASURED,
+    NETWORK,
+    READ_BACK,
+    Plates,
+    Stored,
+    read_arrays,
+    save_plates,
+)
 from d2fab.design.file import design_error
 from d2fab.design.plate import Levels
 from d2fab.fab.exports import format_named
@@ -65,6 +78,10 @@ class LayerStages(Stages):
         """Choose the sampling of a finished build's layers, which may not have been simulated yet."""
 
     @abstractmethod
+    def _objective(self, loss: OwnLoss | None = None) -> Objective:
+        """Return what training is to achieve."""
+
+    @abstractmethod
     def _figures(self, judged: Judged) -> Figures:
         """Return the score of one stack."""
 
@@ -76,10 +93,22 @@ class LayerStages(Stages):
         """Export, evaluate and check, but for the stages that need not be done again."""
         compilation = self.compilation
         simulation = self._inputs_of_simulation()
+        adapted = self._formats_to_adapt()
+        if adapted:
+            compilation.space.claim([ADAPTED])
+            inputs = {**simulation, **self._inputs_of_training(levels)}
+            run_stage(compilation, Stage("adapt", inputs, partial(self._adapt, levels), selecting(), (ADAPTED,)))
+
         for name in self._design.export.formats():
+            own = {ADAPTED: sha256(self._staged / ADAPTED)} if name in adapted else {}
             stage = Stage(
                 f"export {name}",
-                inputs={**simulation, **format_inputs(self._plan, name), "process.name": self._design.process.name},
+                inputs={
+                    **simulation,
+                    **own,
+                    **format_inputs(self._plan, name),
+                    "process.name": self._design.process.name,
+                },
                 work=partial(self.export, levels, name),
                 select=partial(_part_of_format, name),
                 files=tuple(format_named(name).all_files(self._design, self._geometry)),
@@ -96,6 +125,7 @@ class LayerStages(Stages):
 
     def export(self, levels: Levels, name: str) -> Report:
         """Write one format, read it back, and score what its files make."""
+        levels = self.levels_for(name, levels)
         exported, files = self.write_format(levels, name)
         if self.compilation.report.sampling is not None:  # imported layers wait for their first check
             self._read_back[name] = files
@@ -104,12 +134,27 @@ class LayerStages(Stages):
                 exported = self._with_figures(exported, name, files, levels)
         return Report(exports={name: exported})
 
+    def levels_for(self, name: str, levels: Levels) -> Levels:
+        """Return the levels that a format is written from: the build's own, or else the copy that was adapted to it."""
+        stored = self.compilation.stored
+        if format_named(name).has_relief == self._design.hardware.has_relief:
+            return levels
+        if (self._staged / ADAPTED).exists():
+            return read_arrays(self._staged / ADAPTED)["levels"]
+        if stored and ADAPTED in stored.manifest.files:
+            return stored.arrays(ADAPTED)["levels"]
+        return levels
+
     def export_again(self, stored: Stored, formats: Sequence[str]) -> list[str]:
         """Write these formats, and renew whichever of the evaluation and the tolerance are then out of date."""
         compilation = self.compilation
         measured = stored.measured()
         if fine_model_changed(stored.report, self._design):
             raise design_error(self._plan.source, [("check.thick", "has been edited; run `d2fab check` first")])
+        added = set(formats).difference(stored.report.exports)
+        if added.intersection(self._formats_to_adapt()) and ADAPTED not in stored.manifest.files:
+            compilation.space.claim([ADAPTED])
+            self._adapt(stored.levels)
         for name in formats:
             compilation.add(self.export(stored.levels, name))
         if not stored.simulated:
@@ -134,7 +179,8 @@ class LayerStages(Stages):
         compilation = self.compilation
         read = {name: self._read(name) for name in self._design.export.formats()}
         for name in read:
-            compilation.warnings += format_named(name).outdated(compilation.folder_with(name), self._job(levels))
+            job = self._job(self.levels_for(name, levels))
+            compilation.warnings += format_named(name).outdated(compilation.folder_with(name), job)
         part = self.settle_for_files(levels)
         written = compilation.report.exports
         exports = {name: self._with_figures(written[name], name, files, levels) for name, files in read.items()}
@@ -176,6 +222,24 @@ class LayerStages(Stages):
             return train(
                 self._design, self._geometry, objective, checkpoint, self._progress, restart, compilation.ranks
             )
+
+    def _formats_to_adapt(self) -> list[str]:
+        """Layers that the built-in training did not give are the user's own, and are exported as they are."""
+        report = self.compilation.report
+        return adapted_formats(self._design) if report.training and not report.custom_loss else []
+
+    def _adapt(self, levels: Levels) -> Report:
+        """Train a copy of the levels on for the other kind of layer, and stage it."""
+        from d2fab.train.loop import Restart, train
+
+        folders = " and ".join(f"{name}/" for name in self._formats_to_adapt())
+        self._progress.note(f"Adapting a copy of the levels to {folders}")
+        design, geometry = for_other_layers(self._design, self._geometry)
+        restart = Restart(levels, kept={})
+        with self._timing("train"), self._blaming_design():
+            adapted = train(design, geometry, self._objective(), None, self._progress, restart, self.compilation.ranks)
+        np.savez_compressed(self._staged / ADAPTED, levels=adapted.levels)
+        return Report()
 
     def _headline(self, levels: Levels, measured: Plates | None = None) -> Judged:
         """Return what the headline's files make, with any `measured` plates in the place of theirs."""

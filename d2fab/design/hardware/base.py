@@ -31,6 +31,7 @@ class Hardware(ABC):
     Attributes:
         name: "plates", "modulators" or "panel". Other packages choose their own classes by it.
         layer_word: What messages call one layer.
+        has_relief: Whether the layers have a depth, and so differ from thin masks.
         judged_formats: The formats whose files take part in every figure of a build, and not only in their own.
         needless_advice: The names of the warnings of `d2fab.design.advice` that do not bear on this hardware.
         finer_sampling: What to do so that the figures include the higher orders of wide pixels.
@@ -41,6 +42,7 @@ class Hardware(ABC):
 
     name: ClassVar[str]
     layer_word: ClassVar[str]
+    has_relief: ClassVar[bool] = False
     judged_formats: ClassVar[tuple[str, ...]] = ()
     needless_advice: ClassVar[tuple[str, ...]] = ()
     finer_sampling: ClassVar[str] = 'use train.model = "thick", which includes it'
@@ -76,10 +78,6 @@ class Hardware(ABC):
     def free_span(self, geometry: Geometry, gap: int) -> tuple[float, float]:
         """Return the part of a gap that the layers leave free, as its two ends in metres from the gap's start."""
         return 0.0, geometry.gaps[gap]
-
-    def relief_is_deep(self, geometry: Geometry) -> bool:
-        """Tell whether the layers on the bench will differ much from thin masks."""
-        return False
 
     def binning(self, grid: Grid) -> int:
         """Return how many of the hardware's own pixels lie across one of the design's."""

@@ -28,10 +28,6 @@ class Plates(ReliefLayers):
         first = above if gap > 0 else 0.0
         return first, first + geometry.clear_gaps()[gap]
 
-    def relief_is_deep(self, geometry: Geometry) -> bool:
-        """Tell whether light spreads noticeably on its way through the relief."""
-        return geometry.relief_is_deep
-
     def positions(self, geometry: Geometry) -> list[float]:
         """Return the z of each plate's flat side, and then of the detectors."""
         return geometry.mounts()

@@ -24,6 +24,7 @@ class SlmFormat(Format[Slm]):
 
     settings_table = Slm
     processes = ("slm",)
+    has_relief = False
 
     def check_writable(self, design: Design, geometry: Geometry) -> None:
         """Refuse settings that no picture can follow."""

@@ -23,7 +23,9 @@ def bright_pixels(pictures: NDArray[np.uint8], window: Grid, size: float, thresh
     x, y = window.centres()
     height, width = pictures.shape[1:]
     pixels_per_metre = max(height, width) / size
-    resampled = _bilinear(-y * pixels_per_metre, height) @ pictures @ _bilinear(x * pixels_per_metre, width).T
+    resampled = (
+        bilinear_weights(-y * pixels_per_metre, height) @ pictures @ bilinear_weights(x * pixels_per_metre, width).T
+    )
     return resampled >= np.float32(255 * threshold)
 
 
@@ -59,7 +61,7 @@ def with_bridges(opening: Mask, width: int) -> Mask:
     return without_pinches(~within_rim)
 
 
-def _bilinear(from_centre: NDArray[np.float64], pixels: int) -> NDArray[np.float32]:
+def bilinear_weights(from_centre: NDArray[np.float64], pixels: int) -> NDArray[np.float32]:
     """Return interpolation weights [sample, pixel]. The outermost pixels reach the picture's edge at full value."""
     index = np.clip(from_centre + (pixels - 1) / 2, 0, pixels - 1)
     weights = np.maximum(1 - np.abs(index[:, None] - np.arange(pixels)), 0)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from d2fab.design.export.stl import Stencils
 from d2fab.design.geometry import Geometry
 from d2fab.design.grid import Grid
 from d2fab.design.schema import Design
@@ -72,8 +73,12 @@ class Recipe:
 def stencil_recipe(design: Design, geometry: Geometry) -> Recipe | None:
     """Return how the design's stencils are made, or None if it asks for none."""
     table = stl_settings(design).stencils
-    if not (table and table.count):
-        return None
+    return cutting_recipe(design, geometry) if table and table.count else None
+
+
+def cutting_recipe(design: Design, geometry: Geometry) -> Recipe:
+    """Return how pictures become stencils, whether or not the design exports any."""
+    table = stl_settings(design).stencils or Stencils()
     size = geometry.object_size
     thickness = card_thickness(geometry)
     window = geometry.grid.within(size / 2)

@@ -1,0 +1,33 @@
+"""Levels for the formats that make another kind of layer than the headline's.
+
+Bitmaps show a thin phase, and plates are thick and absorb, so levels that were trained for one do poorly as the other.
+A copy of them is therefore trained on for a short while, in the model that will judge those files.
+"""
+
+from dataclasses import replace
+
+from d2fab.design.geometry import Geometry
+from d2fab.design.kinds import FINE_MODEL, MASK_MODEL
+from d2fab.design.schema import Design
+from d2fab.design.training import default_smoothness
+from d2fab.fab.exports import formats_of
+
+
+def adapted_formats(design: Design) -> list[str]:
+    """Name the formats that need levels of their own. Thin, clear plates do to the light what bitmaps do."""
+    if design.material is None or not design.train.steps:
+        return []
+    if not (design.check.thick or design.material.kappa):
+        return []
+    return [each.name for each in formats_of(design) if each.has_relief != design.hardware.has_relief]
+
+
+def for_other_layers(design: Design, geometry: Geometry) -> tuple[Design, Geometry]:
+    """Return what to train the copy with. It meets no errors, since those of [process] are the headline format's."""
+    is_for_plates = not design.hardware.has_relief
+    model = FINE_MODEL if is_for_plates and design.check.thick else MASK_MODEL
+    train = design.train.model_copy(update={"model": model, "errors": False})
+    train = train.model_copy(update={"smoothness": default_smoothness(train, geometry)})
+    if not is_for_plates:
+        geometry = replace(geometry, plate=replace(geometry.plate, kappa=0))
+    return design.model_copy(update={"train": train}), geometry
