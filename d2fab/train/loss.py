@@ -17,7 +17,7 @@ from d2fab.train.method import Simulation, StepFigures
 from d2fab.train.own_loss import OwnLoss
 
 # With Gaussian noise of variance v on its argument x, the mean of a logistic function is close to its value at
-# x / √(1 + π v / 8) (MacKay, Neural Computation 4, 720, 1992). Two detectors are compared, so v has twice the noise of one.
+# x / √(1 + π v / 8) (MacKay, Neural Computation 4, 720, 1992). Two detectors are compared, so v counts both.
 _BLUNTING = math.sqrt(math.pi / 4)
 
 
