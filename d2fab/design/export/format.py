@@ -42,7 +42,7 @@ class FormatSettings(TableWithPaths):
     decided_keys: ClassVar[tuple[str, ...]] = ()
 
     mirror: Flag = False
-    assembly_sheet: Flag = Field(True, description="write `parts.csv` and `assembly.html`")
+    assembly_sheet: Flag = Field(default=True, description="write `parts.csv` and `assembly.html`")
 
     def open_parts(self) -> list[str]:
         """Return the keys of the parts that the design neither asks for nor leaves out."""

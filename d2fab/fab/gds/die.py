@@ -36,6 +36,9 @@ class Die:
     bits: int
     settings: Gds
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "settings", self.settings.without_open_parts())  # what is still "auto" is not drawn
+
     @property
     def masks(self) -> list[int]:
         """The masks' layers, in the order of use."""

@@ -174,7 +174,7 @@ class GdsFormat(Format[Gds]):
 
 def die_and_wafer(design: Design, geometry: Geometry) -> tuple[Die, Wafer | None]:
     """Return the die that each plate gets, and the wafer that holds them all if the design has one."""
-    settings = (design.export.gds or Gds()).without_open_parts()
+    settings = design.export.gds or Gds()
     die = Die(design.name, geometry.grid, geometry.plate.bits, settings)
     wafer = Wafer(die, geometry.layers, settings.wafer) if settings.wafer else None
     return die, wafer
