@@ -26,7 +26,7 @@ def file_rows(
 ) -> list[tuple[list[str], str]]:
     """List the build's files with their purposes, starting with those to make parts from.
 
-    Files of one purpose share a row, which names only the first and the last of them.
+    Files of one purpose and one type share a row, which names only the first and the last of them.
 
     Args:
         design: Its formats say what their own files are for.
@@ -35,11 +35,11 @@ def file_rows(
         light_purpose: What light.npz holds.
     """
     purposes = file_purposes(design, geometry) | _PURPOSES | {"light.npz": light_purpose}
-    groups: dict[str, list[str]] = {}
+    groups: dict[tuple[str, str], list[str]] = {}
     for name, purpose in purposes.items():
         if name in files or name == "manifest.json":  # the manifest is written after the page
-            groups.setdefault(purpose, []).append(name)
-    return [(_first_and_last(names), purpose) for purpose, names in groups.items()]
+            groups.setdefault((purpose, name.rpartition(".")[2]), []).append(name)
+    return [(_first_and_last(names), purpose) for (purpose, _), names in groups.items()]
 
 
 def _first_and_last(names: list[str]) -> list[str]:

@@ -30,6 +30,7 @@ def test_folder_has_its_files_and_the_manifest_their_hashes(small_build, snapsho
         for kind, end in map(str.split, ["stl stl", "gds gds", "slm png", "slm bmp"])
         for k in (1, 2)
     ]
+    cards = ["aperture", "stencil_1", "stencil_2", "stencil_3"]
     assert set(files) == {
         "design.toml",
         "network.npz",
@@ -39,6 +40,9 @@ def test_folder_has_its_files_and_the_manifest_their_hashes(small_build, snapsho
         "light.npz",
         "read_back.npz",
         *plates,
+        *(f"{kind}/{sheet}" for kind in ("stl", "gds", "slm") for sheet in ("parts.csv", "assembly.html")),
+        *(f"stl/{card}.{end}" for card in cards for end in ("stl", "svg", "dxf")),
+        *("stl/holder.stl", "stl/surround.svg", "stl/surround.dxf", "stl/pictures.npz", "gds/order.txt"),
     }
     assert not (small_build.path / ".work").exists()
     manifest = json.loads(files.pop("manifest.json"))
@@ -250,7 +254,7 @@ def test_only_files_that_are_removed_are_said_to_be(small_build, tmp_path):
     folder = shutil.copytree(small_build.path, tmp_path / "out")
     (folder / "stl/layer_1.stl").write_text("changed by hand")
     with workspace(folder) as space:
-        assert [name for name in space.retiring(kept=[]) if name.startswith("stl/")] == ["stl/layer_2.stl"]
+        assert [name for name in space.retiring(kept=[]) if name.startswith("stl/layer")] == ["stl/layer_2.stl"]
 
 
 class PlacedScreen(PlacedElement):

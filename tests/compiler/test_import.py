@@ -45,7 +45,8 @@ def test_a_builds_own_layers_give_its_files_without_the_data_set(small_build, de
     assert "0.000 rad rms" in result.stdout
     assert "no light was simulated" in (out / "report.html").read_text()
     ours, theirs = snapshot(small_build.path), snapshot(out)
-    exported = {name for name in ours if "/" in name and "stencil" not in name}  # stencils need the pictures
+    of_stencils = ("stl/stencil_", "stl/pictures", "stl/parts", "stl/assembly")  # there are none without data
+    exported = {name for name in ours if "/" in name and not name.startswith(of_stencils)}
     assert {name for name in ours if ours[name] == theirs.get(name)} >= exported
     assert not [name for name in theirs if "stencil" in name]
     np.testing.assert_array_equal(d2fab.load(out).levels, small_build.levels)

@@ -97,9 +97,10 @@ def physics(plan):
 
 
 def test_published_design_has_no_physics_warning_and_no_slm_can_show_it(published):
-    assert physics(published()) == []
-    assert any("no usual SLM" in warning and "0.53 wavelengths" in warning for warning in published().warnings)
-    assert any(warning.startswith("export.gds") and "1.005 mm deep" in warning for warning in published().warnings)
+    assert published().warnings == []
+    warnings = published({"export": {"gds": {}, "slm": {}}}).warnings
+    assert any("no usual SLM" in warning and "0.53 wavelengths" in warning for warning in warnings)
+    assert any(warning.startswith("export.gds") and "1.005 mm deep" in warning for warning in warnings)
 
 
 @pytest.mark.parametrize(
@@ -117,8 +118,11 @@ def test_published_design_has_no_physics_warning_and_no_slm_can_show_it(publishe
         ({"light.curvature": "-30 lambda"}, "aliases at the object's edge"),
         ({"robustness.shift": "27 lambda"}, "can leave the window"),
         ({"robustness.scale": 0.3, "robustness.rotation": "40 deg"}, "can leave the window"),
-        ({"light.wavelength": "633 nm"}, "contact mask cannot make a pitch of 335.5 nm"),
-        ({"light.wavelength": "633 nm"}, "needs a two-photon printer"),
+        ({"light.wavelength": "633 nm", "export": {"gds": {}}}, "contact mask cannot make a pitch of 335.5 nm"),
+        (
+            {"light.wavelength": "633 nm", "export": {"stl": {}, "gds": {}}, "process.name": "lithography"},
+            "needs a two-photon printer",
+        ),
     ],
 )
 def test_doubtful_designs_are_warned_of(published, overrides, words):

@@ -130,7 +130,8 @@ def test_bad_news_stands_out_of_a_verdict_that_passed(plan_for, report):
 
 def test_every_file_is_listed_with_a_purpose(stored):
     page = (stored.folder / "report.html").read_text(encoding="utf-8")
-    assert all(name in text_of(page, "files") for name in [*stored.manifest.files, "manifest.json"])
+    unnamed = {name for name in [*stored.manifest.files, "manifest.json"] if name not in text_of(page, "files")}
+    assert unnamed == {f"stl/stencil_2.{end}" for end in ("stl", "svg", "dxf")}  # a row names its first and its last
     assert "<td></td>" not in page.partition('id="files"')[2]
 
 

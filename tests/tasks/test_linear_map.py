@@ -8,6 +8,8 @@ from typer.testing import CliRunner
 import d2fab
 from d2fab.cli import app
 from d2fab.compiler.plan import make_plan
+from d2fab.compiler.stored import read_build
+from d2fab.fab.stl.rim import plate_rim
 from d2fab.runtime.progress import Progress
 from d2fab.train import fixed_inputs
 from d2fab.train.fixed_inputs import FixedInputs, input_fields
@@ -71,9 +73,12 @@ def test_a_direct_sum_through_the_stl_files_makes_the_matrix(build):
         lit = [np.maximum(abs(x - 1e3 * each["x"]), abs(y - 1e3 * each["y"])) < 0.5 for each in squares]
         return np.array(lit) / 2
 
+    plan = read_build(build.path).plan
     light = across_gap @ flat_fields(geometry["ports"]).T
     for number, thickness in enumerate(1e3 * build.thickness, start=1):
-        assert trimesh.load(build.path / f"stl/layer_{number}.stl").volume == pytest.approx(thickness.sum() / 4, 1e-3)
+        solid = trimesh.load(build.path / f"stl/layer_{number}.stl").volume
+        frame = 1e9 * plate_rim(plan.design, plan.geometry, number).volume
+        assert solid - frame == pytest.approx(thickness.sum() / 4, 1e-3)
         light = across_gap @ (np.exp(1j * np.pi * thickness.reshape(-1, 1)) * light)
     made = flat_fields(geometry["detectors"]) @ light
     fidelity = abs(np.trace(MATRIX.conj().T @ made)) ** 2 / np.linalg.norm(MATRIX) ** 2 / np.linalg.norm(made) ** 2

@@ -27,8 +27,8 @@ def contents(made):
     return {f"gds/{path.name}": path.read_bytes() for path in (made.folder / "gds").iterdir()}
 
 
-def test_an_empty_table_gives_only_the_layer_files(case):
-    made = case().write()
+def test_plain_masks_without_a_sheet_are_only_the_layer_files(case):
+    made = case(order_sheet=False).write()
     assert (
         set(contents(made))
         == set(format_named("gds").files(made.design, made.geometry))
