@@ -263,7 +263,7 @@ def build(
 ) -> Build:
     """Train a design, export it, read the files back and check them.
 
-    A requirement that is not met raises nothing: it shows in `report["verdict"]`.
+    A build that fails its verdict raises nothing: see `report["verdict"]["passed"]`.
 
     Args:
         design: The path of a design file, a `Design`, or a dict of its tables.

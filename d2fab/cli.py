@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -385,12 +386,28 @@ def _conclude(folder: Path, warnings: bool = False) -> None:
     print(f"\n{design.name}: {design.task.title}" if report.headline else f"\n{design.name}")
     _print_table(presenter_for(design, stored.plan.geometry).figure_rows(report))
     if budget := budget_rows(report):
-        print("\nEach error alone, worst first")
+        print("\nThe worst errors, each alone")
         _print_table([("error", "in [process]", "largest bearable"), *budget])
-    print("\nVerdict", *(f"  {line}" for line in report.verdict.lines), sep="\n")
+    for rule in report.rules:
+        if rule.binding:
+            print(f"\nBroken rule of export.{rule.format}: {rule.text}.")
     print(f"\nFiles and report.html are in {folder}")
+    _print_verdict(report.verdict.lines)
     if not report.verdict.passed:
         raise typer.Exit(FAILED_REQUIREMENT)
+
+
+def _print_verdict(lines: Iterable[str]) -> None:
+    """Print the verdict. On a terminal, what to do is bold and bad news is red."""
+    from d2fab.report.verdict import is_advice, is_bad_news
+
+    is_styled = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+    print("\nVerdict")
+    for line in lines:
+        if is_styled:
+            typer.secho(f"  {line}", bold=is_advice(line), fg="red" if is_bad_news(line) else None)
+        else:
+            print(f"  {line}")
 
 
 def _print_table(rows: Iterable[tuple[str, ...]]) -> None:

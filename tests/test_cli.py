@@ -53,7 +53,7 @@ def test_quickstart_builds_from_init_without_a_network(tmp_path, monkeypatch):
     assert result.exit_code == 0
     assert report["exports"]["stl"]["accuracy"] > 0.88
     assert f"{report['exports']['stl']['accuracy']:.2%} of 1,000 test images" in result.stdout
-    assert "by the STL files, in the thick model" in result.stdout
+    assert "The STL files read" in result.stdout and "STL files, thick model" in result.stdout
     assert f"Training thick plates on {report['training']['modes']} basis images" in result.stderr
     assert "no usual SLM" in result.stderr
 

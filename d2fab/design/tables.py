@@ -72,6 +72,8 @@ def read_tables(source: Source, overrides: Mapping[str, object]) -> Tables:
     if isinstance(source, HeldTables):
         origins |= source.origins
 
+    if isinstance(source, Path) and belongs_to_a_build(source):
+        _free_detectors(values, overrides)
     for key, value in overrides.items():
         if key.startswith("elements."):
             _override_element(source, values, key, value)
@@ -93,6 +95,14 @@ def hold_tables(source: Source) -> HeldTables:
 def is_within(key: str, table: str) -> bool:
     """Tell whether a dotted key is `table` itself, or lies inside it."""
     return f"{key}.".startswith(f"{table}.")
+
+
+def _free_detectors(values: dict[str, Any], overrides: Mapping[str, object]) -> None:
+    """Drop the positions that a build's design.toml always states, if another scheme needs another number of them."""
+    detectors = values.get("detectors")
+    scheme = overrides.get("detectors.scheme")
+    if isinstance(detectors, dict) and isinstance(scheme, str) and scheme.lower() != detectors.get("scheme"):
+        detectors.pop("positions", None)
 
 
 def _own_tables(source: Source) -> dict[str, Any]:

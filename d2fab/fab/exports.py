@@ -23,6 +23,7 @@ class Violation:
     format: str
     text: str
     binding: bool
+    setting: tuple[str, str] | None = None  # the dotted key and the value that would mend it
 
     def __str__(self) -> str:
         return f"export.{self.format}: {self.text}"
@@ -75,7 +76,7 @@ def violations(
 ) -> list[Violation]:
     """Return the broken design rules of these formats, or of all. Without levels, give those known already."""
     return [
-        Violation(each.name, text, binding=design.process.name in each.processes)
+        Violation(each.name, str(text), design.process.name in each.processes, getattr(text, "setting", None))
         for each in formats or formats_of(design)
         for text in each.violations(design, geometry, levels)
     ]

@@ -1,4 +1,4 @@
-"""How well a stack without errors classifies: against guessing, by class, and with the objects transformed."""
+"""How well a stack without errors classifies: by class, and with the objects transformed."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,7 +13,6 @@ from d2fab.report.pictures import SHARE, ColourBar, picture, side_for
 from d2fab.report.tables import percentage
 from d2fab.tolerance.records import Sweep, Sweeps
 
-_LEAST_SKILL = 0.15  # of the way from guessing to a perfect score
 _MOST_CLASSES_IN_A_TABLE = 16
 _MOST_MISTAKES = 5
 _CONFUSION_PIXELS = 100_000
@@ -42,12 +41,6 @@ class Confusion:
     picture: str | None
     mistakes: list[Mistake]
     bar: ClassVar[ColourBar] = ColourBar(SHARE, "none of the class", "all")
-
-
-def beats_guessing(accuracy: float, classes: int) -> bool:
-    """Tell whether an accuracy is clearly above that of naming one of so many classes at random."""
-    chance = 1 / classes
-    return accuracy > chance + _LEAST_SKILL * (1 - chance)
 
 
 def confusion(classes: Sequence[str], matrix: Sequence[Sequence[int]]) -> Confusion:

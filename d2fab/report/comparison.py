@@ -63,7 +63,7 @@ class Entry:
 
     @property
     def passed(self) -> bool:
-        """Whether the build meets its design's requirements."""
+        """Whether the build's verdict has no failure."""
         return given(self.report.verdict).passed
 
     @property
@@ -97,7 +97,7 @@ def summary_rows(entries: Sequence[Entry]) -> list[tuple[str, ...]]:
         standing = entry.standing
         transformed = "" if standing.score_transformed is None else f"{standing.score_transformed:.2%}"
         seconds = f"{entry.train_seconds:.0f} s"
-        failure = "" if entry.passed else "failed a requirement: see its report.html"
+        failure = "" if entry.passed else "failed: see its report.html"
         rows.append((entry.label, standing.model, f"{standing.score:.2%}", transformed, seconds, failure))
     return rows
 

@@ -14,12 +14,10 @@ from d2fab.design.kinds import PLATE_MODELS
 from d2fab.design.plate import Plate
 from d2fab.design.schema import Design
 from d2fab.design.units import format_length, short_length
-from d2fab.report.model import Exported, Headline, Report, given
-from d2fab.report.origin import origin_of
+from d2fab.report.model import Exported, Report, given
 from d2fab.report.pictures import HEIGHT, ColourBar
-from d2fab.report.tables import NOTABLE_LOSS, Row, plates_named
+from d2fab.report.tables import Row, plates_named
 
-_FLAT_MODEL = next(iter(PLATE_MODELS))  # the coarsest, in which every build is simulated
 _GREYS = 256  # of a modulator's bitmap
 _PHASE_ONLY = "phase only"
 _WHOLE_FRAMES = "whole frames"
@@ -45,10 +43,6 @@ class HardwareView(ABC):
         self.design = design
 
     # How the light was simulated
-
-    def how_simulated(self, model: str) -> str:
-        """Complete a sentence of the verdict, such as "95% are classified correctly ..."."""
-        return f"in the {model} model"
 
     def model_label(self, model: str) -> str:
         """Name a simulation in a row of the table."""
@@ -76,14 +70,6 @@ class HardwareView(ABC):
     def kept_clause(self, report: Report) -> str:
         """Return what to add to the first line if plates that were made earlier count in its figure."""
         return ""
-
-    def accuracy_cautions(self, report: Report, headline: Headline) -> Iterator[str]:
-        """Yield a caution if the simulation may flatter a classifier, or does far worse than its training did."""
-        yield from ()
-
-    def training_cautions(self) -> Iterator[str]:
-        """Yield a caution if the layers were trained in a model that is too coarse for this hardware."""
-        yield from ()
 
     # The bench
 
@@ -132,33 +118,6 @@ class PlatesView(HardwareView):
         """Name the plates that a retraining kept."""
         return f", with {plates_named(report.kept)} as measured" if report.kept else ""
 
-    def accuracy_cautions(self, report: Report, headline: Headline) -> Iterator[str]:
-        """Yield a caution if the relief was not simulated, or costs accuracy that training could have saved."""
-        if not has_depth(headline.model):
-            yield (
-                "Caution: real plates are not thin, and may do far worse. To see, run `d2fab check` with "
-                "--set check.thick=true before you make them."
-            )
-            return
-        as_masks = report.scores[_FLAT_MODEL]
-        if as_masks - report.scores[headline.model] <= NOTABLE_LOSS:
-            return
-        if not origin_of(report).plate_model_is_known:
-            yield (
-                f"Caution: these layers score {as_masks:.2%} as thin masks, and were probably trained as such. "
-                "Real plates are not thin: `d2fab build` trains for them."
-            )
-        elif not has_depth(self.design.train.model):
-            yield (
-                f"Caution: these levels were trained as thin masks, which score {as_masks:.2%}. "
-                'Real plates are not thin: build with train.model = "thick" before you make them.'
-            )
-
-    def training_cautions(self) -> Iterator[str]:
-        """Yield a caution if the plates were trained as thin masks."""
-        if not has_depth(self.design.train.model):
-            yield 'Caution: these levels were trained as thin masks. Real plates need train.model = "thick".'
-
     def mounting_note(self) -> Markup:
         """Say which way the plates face, and why the distances are not the design's."""
         return Markup(
@@ -206,10 +165,6 @@ class ModulatorsView(HardwareView):
 class PanelView(ModulatorsView):
     """A known panel is judged by its whole frames, with all that lies round each layer."""
 
-    def how_simulated(self, model: str) -> str:
-        """Say that the whole frames were simulated."""
-        return f"as {_WHOLE_FRAMES}"
-
     def model_label(self, model: str) -> str:
         """Name the whole frames."""
         return _WHOLE_FRAMES
@@ -227,20 +182,6 @@ class PanelView(ModulatorsView):
         yield (
             "“Whole frames” are the files on the panel, with all that lies round each layer. The thin model takes each "
             "layer alone, on the design's own pixels. Both count crosstalk, fill factor and unmodulated light."
-        )
-
-    def accuracy_cautions(self, report: Report, headline: Headline) -> Iterator[str]:
-        """Yield a caution if the whole frames do worse than the layers alone."""
-        alone = report.scores[_FLAT_MODEL]
-        if alone - headline.score <= NOTABLE_LOSS:
-            return
-        if origin_of(report).follows_train_table:
-            remedy = "run `d2fab build` with it. Otherwise check the warnings, or raise train.smoothness."
-        else:
-            remedy = "train your network again with it. Otherwise check the warnings, or train for a smoother phase."
-        yield (
-            f"Caution: on the design's own pixels, these layers score {alone:.2%}. If a carrier or a flatness "
-            f"correction was changed after training, or the sign, flips or offset under one, {remedy}"
         )
 
     def mounting_note(self) -> Markup | None:

@@ -138,31 +138,65 @@ class Imported(Record):
 
 
 class BrokenRule(Record):
-    """A design rule of a format. It is `binding` once the design names the process that it belongs to."""
+    """A design rule of a format. It is `binding` once the design names the process that it belongs to.
+
+    Attributes:
+        setting: The dotted key and the value that would mend it, if one setting can.
+    """
 
     format: str
     text: str
     binding: bool
+    setting: tuple[str, str] | None = None
 
 
 class Headline(Record):
     """The one figure of a build, with the format whose files give it and the model that they were simulated in.
 
     Attributes:
+        interval: Wilson's 95% interval for the size of the test set. It is None for a score without sampling error.
         without_surrounds: Whether it counts the light that passes round the plates, since the bench has no surrounds.
     """
 
     score: float
+    interval: tuple[float, float] | None = None
     export: str | None
     model: str
     without_surrounds: bool = False
 
 
+class Change(Record):
+    """What would help a build most.
+
+    Attributes:
+        command: What to run, such as "d2fab check".
+        key: The dotted key to give it with `--set`, or None if the command alone is the change.
+        value: That key's value, as a design file would hold it.
+        reason: The words that end the verdict's sentence.
+    """
+
+    command: str
+    key: str | None = None
+    value: bool | int | float | str | None = None
+    reason: str
+
+
 class Verdict(Record):
-    """Whether the design's requirements are met, and the sentences that say what the figures mean."""
+    """What the figures mean.
+
+    Attributes:
+        passed: Whether nothing has failed, which decides the exit status.
+        make: Whether the part is ready to be made. Older builds do not say.
+        lines: The sentences, as they are printed.
+        change: The best change, or None if none is needed or no single one would help.
+        details: The sentences that only the page has.
+    """
 
     passed: bool
+    make: bool | None = None
     lines: tuple[str, ...]
+    change: Change | None = None
+    details: tuple[str, ...] = ()
 
 
 class Finished(Record):

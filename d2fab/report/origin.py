@@ -1,11 +1,13 @@
 """Where a build's layers came from, which decides what the report may say and advise about their training."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from d2fab.design.units import short_quantity
 from d2fab.report.model import FROM_PYTHON, Imported, Report
 from d2fab.report.tables import Row
+
+IN_PYTHON = "d2fab.build"  # the command for layers that need the user's own code
 
 _FINEST_DIGIT = 13  # in metres; any less is the rounding of floats, and not of the layers
 
@@ -16,30 +18,45 @@ class Origin:
 
     Attributes:
         adjective: What the table calls the levels.
+        command: What makes such layers again with another setting.
+        only_training_changes: Whether that command must keep the geometry, so that only [train] can change.
         follows_train_table: Whether the remedy for poor layers is to change a key of [train] and build again.
         own_weights: Where the user would weigh the classes, if `train.balance` cannot do it.
         plate_model_is_known: Whether the layers were trained in the design's `train.model`.
         suspects: What to look at if the layers have learnt nothing.
-        advice_on_poor_fit: What to do if they have learnt too little.
         note: What the page says beside the learning curve, or in its place.
     """
 
     adjective: str = "trained"
+    command: str = "d2fab build"
+    only_training_changes: bool = False
     follows_train_table: bool = True
     own_weights: str = ""
     plate_model_is_known: bool = True
     suspects: str = "train.steps"
-    advice_on_poor_fit: str = "Check the warnings, or add layers, pixels or train.steps."
     note: str = ""
 
 
-_FILE = Origin(adjective="imported", plate_model_is_known=False, note="The layers were imported, not trained here.")
-_ADAPTED = Origin(adjective="adapted", note="The layers were imported, and then adapted by this short training.")
+_RETRAINED = Origin(command="d2fab retrain", only_training_changes=True)
+_FILE = Origin(
+    adjective="imported",
+    command="d2fab import --adapt",
+    only_training_changes=True,
+    plate_model_is_known=False,
+    suspects="the layers' order and orientation",
+    note="The layers were imported, not trained here.",
+)
+_ADAPTED = replace(
+    _FILE,
+    adjective="adapted",
+    plate_model_is_known=True,
+    note="The layers were imported, and then adapted by this short training.",
+)
 _PYTHON_NETWORK = Origin(
+    command=IN_PYTHON,
     follows_train_table=False,
     own_weights="your training loop",
     suspects="your training loop",
-    advice_on_poor_fit="Check the warnings and your training loop, or add layers or pixels.",
     note="The layers came from your own network in Python, so this build has no record of their training.",
 )
 
@@ -52,12 +69,12 @@ def origin_of(report: Report) -> Origin:
         return _PYTHON_NETWORK if report.imported.file == FROM_PYTHON else _FILE
     if report.custom_loss:
         return Origin(
+            command=IN_PYTHON,
             own_weights="your loss",
             suspects="your loss, train.steps",
-            advice_on_poor_fit="Check the warnings and your loss, or add layers, pixels or train.steps.",
             note=f"The layers were trained with your own loss, {report.custom_loss}.",
         )
-    return Origin()
+    return _RETRAINED if report.kept else Origin()
 
 
 def origin_rows(report: Report, has_relief: bool) -> list[Row]:

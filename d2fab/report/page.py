@@ -21,7 +21,7 @@ from d2fab.report.presenters import presenter_for
 from d2fab.report.presenters.base import Presenter
 from d2fab.report.side_view import side_view
 from d2fab.report.tables import Row
-from d2fab.report.verdict import is_bad_news, passing_verb
+from d2fab.report.verdict import is_advice, is_bad_news, passing_verb
 
 _SUMMARY_PIXELS = 80_000  # that the maps of a summary share; a notebook stores them with each cell
 
@@ -130,4 +130,5 @@ def _environment() -> Environment:
         percent=_percent, counted=_counted, metres=short_length, svg=draw, passing_verb=passing_verb
     )
     environment.tests["bad_news"] = is_bad_news
+    environment.tests["advice"] = is_advice
     return environment

@@ -9,6 +9,7 @@ from d2fab.tolerance.records import ErrorCurve
 Row = tuple[str, str]  # a label and its value
 
 NOTABLE_LOSS = 0.01  # an accuracy that falls by more than this earns a caution
+_WORST_ERRORS = 5
 
 
 def percentage(share: float) -> str:
@@ -28,12 +29,12 @@ def plates_named(plates: Sequence[ScannedPlate]) -> str:
 
 
 def budget_rows(report: Report) -> list[tuple[str, str, str]]:
-    """List each error's key, its stated size, and the largest size that keeps the required score.
+    """List the worst errors: each one's key, its stated size, and the largest size that keeps the required score.
 
-    The list is empty if the errors were not tried one by one.
+    The list is empty if the errors were not tried one by one. The page has them all.
     """
     errors = report.tolerance.errors if report.tolerance else ()
-    return [(error.key, stated_size(error), largest_size(error)) for error in errors]
+    return [(error.key, stated_size(error), largest_size(error)) for error in errors[:_WORST_ERRORS]]
 
 
 def stated_size(error: ErrorCurve) -> str:

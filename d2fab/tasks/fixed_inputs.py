@@ -96,6 +96,10 @@ class FixedInputTask(Task):
         """Return the share of an input's power that reaches the detectors, on average."""
         return readings.sum() / len(readings)
 
+    def chance_scores(self, geometry: Geometry) -> tuple[float, float] | None:
+        """Return the mean score of random plates and one that they beat one time in forty, if those are known."""
+        return None
+
     def subject(self, geometry: Geometry) -> str:
         """Complete the progress note "Training thin plates on ..."."""
         return f"the {self.score.name} of {len(geometry.detectors)} outputs"

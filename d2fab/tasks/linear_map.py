@@ -84,6 +84,16 @@ class LinearMap(FixedInputTask):
         """Return the share of an input's power that reaches the outputs' flat fields, on average."""
         return _power(readings.T) / len(readings)
 
+    def chance_scores(self, geometry: Geometry) -> tuple[float, float] | None:
+        """Return the mean and the 97.5th percentile of the fidelity of a random complex matrix.
+
+        With n entries, that fidelity follows the distribution Beta(1, n − 1).
+        """
+        entries = len(geometry.ports) * len(geometry.detectors)
+        if entries < 2:
+            return None
+        return 1 / entries, 1 - 0.025 ** (1 / (entries - 1))
+
     def subject(self, geometry: Geometry) -> str:
         """Name the map by its size."""
         return f"a map of {len(geometry.ports)} inputs to {len(geometry.detectors)} outputs"

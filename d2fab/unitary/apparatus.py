@@ -62,13 +62,18 @@ class Apparatus:
         """
         if not len(split):
             return None
-        correct = 0
+        return int(self.confusion(network, split, masks).trace()) / len(split)
+
+    def confusion(self, network: DigitalNetwork, split: Split, masks: Tensor | None = None) -> NDArray[np.int64]:
+        """Count the pictures as [true class][class read]. The arguments are as for `accuracy`."""
+        classes = self.beamline.geometry.classes
+        counts = np.zeros((classes, classes), np.int64)
         for first in range(0, len(split), _PICTURES_AT_ONCE):
             part = slice(first, first + _PICTURES_AT_ONCE)
             outputs = network.layer_fields(self.fields(split.pictures[part]), masks)[-1].outputs
             answers = self.powers(outputs).argmax(1).numpy(force=True)
-            correct += int((answers == split.labels[part]).sum())
-        return correct / len(split)
+            np.add.at(counts, (split.labels[part], answers), 1)
+        return counts
 
 
 class DigitalSystem(nn.Module):

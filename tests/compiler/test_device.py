@@ -48,7 +48,7 @@ def test_a_design_with_a_device_and_no_material_builds_whole_frames(built):
 
 def test_the_page_says_that_the_camera_of_a_tiled_panel_sees_the_detectors_mirrored(built):
     assert "on the camera x is to the left" in (built.path / "report.html").read_text(encoding="utf-8")
-    assert "thin model" not in built.report["verdict"]["lines"][1]
+    assert "thin" not in " ".join(built.report["verdict"]["lines"])
 
 
 def test_new_frames_renew_every_figure(built, folder):

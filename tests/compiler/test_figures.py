@@ -66,7 +66,7 @@ def test_headline_of_thin_training_is_that_of_the_real_plates(design_file, tmp_p
     report = d2fab.build(design_file, tmp_path / "out", overrides=digits, progress=False).report
     assert report["headline"]["accuracy"] == report["accuracy"]["thick"] < report["accuracy"]["thin"] - 0.05
     assert (report["headline"]["model"], report["tolerance"]["model"]) == ("thick", "thick")
-    assert any('build with train.model = "thick"' in line for line in report["verdict"]["lines"])
+    assert "`d2fab build` with `--set train.model=thick`" in report["verdict"]["lines"][-1]
 
 
 def test_named_printer_gets_whole_layers_in_its_files_and_no_masks(design_file, tmp_path, brief_and_thin):
@@ -144,7 +144,9 @@ def test_plates_that_only_guess_are_not_endorsed(design_file, tmp_path, brief_an
     alike = np.full((60, 8, 8), 200, np.uint8)
     np.savez(design_file.with_name("bars.npz"), images=alike, labels=np.arange(60) % 3)
     result = d2fab.build(design_file, tmp_path / "out", overrides=brief_and_thin, progress=False)
-    assert result.report["verdict"]["lines"][1].startswith("Do not make these plates")
+    verdict = result.report["verdict"]
+    assert (verdict["passed"], verdict["lines"][1]) == (False, "Do not make it yet.")
+    assert verdict["lines"][2].startswith("Failed: it does little better than guessing")
 
 
 def test_name_stays_text_in_the_page(design_file, tmp_path, brief_and_thin):

@@ -123,9 +123,9 @@ def test_page_stands_alone_with_the_verdict_first(stored, report):
 
 
 def test_bad_news_stands_out_of_a_verdict_that_passed(plan_for, report):
-    report = changed(report, verdict=Verdict(passed=True, lines=["All is well.", "Do not make these plates."]))
+    report = changed(report, verdict=Verdict(passed=True, lines=["All is well.", "Caution: it is not."]))
     page = render(plan_for(), report)
-    assert '<p>All is well.</p>\n<p class="bad">Do not make these plates.</p>' in page
+    assert '<p>All is well.</p>\n<p class="bad">Caution: it is not.</p>' in page
 
 
 def test_every_file_is_listed_with_a_purpose(stored):

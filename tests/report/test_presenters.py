@@ -186,7 +186,8 @@ def test_a_requirement_bounds_the_score_from_its_worse_side(splitter):
 
     bad = presenter.judge(with_score(splitter.report, splitter.bad), []).verdict
     failure = f"Failed: check.required_accuracy is 50.00%, but the {splitter.score.name} is {splitter.bad:.2%}."
-    assert (bad.passed, bad.lines[0]) == (False, failure)
+    assert (bad.passed, failure in bad.lines) == (False, True)
+    assert any("little better than untrained layers" in line for line in bad.lines)
     assert any("poor fit" in line for line in bad.lines)
     assert failure in lines_of(plan, changed(good, measured=Measured(score=splitter.bad)))
 
@@ -201,7 +202,8 @@ def test_the_errors_are_told_in_the_direction_of_the_score(splitter):
     assert rows[f"with errors, thin model: {end} percentile"] == f"{percentile:.2%}"
 
     doubtful = changed(splitter.report, tolerance=changed(tolerance, passing=0.5))
-    assert any("Tighten these first" in line for line in lines_of(plan, doubtful))
+    details = presenter_for(plan.design, plan.geometry).judge(doubtful, []).verdict.details
+    assert any("Tighten these first" in line for line in details)
     for line in budget(tolerance, splitter.score, "plate"):
         assert line.chart.y.low <= tolerance.nominal <= line.chart.y.high
         assert line.chart.y.high - line.chart.y.low < 0.15
@@ -221,8 +223,9 @@ def test_a_new_task_is_compared_by_its_own_score(splitter, tmp_path, monkeypatch
 
 
 def test_a_fixed_input_task_may_come_from_the_users_network(splitter):
-    plan = splitter.plan_with()
-    report = from_python(with_score(splitter.report, splitter.bad))
+    plan = splitter.plan_with({"layers.spacing": ["6 mm"] * 3})  # so that no layer can be added
+    report = from_python(with_score(changed(splitter.report, scores={"thin": 0.5, "thick": 0.5}), splitter.bad))
+    report = changed(report, exports={"gds": changed(report.exports["gds"], model="thick")})
     verdict = " ".join(lines_of(plan, report))
     assert "your training loop" in verdict
     assert "train.steps" not in verdict
@@ -233,11 +236,11 @@ def test_a_fixed_input_task_may_come_from_the_users_network(splitter):
 
 
 def test_the_users_network_gets_no_advice_on_keys_that_did_not_train_it(plan_with, small_build, classifier):
-    plan = plan_with()
+    plan = plan_with({"layers.spacing": ["10 lambda"] * 3, "detectors.size": "4 mm"})  # it has room for nothing more
     report = from_python(changed(classifier, confusion=((90, 0, 0), (9, 1, 0), (0, 0, 10))))
     guessing = lines_of(plan, with_score(report, 0.35))
     doubtful = lines_of(plan, changed(report, tolerance=changed(report.tolerance, passing=0.5)))
-    assert any(line.startswith("Do not make") and "your training loop" in line for line in guessing)
+    assert guessing[1].startswith("Do not make") and "your training loop" in guessing[-1]
     assert not any("train." in line for line in guessing + doubtful)
     page = page_of(plan, report, small_build.levels)
     assert "your own network in Python" in page
@@ -260,7 +263,7 @@ def test_the_users_loss_is_named_beside_the_learning_curve(plan_with, small_buil
     assert "The layers were trained with your own loss, &lt;lambda&gt;." in page
     assert "Accuracy on each step's batch" in html.unescape(page)
     verdict = " ".join(lines_of(plan, with_score(report, 0.35)))
-    assert "your loss, train.steps" in verdict
+    assert 'call `d2fab.build` with `overrides={"train.steps": 200}`' in verdict
     assert "train.balance" not in verdict  # it weighs only the built-in loss
 
 

@@ -94,13 +94,15 @@ class DigitalStages(Stages):
         with self._timing("evaluate"):
             validation = Validation(images=len(held_out), accuracy=apparatus.accuracy(network, held_out))
             scores: dict[str, Any] = {"training": apparatus.accuracy(network, training)}
-            scores["test"] = scores["test_averaged"] = apparatus.accuracy(network, dataset.test)
+            confusion = apparatus.confusion(network, dataset.test)
+            scores["test"] = scores["test_averaged"] = int(confusion.trace()) / len(dataset.test)
             if self._settings.fill < 1:
                 scores["test_averaged"] = apparatus.accuracy(network, dataset.test, network.mean_masks)
             figures = Report(
                 training=learnt.training.model_copy(update={"validation": validation}),
                 test_images=len(dataset.test),
                 scores=scores,
+                confusion=confusion.tolist(),
                 unitary=UnitaryFigures(unitarity_error=max(map(unitarity_error, network.weights))),
             )
         np.savez(self._staged / WEIGHTS, **network.arrays())
@@ -182,7 +184,7 @@ class DigitalStages(Stages):
 
 def _part_of_training(report: Report) -> Report:
     """The export adds to the unitary figures, so only the one that training gives is taken."""
-    part = selecting("training", "test_images", "scores")(report)
+    part = selecting("training", "test_images", "scores", "confusion")(report)
     if report.unitary is None:
         return part
     return part.updated(Report(unitary=UnitaryFigures(unitarity_error=report.unitary.unitarity_error)))

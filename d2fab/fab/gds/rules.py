@@ -14,6 +14,7 @@ from d2fab.fab.format import outer_size
 from d2fab.fab.gds.database import at_least
 from d2fab.fab.gds.die import Die, mask_name
 from d2fab.fab.gds.pattern import Integers
+from d2fab.fab.mendable import Mendable
 
 _CONTACT_MASK_FEATURE = 1e-6
 _LARGEST_USUAL_WAFER = 0.2
@@ -80,7 +81,8 @@ def _narrow_features(die: Die, plate_count: int, levels: Levels | None) -> Itera
         plates = []
     flaws = [each for number, plate in enumerate(plates, 1) for each in find_flaws(die, plate, number)]
     if pixels_at_risk and (levels is None or flaws):
-        yield _pixels_too_fine(die, finest)
+        wide_enough = (max(_limits(die).values()) + 2 * abs(die.bias)) * die.unit
+        yield Mendable.by("layers.pitch", short_length(wide_enough), _pixels_too_fine(die, finest))
     for (_, _, on_plate), group in sorted(_grouped(die, flaws).items()):
         if levels is not None or not on_plate:
             yield _described(die, group, on_plate)

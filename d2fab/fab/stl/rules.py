@@ -8,9 +8,10 @@ from numpy.typing import NDArray
 
 from d2fab.design.geometry import Geometry
 from d2fab.design.plate import Levels
-from d2fab.design.schema import Design
+from d2fab.design.schema import Design, Layers
 from d2fab.design.units import short_length
 from d2fab.fab.format import outer_size
+from d2fab.fab.mendable import Mendable
 from d2fab.fab.stl.card import card_side
 from d2fab.fab.stl.holder import Holder, plan_holder
 from d2fab.fab.stl.printers import PRESETS, SLACK, Printer, or_set, printer_of, sides
@@ -29,7 +30,7 @@ def violations(design: Design, geometry: Geometry, levels: Levels | None) -> Ite
     elif design.suited_process not in PRESETS and not settings.smallest_feature:
         yield from _unsuitable_printers(geometry)
     yield from _narrow_features(printer, geometry, levels)
-    yield from _thin_base(printer, geometry, float(design.layers.print_layer), levels)
+    yield from _thin_base(printer, geometry, design.layers, levels)
     yield from _large_plates(printer, geometry, has_rims=settings.framed)
     if settings.framed and printer.is_too_fine(label_stroke(geometry)):
         yield (
@@ -84,17 +85,21 @@ def _narrow_features(printer: Printer, geometry: Geometry, levels: Levels | None
     rank = np.unique(geometry.plate.heights, return_inverse=True)[1] + 1  # print layers can make levels equal
     places = _places([narrow_pixels(rank[plate], width) for plate in levels])
     if places:
-        yield f"ridges and pits can be as narrow as {short_length(pitch)}, {printer.feature_limit}: {places}; {fix}"
+        text = f"ridges and pits can be as narrow as {short_length(pitch)}, {printer.feature_limit}: {places}; {fix}"
+        yield Mendable.by("layers.pitch", _at_least(printer.smallest_feature), text)
 
 
-def _thin_base(printer: Printer, geometry: Geometry, print_layer: float, levels: Levels | None) -> Iterator[str]:
+def _thin_base(printer: Printer, geometry: Geometry, layers: Layers, levels: Levels | None) -> Iterator[str]:
     plate = geometry.plate
     places = _places_of_levels(plate.heights * SLACK < printer.thinnest_wall, levels)
     if places:
         missing = printer.thinnest_wall - plate.bottom
-        yield (
+        print_layer = float(layers.print_layer)
+        yield Mendable.by(
+            "layers.substrate",
+            _at_least(layers.substrate + missing, print_layer),
             f"the plates are as thin as {short_length(plate.bottom)}, {printer.wall_limit}: {places}; add "
-            f"{_at_least(missing, print_layer)} to layers.substrate, {or_set('thinnest_wall')}"
+            f"{_at_least(missing, print_layer)} to layers.substrate, {or_set('thinnest_wall')}",
         )
 
 
@@ -109,10 +114,12 @@ def _merged_levels(layer_height: float, geometry: Geometry, levels: Levels | Non
     # Levels that the design has already rounded to one height were trained as one.
     places = _places_of_levels(lowest_alike != highest_alike, levels)
     if places:
-        yield (
+        yield Mendable.by(
+            "layers.print_layer",
+            short_length(layer_height),
             f"levels {short_length(geometry.plate.step)} apart would print at the same height in layers of "
             f"{short_length(layer_height)}: {places}; lower process.layer_height, or build with layers.print_layer = "
-            f'"{short_length(layer_height)}"'
+            f'"{short_length(layer_height)}"',
         )
 
 

@@ -5,21 +5,46 @@ from collections.abc import Iterator, Sequence
 from d2fab.design.kinds import PLATE_MODELS
 from d2fab.design.schema import Design, Robustness
 from d2fab.design.units import short_length, short_power
-from d2fab.report import verdict
-from d2fab.report.classification import beats_guessing, confusion, transformation_charts
+from d2fab.report import change, verdict
+from d2fab.report.chance import guessing, wilson_interval
+from d2fab.report.classification import confusion, transformation_charts
+from d2fab.report.evidence import Evidence
 from d2fab.report.hardware import has_depth
 from d2fab.report.learning import score_curve
 from d2fab.report.light import LIGHT_BAR, outlines, samples, window
-from d2fab.report.model import Exported, Figures, Headline, Report, given
+from d2fab.report.model import Exported, Figures, Report, given
 from d2fab.report.origin import origin_of, origin_rows
 from d2fab.report.presenters.base import Light, Presenter, Standing
 from d2fab.report.process_errors import budget, histogram, signal_rows
 from d2fab.report.tables import NOTABLE_LOSS, Row, percentage, plates_named, points
 from d2fab.tolerance.records import Tolerance
 
-_UNBALANCED = 2  # the count of the commonest class, over that of the rarest
-_NEGLECTED = 0.5  # a class of which less than this share is found
-_NOT_SIMULATED = "`d2fab check` measures the accuracy and the tolerance, and needs the data set."
+_NOT_SIMULATED = "the accuracy and the tolerance, for which it needs the data set"
+
+# The gravest first. Those that only improve a sound build come last.
+_REMEDIES = (
+    change.mend_rule,
+    change.fit_surrounds,
+    change.simulate_depth,
+    change.train_for_depth,
+    change.train_for_frames,
+    change.make_up_for_plates,
+    change.invert_objects,
+    change.balance_classes,
+    change.if_short(change.train_longer),
+    change.if_short(change.use_differential_detectors),
+    change.if_short(change.add_layer),
+    change.use_stronger_source,
+    change.train_for_light,
+    change.train_against_errors,
+    change.tighten_error,
+    change.train_on_stencils,
+    change.write_files,
+    change.simulate_errors,
+    change.drop_shortcut,
+    change.train_longer,
+    change.use_differential_detectors,
+)
 
 
 class ClassifierPresenter(Presenter):
@@ -31,34 +56,38 @@ class ClassifierPresenter(Presenter):
         """Judge the build by the accuracy of its exported files."""
         if not report.scores:
             return verdict.without_simulation(report, altered, _NOT_SIMULATED)
-        headline = verdict.headline_of(self.design, report)
-        tolerance = given(report.tolerance)
-        is_useful = beats_guessing(headline.score, self.geometry.classes)
+        pictures = given(report.test_images)
+        accuracy = verdict.headline_of(self.design, report).score
+        headline = verdict.headline_of(self.design, report, wilson_interval(accuracy, pictures))
+        chance = guessing(self.score, report.confusion, self.geometry.classes, pictures)
+        evidence = Evidence(self.design, self.geometry, report, headline, chance, altered)
 
-        lines = [self._first_line(report, headline)]
-        if not is_useful:
-            lines.append(
-                "Do not make these plates: they do little better than guessing. "
-                f"Check the warnings, {origin_of(report).suspects}, and that light reaches the detectors."
-            )
-        lines += self._unbalanced_classes(report)
-        lines += _measured_plates(report)
-        lines += _accessory_cautions(report, headline.score)
-        lines += self.hardware.accuracy_cautions(report, headline)
-        if is_useful:
-            lines += verdict.outlook(self.design, report)
-            lines += _signal(report)
-        lines += _rough_shortcut(tolerance)
-        lines += verdict.altered_files(altered)
-        lines += verdict.unsettled_sampling(report, headline.model, "class scores")
-
-        failures = [
-            *verdict.missed_score(self.design, headline.score, "the files give"),
-            *verdict.missed_score(self.design, verdict.measured_score(report), "the measured part gives"),
-            *verdict.missed_yield(self.design, tolerance),
-            *verdict.broken_rules(report),
-        ]
-        return verdict.conclude(headline, failures, lines)
+        unbalanced = list(_unbalanced_classes(evidence))
+        findings = verdict.Findings(
+            figure=_first_line(evidence),
+            failures=[
+                *verdict.no_better_than_chance(evidence, "guessing"),
+                *verdict.collapse(evidence),
+                *verdict.missed_score(self.design, headline.score, "the files give"),
+                *verdict.missed_score(self.design, verdict.measured_score(report), "the measured part gives"),
+                *verdict.missed_yield(self.design, evidence.tolerance),
+                *verdict.broken_rules(report),
+            ],
+            obstacles=[
+                *verdict.unreal_plates(evidence),
+                *(unbalanced if evidence.neglects_a_class else ()),
+                *_poor_stencils(evidence),
+                *verdict.altered_files(altered),
+            ],
+            prospects=[*_measured_plates(report), *verdict.outlook(evidence), *_signal(evidence)],
+            cautions=[
+                *_rough_shortcut(evidence),
+                *verdict.unsettled_sampling(evidence, "class scores"),
+                *(() if evidence.neglects_a_class else unbalanced),
+            ],
+            details=[*verdict.full_texts(report, altered), *verdict.culprits(evidence)],
+        )
+        return verdict.conclude(evidence, findings, change.best_change(evidence, _REMEDIES))
 
     def figure_rows(self, report: Report) -> list[Row]:
         """List the accuracy of the files, of the levels, and with errors."""
@@ -105,34 +134,6 @@ class ClassifierPresenter(Presenter):
     def _transforms_objects(self) -> bool:
         return self.design.robustness != Robustness()
 
-    def _first_line(self, report: Report, headline: Headline) -> str:
-        return (
-            f"{headline.score:.2%} of {report.test_images:,} test images are classified correctly by the "
-            f"{given(headline.export).upper()} files, {self.hardware.how_simulated(headline.model)}"
-            f"{self.hardware.kept_clause(report)}{verdict.surrounds_clause(headline)}."
-        )
-
-    def _unbalanced_classes(self, report: Report) -> Iterator[str]:
-        """Give the accuracy by class, since the overall one can hide that a rare class is never found."""
-        tested = {label: row for label, row in enumerate(report.confusion) if sum(row)}
-        counts = [sum(row) for row in tested.values()]
-        if max(counts) <= _UNBALANCED * min(counts):
-            return
-        found = [row[label] / sum(row) for label, row in tested.items()]
-        facts = (
-            f"classes are unbalanced, and always naming the commonest would score {max(counts) / sum(counts):.2%}. "
-            f"The mean over classes is {sum(found) / len(found):.2%}, and the worst class has {min(found):.2%}."
-        )
-        own_weights = origin_of(report).own_weights
-        if min(found) >= _NEGLECTED:
-            yield f"The {facts}"
-        elif own_weights:
-            yield f"Caution: the {facts} Give the rare classes more weight in {own_weights}."
-        elif self.design.train.balance:
-            yield f"The {facts}"
-        else:
-            yield f"Caution: the {facts} Try train.balance = true."
-
     def _pair(self, plain: str, transformed: str) -> str:
         return f"{plain}; {transformed} transformed" if self._transforms_objects else plain
 
@@ -167,67 +168,77 @@ class ClassifierPresenter(Presenter):
             yield "reflection", f"the plates' faces lose {report.reflection_loss:.0%}, which is counted"
 
 
+def _first_line(evidence: Evidence) -> str:
+    headline = evidence.headline
+    stencils = evidence.files.stencils
+    as_stencils = f", and {stencils.accuracy:.2%} as stencils" if stencils else ""
+    return (
+        f"The {given(headline.export).upper()} files read {headline.score:.2%} of {evidence.report.test_images:,} test "
+        f"images correctly {verdict.interval_aside(headline)}{as_stencils}{verdict.conditions(evidence)}."
+    )
+
+
+def _unbalanced_classes(evidence: Evidence) -> Iterator[str]:
+    """Give the accuracy by class, since the overall one can hide that a rare class is never found."""
+    found = evidence.shares_found
+    if found:
+        opening = "Caution: the" if evidence.neglects_a_class else "The"
+        mean = sum(found) / len(found)
+        worst = min(found)
+        yield f"{opening} classes are unbalanced. The mean over classes is {mean:.2%}, and the worst has {worst:.2%}."
+
+
 def _measured_plates(report: Report) -> Iterator[str]:
     if report.measured is None:
         return
     plates = report.measured.plates
-    errors = ", ".join(short_length(plate.rms_error) for plate in plates)
+    worst = short_length(max((plate.rms_error for plate in plates), default=0))
+    error = f"up to {worst}" if len(plates) > 1 else worst
     yield (
-        f"With {plates_named(plates)} as measured ({errors} rms from the design), the stack is predicted to reach "
-        f"{report.measured.score:.2%}. `d2fab retrain` can train other plates to make up for a loss."
+        f"With {plates_named(plates)} as measured ({error} rms off), the stack is predicted to reach "
+        f"{report.measured.score:.2%}."
     )
 
 
-def _accessory_cautions(report: Report, accuracy: float) -> Iterator[str]:
-    for files in report.exports.values():
-        bare = files.accuracy_without_surrounds
-        if bare is not None and accuracy - bare > NOTABLE_LOSS:
-            yield f"Caution: without opaque surrounds, light passes round the plates and leaves {bare:.2%}. Fit them."
-        if files.stencils and accuracy - files.stencils.accuracy > NOTABLE_LOSS:
-            yield f"Caution: with the objects as stencils, the accuracy is {files.stencils.accuracy:.2%}."
+def _poor_stencils(evidence: Evidence) -> Iterator[str]:
+    if evidence.stencils_fall_short:
+        stencils = given(evidence.files.stencils)
+        yield f"Caution: with the objects as stencils, the accuracy is only {stencils.accuracy:.2%}."
 
 
 def _accessory_rows(name: str, files: Exported) -> Iterator[Row]:
-    if files.accuracy_without_surrounds is not None:
-        yield f"{name.upper()} files without surrounds", f"{files.accuracy_without_surrounds:.2%}"
     stencils = files.stencils
-    if stencils is None:
+    if stencils:
+        yield "objects as stencils, printed and coated", f"{stencils.accuracy:.2%}, with {stencils.hold}"
+        yield "objects as stencils, printed and bare", f"{stencils.accuracy_uncoated:.2%}"
+        if stencils.accuracy_foil != stencils.accuracy:
+            yield "objects as stencils, cut from foil", f"{stencils.accuracy_foil:.2%}"
+        correct = sum(file.read_as == file.label for file in stencils.files)
+        yield "stencil files", f"{correct} of {len(stencils.files)} are read correctly"
+    if files.accuracy_with_surrounds is not None:
+        yield f"{name.upper()} files, if surrounds were fitted", f"{files.accuracy_with_surrounds:.2%}"
+    elif files.accuracy_without_surrounds is not None:
+        yield f"{name.upper()} files, if surrounds were left off", f"{files.accuracy_without_surrounds:.2%}"
+
+
+def _signal(evidence: Evidence) -> Iterator[str]:
+    """Say what source the detectors' noise calls for, and what the stated one leaves of the accuracy."""
+    signal = given(evidence.report.signal)
+    if not signal.detector_noise or not evidence.beats_chance:
         return
-    printed = f"{stencils.accuracy:.2%} coated, {stencils.accuracy_uncoated:.2%} bare"
-    yield f"objects as printed stencils, with {stencils.hold}", printed
-    yield "objects as foil stencils", f"{stencils.accuracy_foil:.2%}"
-    correct = sum(file.read_as == file.label for file in stencils.files)
-    yield "stencil files", f"{correct} of {len(stencils.files)} are read correctly"
+    noise = short_power(signal.detector_noise)
+    source = signal.source_power
+    least = signal.least_source_power
+    needs = f"the source needs {short_power(least)} or more" if least else "no source is strong enough"
+    if evidence.signal_is_weak:
+        stated = f", not {short_power(source)}" if source and least else ""
+        yield f"Caution: the signal is too weak. With {noise} of detector noise, {needs}{stated}."
+    elif least:
+        stated = f" Yours, of {short_power(source)}, leaves {signal.accuracy:.2%}." if source else ""
+        yield f"With {noise} of detector noise, {needs}.{stated}"
 
 
-def _signal(report: Report) -> Iterator[str]:
-    """Say whether the light on the detectors stands out of their noise."""
-    signal = given(report.signal)
-    if not signal.detector_noise:
-        return
-    sentences = []
-    if signal.source_power is not None:
-        tolerance = given(report.tolerance)
-        if given(signal.accuracy) < tolerance.required <= tolerance.nominal:
-            sentences.append("Caution: the signal is too weak.")
-        sentences.append(
-            f"A source of {short_power(signal.source_power)} puts {short_power(given(signal.power))} on the correct "
-            f"detector, and noise alone leaves {signal.accuracy:.2%}."
-        )
-    if signal.least_source_power:
-        sentences.append(
-            f"With {short_power(signal.detector_noise)} of detector noise, "
-            f"the source needs {short_power(signal.least_source_power)} or more."
-        )
-    if sentences:
-        yield " ".join(sentences)
-
-
-def _rough_shortcut(tolerance: Tolerance) -> Iterator[str]:
-    errors = tolerance.shortcut_errors + given(tolerance.transformed).shortcut_errors
-    worst = max(map(abs, errors), default=0)
-    if worst > NOTABLE_LOSS:
-        yield (
-            f"Caution: the shortcut for these stacks was up to {100 * worst:.1f} points off the full model. "
-            f"For a yield without it, run `d2fab check` with check.full_draws = {tolerance.draws}."
-        )
+def _rough_shortcut(evidence: Evidence) -> Iterator[str]:
+    if evidence.shortcut_error > NOTABLE_LOSS:
+        off = 100 * evidence.shortcut_error
+        yield f"Caution: the shortcut for these stacks was up to {off:.1f} points off the full model."

@@ -4,31 +4,34 @@ from collections.abc import Iterator, Sequence
 
 from d2fab.design.geometry import Geometry
 from d2fab.design.schema import Design
-from d2fab.report import verdict
-from d2fab.report.classification import beats_guessing
+from d2fab.report import change, verdict
+from d2fab.report.chance import guessing, wilson_interval
+from d2fab.report.evidence import Evidence
 from d2fab.report.hardware import ModulatorsView
 from d2fab.report.learning import loss_curve, score_curve
 from d2fab.report.model import Headline, Report, given
 from d2fab.report.mounting import Mounting
 from d2fab.report.presenters.base import Light, Presenter, Standing
 from d2fab.report.tables import Row
-from d2fab.unitary.records import UnitaryFigures
+from d2fab.unitary.records import FrameFigures, UnitaryFigures
 
 _MODEL = "digital"
 _GOOD_AGREEMENT = 0.99
-_GOOD_EQUIVALENCE = 1e-3
 _POOR_FIELD = 0.25  # a relative error
-_GUESSING = "Caution: that is little better than guessing. Raise unitary.epochs, or try another train.learning_rate."
-_ONE_INPUT = (
-    "Caution: each set of frames holds for one input only. The computer has already classified that input in order to "
-    "compute them. The fixed masks by themselves classify nothing."
-)
-_DARK_PIXELS = (
-    "Caution: for some samples, no light reaches pixels that the digital network wants lit, and a passive "
-    "modulator cannot supply it. Raise unitary.fill or layers.spacing, or try another seed."
-)
-_NO_TOLERANCE = (
-    "Errors of the workshop and the bench are not simulated. Masks that are 0.01 rad off can ruin the phase-only field."
+_FOR_STUDY = "Make it, but only to study the method."
+_ONE_INPUT = "Each set of frames holds for one input only, which the computer has classified in order to compute them."
+_DARK_PIXELS = "Caution: for some samples, no light reaches pixels that the digital network wants lit."
+_NO_TOLERANCE = "Workshop errors are not simulated. Masks that are 0.01 rad off can ruin the phase-only field."
+
+# The gravest first. The last only improves a sound build.
+_REMEDIES = (
+    change.mend_rule,
+    change.invert_objects,
+    change.if_short(change.more_epochs),
+    change.if_short(change.more_starts),
+    change.fewer_pinholes,
+    change.write_files,
+    change.more_epochs,
 )
 
 
@@ -61,20 +64,32 @@ class DigitalPresenter(Presenter):
     def judge(self, report: Report, altered: Sequence[str]) -> Report:
         """Judge the build by the digital network's accuracy on the test set."""
         accuracy = report.scores["test"]
+        pictures = given(report.test_images)
+        interval = None if self._tests_every_case else wilson_interval(accuracy, pictures)
+        headline = Headline(score=accuracy, interval=interval, export=None, model=_MODEL)
+        chance = guessing(self.score, report.confusion, self.geometry.classes, pictures)
+        evidence = Evidence(self.design, self.geometry, report, headline, chance, altered)
         figures = given(report.unitary)
+        dimmest = min(frames.efficiency for frames in _all_frames(figures))
 
-        lines = [self._first_line(report)]
-        if not beats_guessing(accuracy, self.geometry.classes):
-            lines.append(_GUESSING)
-        lines.append(_ONE_INPUT)
-        lines += _what_the_frames_do(figures)
-        if given(figures.equivalence_error) > _GOOD_EQUIVALENCE:
-            lines.append(_DARK_PIXELS)
-        lines.append(_NO_TOLERANCE)
-        lines += verdict.altered_files(altered)
-
-        failures = [*verdict.broken_rules(report), *verdict.missed_score(self.design, accuracy, "the test gives")]
-        return verdict.conclude(Headline(score=accuracy, export=None, model=_MODEL), failures, lines)
+        findings = verdict.Findings(
+            figure=self._first_line(evidence),
+            failures=[
+                *verdict.no_better_than_chance(evidence, "guessing"),
+                *verdict.missed_score(self.design, accuracy, "the test gives"),
+                *verdict.broken_rules(report),
+            ],
+            obstacles=[*([_DARK_PIXELS] if evidence.has_dark_pixels else []), *verdict.altered_files(altered)],
+            prospects=[
+                _ONE_INPUT,
+                _agreement(figures),
+                _NO_TOLERANCE,
+                *verdict.power_for_clear_signal(self.design, dimmest, "a winning reading", "the object's light"),
+            ],
+            details=[*verdict.full_texts(report, altered), _frames_hold_the_answer(figures)],
+            go_ahead=_FOR_STUDY,
+        )
+        return verdict.conclude(evidence, findings, change.best_change(evidence, _REMEDIES))
 
     def figure_rows(self, report: Report) -> list[Row]:
         """List the network's accuracies, then how the frames and the exported masks differ from it."""
@@ -97,15 +112,17 @@ class DigitalPresenter(Presenter):
         """Compare builds by the digital network's accuracy on the test set."""
         return Standing(_MODEL, given(report.headline).score)
 
-    def _first_line(self, report: Report) -> str:
-        line = (
-            f"The digital network classifies {report.scores['test']:.2%} of {report.test_images:,} test images "
-            f"correctly, and {report.scores['training']:.2%} of the {given(report.training).images:,} "
-            "that it was trained on"
-        )
-        if self.design.input.dataset == "xor":  # it has four cases in all, so none can be held out
-            return f"{line}; they are the same cases."
-        return f"{line}."
+    @property
+    def _tests_every_case(self) -> bool:
+        """Exclusive or has four cases in all, so none can be held out."""
+        return self.design.input.dataset == "xor"
+
+    def _first_line(self, evidence: Evidence) -> str:
+        count = evidence.report.test_images
+        tested = f"the {count} cases that it was trained on" if self._tests_every_case else f"{count:,} test images"
+        headline = evidence.headline
+        aside = verdict.interval_aside(headline)
+        return f"The digital network reads {headline.score:.2%} of {tested} correctly {aside}."
 
     def _accuracy_rows(self, report: Report) -> Iterator[Row]:
         yield "training accuracy", f"{report.scores['training']:.2%}"
@@ -117,25 +134,26 @@ class DigitalPresenter(Presenter):
             yield "test accuracy, with the mean mask for the pinholes", f"{report.scores['test_averaged']:.2%}"
 
 
-def _what_the_frames_do(figures: UnitaryFigures) -> Iterator[str]:
-    """Give the worst figures over all kinds of frames."""
-    kinds = [frames for encodings in figures.frames.values() for frames in encodings.values()]
-    agreement = min(frames.agreement for frames in kinds)
-    field_error = max(frames.field_error for frames in kinds)
-    efficiency = min(frames.efficiency for frames in kinds)
-    for_another_input = max(frames.agreement_for_another_input for frames in kinds)
+def _all_frames(figures: UnitaryFigures) -> list[FrameFigures]:
+    return [frames for encodings in figures.frames.values() for frames in encodings.values()]
 
+
+def _agreement(figures: UnitaryFigures) -> str:
+    """Give the worst figures over all kinds of frames."""
+    agreement = min(frames.agreement for frames in _all_frames(figures))
+    field_error = max(frames.field_error for frames in _all_frames(figures))
     opening = "Caution: light" if agreement < _GOOD_AGREEMENT or field_error > _POOR_FIELD else "Light"
-    share = f"at least {agreement:.1%}" if agreement < 1 else f"{agreement:.1%}"
-    yield (
-        f"{opening} through the exported frames and the {given(figures.masks_from).upper()} masks gives the digital "
-        f"network's class for {share} of {figures.checked:,} samples in each encoding, with the field up to "
-        f"{field_error:.0%} off, in the thin model. "
-        f"As little as {efficiency:.0e} of the light reaches the winning detector."
+    return (
+        f"{opening} through the exported frames gives its class for {agreement:.1%} of {figures.checked:,} samples, "
+        f"with the field up to {field_error:.0%} off."
     )
-    yield (
-        "The frames hold the answer: with an object of another class, "
-        f"they still give it {for_another_input:.0%} of the time."
+
+
+def _frames_hold_the_answer(figures: UnitaryFigures) -> str:
+    share = max(frames.agreement_for_another_input for frames in _all_frames(figures))
+    return (
+        "The fixed masks by themselves classify nothing. The frames hold the answer: with an object of another class, "
+        f"they still give it {share:.0%} of the time."
     )
 
 

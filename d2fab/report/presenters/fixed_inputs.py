@@ -4,7 +4,9 @@ from collections.abc import Iterator, Sequence
 
 from d2fab.design.geometry import Geometry
 from d2fab.design.schema import Design
-from d2fab.report import verdict
+from d2fab.report import change, verdict
+from d2fab.report.chance import Chance
+from d2fab.report.evidence import Evidence
 from d2fab.report.learning import score_curve
 from d2fab.report.model import Figures, Headline, Report, given
 from d2fab.report.origin import origin_of, origin_rows
@@ -16,6 +18,22 @@ from d2fab.report.tables import Row, percentage, plates_named
 from d2fab.tasks.fixed_inputs import FixedInputTask
 
 _PICTURE_PIXELS = 200_000  # that the task's pictures share
+
+# The gravest first. The last only improves a sound build.
+_REMEDIES = (
+    change.mend_rule,
+    change.fit_surrounds,
+    change.simulate_depth,
+    change.train_for_depth,
+    change.make_up_for_plates,
+    change.if_short(change.train_longer),
+    change.if_short(change.add_layer),
+    change.train_against_errors,
+    change.tighten_error,
+    change.write_files,
+    change.simulate_errors,
+    change.train_longer,
+)
 
 
 class FixedInputPresenter(Presenter):
@@ -35,31 +53,27 @@ class FixedInputPresenter(Presenter):
         """Judge the build by the score of its exported files."""
         name = self.score.name
         if not report.scores:
-            return verdict.without_simulation(report, altered, f"`d2fab check` measures the {name} and the tolerance.")
+            return verdict.without_simulation(report, altered, f"the {name} and the tolerance")
         headline = verdict.headline_of(self.design, report)
-        bound = self.task.poor_score
-        is_useful = bound is None or self.score.meets(headline.score, bound)
+        chance = self._chance(report, headline)
+        evidence = Evidence(self.design, self.geometry, report, headline, chance, altered, self.task.poor_score)
+        scores = [score for score in (headline.score, verdict.measured_score(report)) if score is not None]
 
-        lines = [self._first_line(report, headline)]
-        if not is_useful:
-            lines.append(f"Caution: this is a poor fit. {origin_of(report).advice_on_poor_fit}")
-        scores = [headline.score]
-        if report.measured:
-            measured = given(report.measured.score)
-            scores.append(measured)
-            lines.append(f"With {plates_named(report.measured.plates)} as measured, the {name} is {measured:.2%}.")
-        lines += self.hardware.training_cautions()
-        if is_useful:
-            lines += verdict.outlook(self.design, report)
-        lines += verdict.altered_files(altered)
-        lines += verdict.unsettled_sampling(report, headline.model, "detectors' powers")
-
-        failures = [
-            *verdict.missed_score(self.design, self.score.worst(scores), f"the {name} is"),
-            *verdict.missed_yield(self.design, given(report.tolerance)),
-            *verdict.broken_rules(report),
-        ]
-        return verdict.conclude(headline, failures, lines)
+        findings = verdict.Findings(
+            figure=self._first_line(evidence),
+            failures=[
+                *verdict.no_better_than_chance(evidence, "untrained layers"),
+                *verdict.collapse(evidence),
+                *verdict.missed_score(self.design, self.score.worst(scores), f"the {name} is"),
+                *verdict.missed_yield(self.design, evidence.tolerance),
+                *verdict.broken_rules(report),
+            ],
+            obstacles=[*self._poor_fit(evidence), *verdict.unreal_plates(evidence), *verdict.altered_files(altered)],
+            prospects=[*self._measured_plates(report), *verdict.outlook(evidence), self._light(evidence)],
+            cautions=list(verdict.unsettled_sampling(evidence, "detectors' powers")),
+            details=[*verdict.full_texts(report, altered), *verdict.culprits(evidence)],
+        )
+        return verdict.conclude(evidence, findings, change.best_change(evidence, _REMEDIES))
 
     def figure_rows(self, report: Report) -> list[Row]:
         """List the score of the files, of the levels, and with errors."""
@@ -92,14 +106,41 @@ class FixedInputPresenter(Presenter):
         name = design.task.score.name
         return Standing(f"{headline.model}, as {name}", headline.score, score_name=name)
 
-    def _first_line(self, report: Report, headline: Headline) -> str:
-        format_name = given(headline.export)
-        efficiency = given(report.exports[format_name].efficiency)
+    def _chance(self, report: Report, headline: Headline) -> Chance:
+        """Ask the task what untrained layers score. If it cannot say, the first step of training does."""
+        if known := self.task.chance_scores(self.geometry):
+            return Chance(self.score, *known)
+        bound = self.task.poor_score
+        is_poor = bound is not None and not self.score.meets(headline.score, bound)
+        if is_poor and report.training and not report.kept:
+            untrained = next(iter(report.training.scores), headline.score)
+            return Chance(self.score, untrained, untrained)
+        # A score that its task does not call poor may be of use however low it is.
+        worst = self.score.worst([0.0, 1.0])
+        return Chance(self.score, worst, worst, least_skill=0)
+
+    def _first_line(self, evidence: Evidence) -> str:
+        headline = evidence.headline
         return (
-            f"The {format_name.upper()} files {self.task.achievement(self.geometry)} with "
-            f"{_with_article(self.score.name)} of {headline.score:.2%} and an efficiency of {percentage(efficiency)}, "
-            f"in the {headline.model} model{self.hardware.kept_clause(report)}{verdict.surrounds_clause(headline)}."
+            f"The {given(headline.export).upper()} files {self.task.achievement(self.geometry)} with "
+            f"{_with_article(self.score.name)} of {headline.score:.2%} {verdict.interval_aside(headline)}"
+            f"{verdict.conditions(evidence)}."
         )
+
+    def _poor_fit(self, evidence: Evidence) -> Iterator[str]:
+        if evidence.is_poor_fit:
+            verb = verdict.passing_verb(self.score)
+            yield f"Caution: this is a poor fit. A good one would {verb} {evidence.poor_score:.0%}."
+
+    def _measured_plates(self, report: Report) -> Iterator[str]:
+        if measured := report.measured:
+            yield f"With {plates_named(measured.plates)} as measured, the {self.score.name} is {measured.score:.2%}."
+
+    def _light(self, evidence: Evidence) -> str:
+        efficiency = given(evidence.files.efficiency)
+        share = efficiency / len(self.geometry.detectors)
+        power = verdict.power_for_clear_signal(self.design, share, "a mean output", "an input")
+        return " ".join([f"The efficiency is {percentage(efficiency)}.", *power])
 
     def _score_rows(self, report: Report) -> Iterator[Row]:
         for name, files in report.exports.items():
@@ -111,9 +152,8 @@ class FixedInputPresenter(Presenter):
         tolerance = given(report.tolerance)
         if tolerance.draws:
             label = f"with errors, {tolerance.model} model"
-            worst_end = "5th percentile" if self.score.higher_is_better else "95th percentile"
             yield f"{label}: mean", f"{tolerance.mean:.2%}"
-            yield f"{label}: {worst_end}", f"{tolerance.p05:.2%}"
+            yield f"{label}: {verdict.worst_end(self.score)}", f"{tolerance.p05:.2%}"
 
     def _pictures(self, light: Light) -> dict[str, str]:
         if not light:
