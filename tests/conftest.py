@@ -212,6 +212,15 @@ def folder(small_build, tmp_path):
     return Path(shutil.copytree(small_build.path, tmp_path / "copy"))
 
 
+@pytest.fixture(scope="module")
+def any_score_passes():
+    """For files that test something else with layers too little trained to beat chance. Requirements still bind."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("d2fab.report.verdict.no_better_than_chance", lambda *_: ())
+        patch.setattr("d2fab.report.verdict.collapse", lambda *_: ())
+        yield
+
+
 @pytest.fixture
 def snapshot():
     """The bytes of every file of a build folder, leaving out its work in progress."""

@@ -87,7 +87,7 @@ def fit_surrounds(evidence: Evidence) -> Change | None:
 
 def simulate_depth(evidence: Evidence) -> Change | None:
     """Simulate the plates' relief, if no figure allows for it."""
-    if not evidence.depth_is_untested:
+    if not evidence.depth_is_untested or evidence.falls_short:
         return None
     return _check("check.thick", True, "to see what real plates do")
 

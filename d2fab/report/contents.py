@@ -5,6 +5,7 @@ from collections.abc import Collection
 from d2fab.design.geometry import Geometry
 from d2fab.design.schema import Design
 from d2fab.fab.exports import file_purposes
+from d2fab.fab.kit.sheets import sheet_files
 
 _PURPOSES = {
     "design.toml": "The design with every default filled in. It builds as it stands.",
@@ -40,6 +41,12 @@ def file_rows(
         if name in files or name == "manifest.json":  # the manifest is written after the page
             groups.setdefault((purpose, name.rpartition(".")[2]), []).append(name)
     return [(_first_and_last(names), purpose) for (purpose, _), names in groups.items()]
+
+
+def kit_links(design: Design, files: Collection[str]) -> list[tuple[str, str]]:
+    """Return the path and the name of the assembly sheet and the parts list, if the headline's format has them."""
+    paths = sheet_files(design.hardware.headline_format(design))
+    return [(path, "assembly sheet" if path.endswith(".html") else "parts list") for path in paths if path in files]
 
 
 def _first_and_last(names: list[str]) -> list[str]:

@@ -170,4 +170,4 @@ class Evidence:
 
     @property
     def _passes_without_errors(self) -> bool:
-        return self.beats_chance and self.score.meets(self.tolerance.nominal, self.tolerance.required)
+        return not self.falls_short and self.score.meets(self.tolerance.nominal, self.tolerance.required)

@@ -13,7 +13,7 @@ from d2fab.design.plate import Levels
 from d2fab.design.schema import Design
 from d2fab.design.units import short_length
 from d2fab.report.charts import draw
-from d2fab.report.contents import file_rows
+from d2fab.report.contents import file_rows, kit_links
 from d2fab.report.layers import layer_maps, measured_plates
 from d2fab.report.model import Report
 from d2fab.report.origin import origin_of
@@ -63,6 +63,7 @@ def render_page(
         maps=layer_maps(geometry, levels, presenter.hardware),
         heights=presenter.hardware.uneven_heights(geometry.plate),
         measured=measured_plates(geometry.plate, levels, scanned, report),
+        kit=kit_links(design, files),
         files=file_rows(design, geometry, files, presenter.light_purpose),
         **presenter.page_values(report, classes, light),
     )

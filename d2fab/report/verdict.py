@@ -186,7 +186,7 @@ def no_better_than_chance(evidence: Evidence, rival: str) -> Iterator[str]:
     chance = evidence.chance
     measured = measured_score(evidence.report)
     if not evidence.beats_chance:
-        if chance.skill(evidence.headline.score) < _GOOD_SKILL:
+        if chance.skill(evidence.headline.score) <= chance.least_skill:
             yield f"Failed: it does little better than {rival}, which would score {chance.typical:.1%}."
         else:
             yield f"Failed: the test is too small to tell it from {rival}, which would score {chance.typical:.1%}."

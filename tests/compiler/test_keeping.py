@@ -11,6 +11,8 @@ from typer.testing import CliRunner
 import d2fab
 from d2fab.cli import app
 
+pytestmark = pytest.mark.usefixtures("any_score_passes")
+
 WHOLE_IMAGES = 'method = "images"\nbatch = 4'  # which spares the search for basis images
 
 

@@ -80,7 +80,7 @@ def test_keys_that_come_after_training_share_the_levels_and_a_failure_exits_1(de
         design_file,
         *WHOLE_IMAGES,
         "--vary=check.required_accuracy=0.1,1.0",
-        "--set=train.steps=1",
+        "--set=train.steps=6",
         "--points=0",
         "--out",
         tmp_path / "out",

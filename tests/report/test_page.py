@@ -118,7 +118,8 @@ def test_page_stands_alone_with_the_verdict_first(stored, report):
     assert sections[0] == "verdict"
     assert text_of(page, "verdict").startswith(report.verdict.lines[0])
     links = {link for link in re.findall(r'(?:src|href)="([^"]*)"', page) if not link.startswith("data:image/png")}
-    assert links == {f"#{section}" for section in sections[1:]}
+    kit = {name for name in stored.manifest.files if name.startswith(("stl/assembly", "stl/parts"))}
+    assert (len(kit), links) == (2, kit | {f"#{section}" for section in sections[1:]})
     assert not re.search(r"<script|<link|url\(|@import", page)
 
 

@@ -242,6 +242,7 @@ def test_the_users_network_gets_no_advice_on_keys_that_did_not_train_it(plan_wit
     doubtful = lines_of(plan, changed(report, tolerance=changed(report.tolerance, passing=0.5)))
     assert guessing[1].startswith("Do not make") and "your training loop" in guessing[-1]
     assert not any("train." in line for line in guessing + doubtful)
+    report = report.updated(presenter_for(plan.design, plan.geometry).judge(report, []))
     page = page_of(plan, report, small_build.levels)
     assert "your own network in Python" in page
     assert not any(words in page for words in ("quantising", "Nothing was trained", "d2fab build"))

@@ -201,7 +201,11 @@ def test_modulations_are_passive_and_dark_light_stays_dark():
 def test_xor_and_a_sweep_of_learning_curves(repository, tmp_path):
     short = ["--set=unitary.epochs=30", "--set=unitary.starts=2", "--set=check.required_accuracy=auto"]
     vary = ["--vary=unitary.weights=unitary,complex", "--vary=unitary.fill=0.8,1"]
-    assert run("sweep", repository / "designs/xor_unitary.toml", *short, *vary, "--out", tmp_path).exit_code == 0
+    result = run("sweep", repository / "designs/xor_unitary.toml", *short, *vary, "--out", tmp_path)
+    reports = [d2fab.load(path).report for path in tmp_path.glob("xor*")]
+    assert result.exit_code == 1  # so short a training leaves some with a case wrong, as guessing would
+    assert all(report["verdict"]["passed"] == (report["headline"]["accuracy"] == 1) for report in reports)
+    assert all(report["headline"]["interval"] is None for report in reports)
     assert len((tmp_path / "learning.csv").read_text().splitlines()) == 1 + 4 * 30
     builds = {path.name: d2fab.load(path).report["unitary"]["unitarity_error"] for path in tmp_path.glob("xor*")}
     assert [error < 1e-5 for _, error in sorted(builds.items())] == [False, False, True, True]
