@@ -97,8 +97,16 @@ def train_for_depth(evidence: Evidence) -> Change | None:
     if not evidence.loses_to_depth:
         return None
     if not evidence.origin.plate_model_is_known:
-        return Change(command=evidence.origin.command, reason="to adapt the masks to thick plates")
+        return adapt_layers(evidence)
     return _new_layers(evidence, "train.model", "thick", "to train for the plates' depth")
+
+
+def adapt_layers(evidence: Evidence) -> Change | None:
+    """Adapt layers that came from a file, unless that has been tried."""
+    imported = evidence.report.imported
+    if evidence.origin.plate_model_is_known or given(imported).adaptation:
+        return None
+    return Change(command=evidence.origin.command, reason="to train the layers briefly for the part as it is made")
 
 
 def train_for_frames(evidence: Evidence) -> Change | None:

@@ -116,7 +116,8 @@ class Evidence:
         """Whether layers that were not trained for their relief do notably better without it."""
         if not view_of(self.design).has_relief or self.depth_is_untested:
             return False
-        if self.origin.plate_model_is_known and has_depth(self.design.train.model):
+        training = self.report.training
+        if self.origin.plate_model_is_known and has_depth(training.model if training else self.design.train.model):
             return False
         return self.score.sign * (self.as_masks - self.report.scores[self.headline.model]) > NOTABLE_LOSS
 

@@ -100,7 +100,7 @@ def test_a_rare_class_is_reported_and_can_be_weighed_up(design_file, tmp_path):
     ]
     plain, balanced = (report["confusion"][1][1] / sum(report["confusion"][1]) for report in reports)
     assert balanced > plain + 0.2
-    assert reports[0]["verdict"]["change"]["key"] == "train.balance"
+    assert any(line.startswith("Caution: the classes are unbalanced") for line in reports[0]["verdict"]["lines"])
 
 
 class Stream(torch.utils.data.IterableDataset):

@@ -55,7 +55,13 @@ def with_signal(report, **fields):
 def with_curve(report, first, last, validation):
     scores = tuple(np.linspace(first, last, 400))
     held_out = Validation(images=100, accuracy=validation)
-    return changed(report, training=changed(report.training, steps=400, scores=scores, validation=held_out))
+    return changed(
+        report, training=changed(report.training, model="thick", steps=400, scores=scores, validation=held_out)
+    )
+
+
+def trained_as_masks(report):
+    return changed(report, scores={"thin": 1, "thick": 0.95}, training=changed(report.training, model="thin"))
 
 
 def fragile(report, key="shift", unit="m", size=5e-5, limit=4.28e-5):
@@ -117,13 +123,12 @@ def test_everything_at_once_fits_ten_lines_and_hides_no_failure_unsaid(judge, so
     report = with_stencils(with_files(sound, without_surrounds=True, accuracy_with_surrounds=1), 0.5)
     report = with_signal(with_draws(report, 0.3, 0.4, 0.4), least_source_power=1)
     report = changed(
-        report,
+        trained_as_masks(report),
         rules=[
             BrokenRule(format="stl", text=f"rule {number} is {'very ' * 60}long", binding=True)
             for number in range(rules)
         ],
         confusion=RARE_CLASS_MISSED,
-        scores={"thin": 1, "thick": 0.95},
         kept=(SCAN,),
         measured=Measured(score=0.92, plates=(SCAN,)),
         sampling=changed(report.sampling, settled=False, change=0.1),
@@ -169,7 +174,7 @@ def test_a_low_yield_fails_only_if_most_stacks_lose_half_of_the_margin(judge, so
 CASES = {
     "check.thick": ({"train.model": "thin", "check.thick": False}, lambda r: with_files(r, model="thin"), True),
     "export.stl.surrounds": ({}, lambda r: with_files(r, accuracy_with_surrounds=0.99), True),
-    "train.model": ({"train.model": "thin"}, lambda r: changed(r, scores={"thin": 1, "thick": 0.95}), "thick"),
+    "train.model": ({"train.model": "thin"}, trained_as_masks, "thick"),
     "input.invert": ({}, lambda r: changed(with_files(r, score=0.4), data_warnings=["input.invert: dark"]), True),
     "train.balance": ({}, lambda r: changed(r, confusion=RARE_CLASS_MISSED), True),
     "layers.count": (

@@ -76,12 +76,12 @@ def test_stray_light_has_the_same_power_on_the_finer_grid_of_wide_pixels(plan_wi
     torch.testing.assert_close(on_plane, fine.on_detectors(torch.ones(1, 10, 12)))
 
 
-def test_dark_plates_need_their_surrounds_and_the_verdict_says_so(design_file, tmp_path):
+def test_dark_plates_need_their_surrounds_and_the_verdict_counts_on_the_kits(design_file, tmp_path):
     settings = {"material.kappa": 0.4, "export": {"stl": {"surrounds": True}}, "check.draws": 0, "train.model": "thin"}
     report = d2fab.build(design_file, tmp_path / "out", overrides=settings, progress=False).report
     figures = report["exports"]["stl"]
     assert figures["accuracy_without_surrounds"] < figures["accuracy"] - 0.2
-    assert any("without opaque surrounds" in line for line in report["verdict"]["lines"])
+    assert not any("surrounds" in line for line in report["verdict"]["lines"])
 
 
 def test_the_beam_round_the_card_lights_the_middle_of_its_shadow_as_babinet_says(plan_with):

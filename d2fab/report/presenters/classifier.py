@@ -31,6 +31,7 @@ _REMEDIES = (
     change.make_up_for_plates,
     change.invert_objects,
     change.balance_classes,
+    change.if_short(change.adapt_layers),
     change.if_short(change.train_longer),
     change.if_short(change.use_differential_detectors),
     change.if_short(change.add_layer),

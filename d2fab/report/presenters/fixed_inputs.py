@@ -26,6 +26,7 @@ _REMEDIES = (
     change.simulate_depth,
     change.train_for_depth,
     change.make_up_for_plates,
+    change.if_short(change.adapt_layers),
     change.if_short(change.train_longer),
     change.if_short(change.add_layer),
     change.train_against_errors,
