@@ -1,0 +1,82 @@
+"""By default, training is for the part that will be made."""
+
+import numpy as np
+import pytest
+
+import d2fab
+from d2fab.compiler.stored import read_build
+from d2fab.data.objects import ObjectPlane
+from d2fab.design.schema import Robustness
+from d2fab.errors import InputError
+from d2fab.fab.exports import format_named
+from d2fab.fab.stl.accessories.stencil_pictures import as_stencils
+from d2fab.fab.stl.accessories.stencils import cutting_recipe
+from tests.helpers import run
+
+
+def test_the_defaults_are_for_the_bench(plan_with):
+    design = plan_with().design
+    train = design.train
+    assert (train.model, train.errors, train.efficiency, train.stencils) == ("thick", design.process, "auto", 0.5)
+
+
+@pytest.mark.parametrize(
+    ("settings", "key", "value"),
+    [
+        ({"layers.pitch": "4 lambda", "input.size": "64 lambda", "detectors": {}}, "model", "thick"),
+        ({"check.thick": False}, "model", "thin"),
+        ({"process.name": "slm"}, "model", "thin"),
+        ({"process.name": "slm"}, "stencils", 0),
+        ({"input.encoding": "phase"}, "stencils", 0),
+        ({"train.recipe": "paper"}, "errors", False),
+    ],
+)
+def test_auto_follows_what_judges_the_build(plan_with, settings, key, value):
+    assert getattr(plan_with(settings).design.train, key) == value
+
+
+def test_phase_objects_cannot_be_stencils(plan_with):
+    with pytest.raises(InputError, match=r"train\.stencils: a stencil blocks light"):
+        plan_with({"input.encoding": "phase", "train.stencils": 0.5})
+
+
+def test_a_stored_build_keeps_its_own_training(repository):
+    train = read_build(repository / "tests" / "fixtures" / "format_1").plan.design.train
+    assert (train.errors, train.efficiency, train.stencils) == (False, 0, 0)
+
+
+def test_fitted_pictures_give_objects_near_their_stencils(plan_with):
+    plan = plan_with()
+    pictures = plan.load_dataset().train.pictures[:30]
+    recipe = cutting_recipe(plan.design, plan.geometry)
+    plane = ObjectPlane(plan.geometry.grid, plan.design.input, Robustness())
+    openings = recipe.openings(pictures, bridged=True)
+    fitted, grey = (
+        np.mean((next(plane.draw(each, np.random.default_rng(0))).numpy() - openings) ** 2)
+        for each in (as_stencils(pictures, recipe), pictures)
+    )
+    assert fitted < grey / 3
+
+
+def test_bitmaps_are_written_from_levels_of_their_own(small_build):
+    plan = read_build(small_build.path).plan
+    plate = plan.geometry.plate
+    adapted = np.load(small_build.path / "adapted.npz")["levels"]
+    assert (adapted != small_build.levels).mean() > 0.1
+    for name, levels in (("stl", small_build.levels), ("slm", adapted)):
+        read = format_named(name).read(small_build.path, plan.design, plan.geometry).thickness
+        phase_error = np.angle(np.exp(1j * plate.exponent.imag * (read - plate.thickness(levels))))
+        assert abs(phase_error).max() < 0.02
+
+
+def test_exporting_again_keeps_the_adapted_levels(folder):
+    before = (folder / "slm" / "layer_1.png").read_bytes()
+    assert run("export", folder, "--format", "slm").exit_code == 0
+    assert (folder / "slm" / "layer_1.png").read_bytes() == before
+
+
+def test_a_format_that_is_added_later_gets_adapted_levels_too(design_file, tmp_path, brief):
+    settings = brief | {"export": {"gds": {}}, "check.draws": 0}
+    build = d2fab.build(design_file, tmp_path / "out", overrides=settings, progress=False)
+    assert not (build.path / "adapted.npz").exists()
+    assert "adapted.npz" in build.export("slm").manifest["files"]
