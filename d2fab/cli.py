@@ -319,17 +319,27 @@ def predict(
 
 @app.command()
 def init(
-    preset: Annotated[str, typer.Option(metavar="NAME", help="quickstart or mnist_shift.")] = "quickstart",
+    preset: Annotated[
+        str | None, typer.Option(metavar="NAME", help="quickstart, mnist_shift, or a process at its usual wavelength.")
+    ] = None,
+    wavelength: Annotated[
+        str | None, typer.Option(metavar="LENGTH", help='Propose a design for this light: "633 nm", or "0.4 THz".')
+    ] = None,
+    process: Annotated[
+        str | None, typer.Option(metavar="NAME", help="resin, polyjet, filament, two-photon, lithography or slm.")
+    ] = None,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a new file instead of printing.")] = None,
 ) -> None:
-    """Print a commented design file to start from."""
-    from d2fab.design.presets import print_preset, write_preset
+    """Print a commented design file to start from: the quickstart, or one for your light and process."""
+    from d2fab.compiler.proposal.choice import initial_design
+    from d2fab.design.presets import print_design, write_design
 
     with _plain_errors():
+        text = initial_design(preset, wavelength, process)
         if out is None:
-            print_preset(preset)
+            print_design(text)
         else:
-            write_preset(preset, out)
+            write_design(text, out)
             print(f"Wrote {out}. Edit it, then run `d2fab build` on it.")
 
 

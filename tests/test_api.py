@@ -52,7 +52,7 @@ def test_public_members_arguments_and_flags(small_build):
         "retrain": f"folder --out --set {scans} {machine} --forget-settings",
         "evaluate": f"folder --model --shift --scale --rotation --json {machine}",
         "predict": "folder images --json",
-        "init": "--preset --out",
+        "init": "--preset --wavelength --process --out",
         "schema": "",
     }
 

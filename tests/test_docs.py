@@ -16,7 +16,7 @@ from d2fab.cli import app
 from d2fab.compiler.plan import make_plan
 from d2fab.data import datasets
 from d2fab.design.file import design_text, read_design
-from d2fab.design.presets import write_preset
+from d2fab.design.presets import preset_text
 from d2fab.design.reference import json_schema, reference_page
 
 # Examples run as they are written, but on a smaller quickstart.
@@ -83,12 +83,12 @@ def test_every_example_design_is_valid(repository):
     assert all(make_plan(path).geometry.layers for path in repository.glob("designs/**/*.toml"))
 
 
-def test_the_worked_geometries_get_the_warnings_that_their_guide_gives(repository, pages, tmp_path):
+def test_the_worked_geometries_get_no_warning(repository, pages, tmp_path):
     warned_keys = []
     for example in blocks(pages[repository / "docs/geometry.md"], "toml"):
         (tmp_path / "example.toml").write_text(example, encoding="utf-8")
         warned_keys.append([warning.partition(":")[0] for warning in make_plan(tmp_path / "example.toml").warnings])
-    assert warned_keys == [[], [], ["layers.pitch"]]
+    assert warned_keys == [[], [], []]
 
 
 def test_every_link_leads_somewhere(pages):
@@ -128,7 +128,7 @@ def test_the_python_examples_run(repository, pages, fewer_digits, tmp_path, monk
 
 
 def test_the_design_with_lenses_and_stops_is_valid(repository, pages, tmp_path):
-    write_preset("quickstart", tmp_path / "mine.toml")
+    (tmp_path / "mine.toml").write_text(preset_text("quickstart"), encoding="utf-8")
     (design,) = blocks(pages[repository / "docs/elements.md"], "toml")
     (tmp_path / "lens.toml").write_text(design, encoding="utf-8")
     assert [each.kind for each in make_plan(tmp_path / "lens.toml").geometry.elements] == ["stop", "lens"]

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from d2fab.design.geometry import Geometry
 from d2fab.design.resolution import unresolved_elements
+from d2fab.design.sampling import walking_distance
 from d2fab.design.schema import Design
 from d2fab.design.units import short_length
 
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from d2fab.data.splits import Summary
 
 _ROUNDING = 1e-9
+_HARMLESS_WALK = 0.4  # pixels in each gap
 
 
 def physics_warnings(design: Design, geometry: Geometry, data: Summary) -> list[str]:
@@ -30,7 +32,7 @@ def physics_warnings(design: Design, geometry: Geometry, data: Summary) -> list[
         "aliasing": _aliasing(design, geometry),
         "beam": _beam(design, geometry),
         "elements": _elements(geometry),
-        "connection": _connection(geometry),
+        "connection": _connection(design, geometry),
         "levels": hardware.level_advice(geometry),
         "window": _window(design, geometry),
         "hardware": hardware.advice(design),
@@ -99,9 +101,11 @@ def _elements(geometry: Geometry) -> Iterator[str]:
         yield from placed.advice(geometry)
 
 
-def _connection(geometry: Geometry) -> Iterator[str]:
+def _connection(design: Design, geometry: Geometry) -> Iterator[str]:
     shortest = geometry.shortest_open(geometry.gaps)
-    if shortest < geometry.connecting_gap:
+    # Wide pixels connect only across gaps so long that the beam's error of pointing would cost more than they gain.
+    longest_steady = walking_distance(_HARMLESS_WALK * geometry.grid.pitch, design.process.beam_tilt)
+    if shortest < min(geometry.connecting_gap, longest_steady):
         yield (
             f"layers.spacing: layers {short_length(shortest)} apart are too close to connect all pixels; "
             f"light from one pixel reaches the whole next layer from {short_length(geometry.connecting_gap)} on"

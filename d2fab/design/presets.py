@@ -1,4 +1,4 @@
-"""The commented design files that `d2fab init` offers."""
+"""The shipped designs that `d2fab init` offers, and the printing and writing of its files."""
 
 import errno
 import sys
@@ -38,17 +38,13 @@ PRESETS: dict[str, dict[str, object]] = {
 
 
 def preset_text(name: str) -> str:
-    """Return the text of a preset's design file. Raises InputError if there is no such preset."""
-    name = name.lower()
-    if name not in PRESETS:
-        raise InputError(f"--preset {name}: there is no such preset; use one of {', '.join(PRESETS)}")
+    """Return the text of the design file of one of the `PRESETS`."""
     template = Template(Path(__file__).with_name("template.toml").read_text(encoding="utf-8"))
     return template.substitute(PRESETS[name], name=name)
 
 
-def print_preset(name: str) -> None:
-    """Print a preset. Raises InputError if it cannot be printed whole."""
-    text = preset_text(name)
+def print_design(text: str) -> None:
+    """Print a design file. Raises InputError if it cannot be printed whole."""
     try:
         print(text, end="", flush=True)
     except OSError as error:
@@ -57,9 +53,8 @@ def print_preset(name: str) -> None:
         raise InputError(f"the design could not be printed whole: {error.strerror}; send it elsewhere") from None
 
 
-def write_preset(name: str, path: Path) -> None:
-    """Write a preset to a new file, whole or not at all."""
-    text = preset_text(name)
+def write_design(text: str, path: Path) -> None:
+    """Write a design to a new file, whole or not at all."""
     # The stem names the build's folder.
     if not all(is_valid_filename(part, platform="windows") for part in (path.name, path.stem)):
         raise InputError(f'--out {path}: Windows cannot store this name; give a plain one, such as "mine.toml"')

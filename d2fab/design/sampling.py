@@ -27,6 +27,11 @@ def connecting_distance(grid: Grid, wavelength: float, shift: float = 0) -> floa
     return span * math.sqrt(max((2 * grid.pitch / wavelength) ** 2 - 1, 0))
 
 
+def walking_distance(sideways: float, tilt: float) -> float:
+    """Return the distance in which a beam that is off by the angle `tilt`, in radians, moves so far sideways."""
+    return sideways / math.tan(tilt) if tilt else math.inf
+
+
 def alias_free_distance(grid: Grid, wavelength: float, shift: float = 0) -> float:
     """Return the distance from which the grid resolves the fringes and the peak of the Rayleigh–Sommerfeld response."""
     return max(connecting_distance(grid, wavelength, shift), 4 * grid.pitch)

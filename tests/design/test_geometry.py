@@ -130,6 +130,16 @@ def test_doubtful_designs_are_warned_of(published, overrides, words):
     assert not any(words in warning for warning in published().warnings)
 
 
+def test_wide_pixels_need_not_connect_across_gaps_that_the_beam_cannot_be_aimed_over(published):
+    def spacing_warnings(overrides):
+        wide = {"light.wavelength": "633 nm", "layers.pitch": "12 um", "layers.spacing": "12 mm"}
+        return [each for each in published(wide | overrides).warnings if each.startswith("layers.spacing")]
+
+    assert not spacing_warnings({})
+    assert spacing_warnings({"process.beam_tilt": "0.005 deg"})
+    assert spacing_warnings({"layers.spacing": "2 mm"})
+
+
 def test_a_design_that_fits_a_real_panel_gets_no_format_warning(published):
     panel = {"light.wavelength": "633 nm", "layers.pitch": "16 um", "layers.spacing": "0.2 m", "export": {"slm": {}}}
     sizes = {"input.size": "2 mm", "detectors.field": "2 mm", "detectors.size": "0.2 mm"}
