@@ -18,6 +18,7 @@ settings.load_profile("seeded")
 gc.set_threshold(50_000)  # compiling kernels and plotting make many small objects
 
 # Oblong, odd and small, so that every test that uses it would notice a transposed axis.
+# Its training is plain, which is quick; compiler/test_made_part.py has the defaults.
 SMALL_DESIGN = """
 name = "small"
 
@@ -48,6 +49,9 @@ shift = "0.5 lambda"
 
 [train]
 steps = 25
+errors = false
+efficiency = 0
+stencils = 0
 
 [check]
 draws = 3
@@ -81,6 +85,9 @@ field = "256 um"
 
 [train]
 steps = 25
+errors = false
+efficiency = 0
+stencils = 0
 
 [check]
 draws = 3

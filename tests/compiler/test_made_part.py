@@ -13,9 +13,11 @@ from d2fab.fab.stl.accessories.stencil_pictures import as_stencils
 from d2fab.fab.stl.accessories.stencils import cutting_recipe
 from tests.helpers import run
 
+AUTO = dict.fromkeys(["train.errors", "train.efficiency", "train.stencils"], "auto")
+
 
 def test_the_defaults_are_for_the_bench(plan_with):
-    design = plan_with().design
+    design = plan_with(AUTO).design
     train = design.train
     assert (train.model, train.errors, train.efficiency, train.stencils) == ("thick", design.process, "auto", 0.5)
 
@@ -32,7 +34,7 @@ def test_the_defaults_are_for_the_bench(plan_with):
     ],
 )
 def test_auto_follows_what_judges_the_build(plan_with, settings, key, value):
-    assert getattr(plan_with(settings).design.train, key) == value
+    assert getattr(plan_with(AUTO | settings).design.train, key) == value
 
 
 def test_phase_objects_cannot_be_stencils(plan_with):
@@ -80,3 +82,10 @@ def test_a_format_that_is_added_later_gets_adapted_levels_too(design_file, tmp_p
     build = d2fab.build(design_file, tmp_path / "out", overrides=settings, progress=False)
     assert not (build.path / "adapted.npz").exists()
     assert "adapted.npz" in build.export("slm").manifest["files"]
+
+
+def test_the_default_training_brings_more_light_and_reads_stencils(design_file, tmp_path, small_build):
+    settings = AUTO | {"export": {"stl": {}}, "check.draws": 0}
+    report = d2fab.build(design_file, tmp_path / "out", overrides=settings, progress=False).report
+    assert report["efficiency"] > 1.2 * small_build.report["efficiency"]
+    assert report["exports"]["stl"]["stencils"]["accuracy"] > 0.9

@@ -35,14 +35,12 @@ class Hardware(ABC):
         judged_formats: The formats whose files take part in every figure of a build, and not only in their own.
         needless_advice: The names of the warnings of `d2fab.design.advice` that do not bear on this hardware.
         finer_sampling: What to do so that the figures include the higher orders of wide pixels.
-        has_relief: Whether the layers on the bench have a thickness.
         wraps_matter: Whether light is scattered where a layer's phase wraps round.
         loss_of_light: The key to blame, and what to say, if the layers pass too little light to train on.
     """
 
     name: ClassVar[str]
     layer_word: ClassVar[str]
-    has_relief: ClassVar[bool] = False
     judged_formats: ClassVar[tuple[str, ...]] = ()
     needless_advice: ClassVar[tuple[str, ...]] = ()
     finer_sampling: ClassVar[str] = 'use train.model = "thick", which includes it'
