@@ -14,6 +14,7 @@ from d2fab.compiler.foreign import read_layers
 from d2fab.compiler.foreign.rounding import nearest_in_phase
 from d2fab.compiler.foreign.trial import trial_for
 from d2fab.compiler.stages import LayerStages
+from d2fab.compiler.stored import ADAPTED
 from d2fab.tolerance.modelled import ModelledStack
 
 SHAPE = (2, 31, 36)
@@ -46,7 +47,8 @@ def test_a_builds_own_layers_give_its_files_without_the_data_set(small_build, de
     assert "no light was simulated" in (out / "report.html").read_text()
     ours, theirs = snapshot(small_build.path), snapshot(out)
     of_stencils = ("stl/stencil_", "stl/pictures", "stl/parts", "stl/assembly")  # there are none without data
-    exported = {name for name in ours if "/" in name and not name.startswith(of_stencils)}
+    adapted = "slm/layer_"  # the build's bitmaps have levels of their own
+    exported = {name for name in ours if "/" in name and not name.startswith((*of_stencils, adapted))}
     assert {name for name in ours if ours[name] == theirs.get(name)} >= exported
     assert not [name for name in theirs if "stencil" in name]
     np.testing.assert_array_equal(d2fab.load(out).levels, small_build.levels)
@@ -60,8 +62,10 @@ def test_check_gives_imported_layers_the_figures_of_the_build(small_build, desig
     assert "d2fab check" in run("retrain", out).stderr
     assert run("check", out).exit_code == 0
     report = d2fab.load(out).report
-    for key in ("headline", "accuracy", "exports", "tolerance", "efficiency"):
+    for key in ("headline", "accuracy", "tolerance", "efficiency"):
         assert report[key] == small_build.report[key]
+    for name in ("stl", "gds"):  # the build's bitmaps have levels of their own
+        assert report["exports"][name] == small_build.report["exports"][name]
     assert "The layers were imported" in (out / "report.html").read_text()
 
 
@@ -166,6 +170,7 @@ def test_with_data_an_import_has_the_figures_and_the_verdict_of_the_build_at_onc
     np.testing.assert_array_equal(build.levels, small_build.levels)
     for key in ("headline", "accuracy", "tolerance"):
         assert build.report[key] == small_build.report[key]
+    assert not (out / ADAPTED).exists()  # every format has the user's own layers
     assert result.exit_code == (0 if small_build.report["verdict"]["passed"] else 1)
 
 
@@ -191,7 +196,8 @@ def test_the_relief_owes_nothing_to_the_files_constants_or_the_test_set_and_beat
 
 
 def test_adapting_mends_layers_and_says_what_they_scored_and_they_stay_the_users(design_file):
-    result, out = imported(design_file, "levels", np.full(SHAPE, 8), "--adapt", *QUICK, check=True)
+    result, out = imported(design_file, "levels", np.full(SHAPE, 8), "--adapt", "--set", "check.draws=0", check=True)
+    assert (out / ADAPTED).exists()  # the bitmaps have levels of their own
     report = d2fab.load(out).report
     adaptation = report["imported"]["adaptation"]
     assert adaptation["used"] and adaptation["model"] == report["training"]["model"] == "thick"
