@@ -10,9 +10,6 @@ from d2fab.design.values import AnyCase, Distance, Number, Power, Radians, Table
 
 PRINTERS = ("polyjet", "resin", "filament", "two-photon")
 
-# In watts. It stands for the source of a design that states none: a laser diode, or a terahertz multiplier chain.
-ORDINARY_SOURCE_POWER = 10e-3
-
 # What messages call each process.
 PROCESS_WORDS = {
     "polyjet": "a PolyJet printer",

@@ -49,6 +49,7 @@ shares = [0.6, 0.3, 0.1]
 [train]
 model = "thin"
 steps = 30
+errors = false
 [process]
 shift = "0.4 mm"
 [export.gds]
