@@ -70,9 +70,8 @@ def test_headline_of_thin_training_is_that_of_the_real_plates(design_file, tmp_p
 
 
 def test_named_printer_gets_whole_layers_in_its_files_and_no_masks(design_file, tmp_path, brief_and_thin):
-    result = d2fab.build(
-        design_file, tmp_path / "out", overrides=brief_and_thin | {"process.name": "resin"}, progress=False
-    )
+    settings = brief_and_thin | {"process.name": "resin", "export.stl.frame": False}
+    result = d2fab.build(design_file, tmp_path / "out", overrides=settings, progress=False)
     table = np.array(result.manifest["geometry"]["level_thickness"])
     np.testing.assert_allclose(table, np.round((495 + 67 * np.arange(16)) / 25) * 25e-6)
     printed = read_stl(result.path / "stl" / "layer_1.stl", Grid(31, 36, 397.5e-6))
@@ -82,8 +81,9 @@ def test_named_printer_gets_whole_layers_in_its_files_and_no_masks(design_file, 
         commands.export(result.path, ["gds"], {}, QUIET)
 
 
-def test_bitmap_holds_the_plates_phase(small_build):
-    expected = np.round(256 * 0.7227 * small_build.thickness[1] / 0.75e-3) % 256
+def test_bitmap_holds_the_phase_of_its_levels(small_build):
+    thickness = 495e-6 + 67e-6 * np.load(small_build.path / "adapted.npz")["levels"][1]
+    expected = np.round(256 * 0.7227 * thickness / 0.75e-3) % 256
     assert np.array_equal(Image.open(small_build.path / "slm" / "layer_2.png"), expected)
 
 

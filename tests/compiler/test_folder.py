@@ -39,6 +39,7 @@ def test_folder_has_its_files_and_the_manifest_their_hashes(small_build, snapsho
         "report.html",
         "light.npz",
         "read_back.npz",
+        "adapted.npz",
         *plates,
         *(f"{kind}/{sheet}" for kind in ("stl", "gds", "slm") for sheet in ("parts.csv", "assembly.html")),
         *(f"stl/{card}.{end}" for card in cards for end in ("stl", "svg", "dxf")),

@@ -85,7 +85,7 @@ def test_a_format_that_is_added_later_gets_adapted_levels_too(design_file, tmp_p
 
 
 def test_the_default_training_brings_more_light_and_reads_stencils(design_file, tmp_path, small_build):
-    settings = AUTO | {"export": {"stl": {}}, "check.draws": 0}
+    settings = AUTO | {"export": {"stl": {}}, "check.draws": 0, "process.source_power": "100 uW"}
     report = d2fab.build(design_file, tmp_path / "out", overrides=settings, progress=False).report
     assert report["efficiency"] > 1.2 * small_build.report["efficiency"]
     assert report["exports"]["stl"]["stencils"]["accuracy"] > 0.9

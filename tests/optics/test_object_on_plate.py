@@ -66,7 +66,7 @@ def test_real_plates_stand_and_train_alike_for_any_first_gap_that_ends_inside_pl
     gradients = []
     for first_gap in ("0 mm", "0.925 mm"):  # the second is the way from the flat side to the thin model's plane
         overrides = {"layers.spacing": [first_gap, "14 mm", "14 mm"], "train.model": "thick", "check.thick": True}
-        plan = make_plan(cases / "plates.toml", overrides | {"train.modes": 4})
+        plan = make_plan(cases / "plates.toml", overrides | {"train.modes": 4, "train.errors": False})
         assert plan.geometry.mounts() == pytest.approx([0, 14.433e-3, 29.792e-3], abs=1e-6)
         run = Run(plan.design, plan.geometry, Classification(plan.load_dataset().train))
         gradients.append(run.gradient(run.choose_method(Progress(False)), 0, 0.1)[0])
