@@ -156,4 +156,5 @@ def test_each_extension_works_as_one_file_and_one_line(repository, pages, tmp_pa
     assert reports["router"]["exports"]["table"]["score"] == pytest.approx(
         reports["router"]["headline"]["purity"], abs=0.01
     )
-    assert reports["reflecting"]["tolerance"]["model"] == "reflecting"
+    assert reports["reflecting"]["training"]["model"] == "reflecting"
+    assert reports["reflecting"]["scores"]["reflecting"] > 0.9

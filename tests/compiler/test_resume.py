@@ -17,12 +17,13 @@ from d2fab.compiler import commands
 from d2fab.runtime.progress import Progress
 from d2fab.train.loop import Run
 
-STAGES = ["train", "export stl", "export gds", "export slm", "evaluate", "check"]
+STAGES = ["train", "adapt", "export stl", "export gds", "export slm", "evaluate", "check"]
 # Every stage and thick plates, at little cost: the time for their figures grows with the detectors' area.
 LIGHT = {"train.steps": 3, "train.method": "images", "train.batch": 4, "detectors.size": "1.06 lambda"}
 # A function that is called within each stage, and last within publishing.
 WITHIN = [
     "d2fab.tolerance.evaluation.Evaluation.accuracies",
+    "d2fab.compiler.stages.layers.for_other_layers",
     "d2fab.fab.stl.export.read_stl",
     "d2fab.fab.gds.masks.read_masks",
     "d2fab.fab.slm.plain.PlainBitmaps.read",
@@ -92,7 +93,7 @@ def test_a_build_that_is_killed_in_each_stage_goes_on_from_there(small_build, de
         [sys.executable, "-c", KILLS, design_file, tmp_path / "out", *WITHIN], capture_output=True, text=True
     )
     *runs, rest = ran.stderr.split("ended by 9\n")
-    assert ([kept(run) for run in runs], rest) == ([[], *(STAGES[:number] for number in range(6))], "")
+    assert ([kept(run) for run in runs], rest) == ([[], *(STAGES[:number] for number in range(7))], "")
     assert "Resuming from step 25 of 25" in runs[1]
     assert timeless(d2fab.build(design_file, tmp_path / "out", progress=False)) == timeless(small_build)
     assert not (tmp_path / "out" / ".work").exists()
@@ -158,7 +159,7 @@ def test_a_disk_that_fills_up_keeps_the_finished_stages_and_no_part_of_a_file(fo
         patch.setattr("d2fab.fab.gds.masks.write_masks", half_written)
         rebuild({"train.steps": 2})
     assert (snapshot(folder), list(folder.glob(".work/**/*.gds"))) == (before, [])
-    assert rebuild({"train.steps": 2})[1] == STAGES[2:]
+    assert rebuild({"train.steps": 2})[1] == STAGES[3:]
 
 
 def test_a_build_that_cannot_fit_is_refused_before_it_trains(design_file, tmp_path, monkeypatch):

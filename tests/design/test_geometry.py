@@ -54,11 +54,11 @@ def test_substrate_thickens_the_plates_and_moves_the_mounts(published):
         ({"export": {"gds": {}}}, "thick"),
         ({"export": {"slm": {}}}, "thin"),
         ({"process.name": "slm"}, "thin"),
-        ({"layers.pitch": "4 lambda"}, "thin"),
+        ({"layers.pitch": "4 lambda"}, "thick"),
         ({"train.model": "thin"}, "thin"),
     ],
 )
-def test_deep_reliefs_that_will_be_made_are_trained_thick(published, overrides, model):
+def test_plates_that_will_be_made_are_trained_thick(published, overrides, model):
     assert published(overrides).design.train.model == model
 
 

@@ -46,7 +46,7 @@ def test_terahertz_plates_keep_a_resin_printer_on_a_perfect_bench(design_file):
 
 
 def test_a_table_of_training_errors_starts_from_the_named_process(design_file):
-    design = read_design(design_file, {"process.name": "filament", "train.errors.shift": "1 mm"})
+    design = read_design(design_file, {"process.name": "filament", "train.errors": {"shift": "1 mm"}})
     assert errors(design.train.errors) == errors(design.process) | {"shift": 1e-3}
 
 

@@ -15,8 +15,9 @@ from d2fab.errors import Untrainable
 from d2fab.optics import Element, Field, FreeSpace, Lens, Mask, Stop, System, ThinElement
 from d2fab.optics.assembly import Assembly
 from d2fab.optics.beamline import Beamline
+from d2fab.optics.enlarged import EnlargedSystem
 from d2fab.tolerance.modelled import ModelledStack
-from d2fab.tolerance.stray import without_surrounds
+from d2fab.tolerance.stray import twice_as_wide, with_frames
 from d2fab.train.diagnosis import require_light
 
 WAVE = 0.75e-3
@@ -122,7 +123,8 @@ def test_equivalent_masks_and_the_window_without_surrounds_have_the_lens_too(pla
     for elements in ([lens(1, 5, 25)], []):
         geometry = plan_with(settings | {"elements": elements}).geometry
         assembly = Assembly(as_designed(geometry, geometry.plate.thickness(np.full((2, 61, 64), 9))), "thick")
-        bare = without_surrounds(geometry, assembly.masks(), 0)
+        window = twice_as_wide(geometry.with_real_plates())
+        bare = EnlargedSystem.of_masks(assembly.beamline(window), with_frames(window, assembly.masks(), 0, True))
         beam = gaussian(geometry.grid, 4)
         wide = bare.on_detector_plane(beam)[:, 32:-32, 32:-32]
         arrived.append([assembly.whole().on_detector_plane(beam), assembly.as_masks().on_detector_plane(beam), wide])

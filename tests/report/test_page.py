@@ -233,7 +233,7 @@ def test_maps_show_each_pixel_in_its_place(plan_for):
 
 
 def test_modulator_maps_are_the_bitmaps(stored):
-    maps = layer_maps(stored.plan.geometry, stored.levels, ModulatorsView(stored.plan.design))
+    maps = layer_maps(stored.plan.geometry, stored.arrays("adapted.npz")["levels"], ModulatorsView(stored.plan.design))
     shown = pixels(maps.pictures[0]).astype(int)
     assert np.abs(shown - np.asarray(Image.open(stored.folder / "slm/layer_1.png"))).max() <= 1
 

@@ -35,12 +35,14 @@ def test_the_cross_entropy_written_by_hand_gives_the_built_in_gradient_in_one_ca
     plan_with, monkeypatch, method, batch, model, errors
 ):
     monkeypatch.setattr(basis_images, "objects_per_product", lambda forms: 100)
-    plan = plan_with({"train": {"method": method, "batch": batch, "modes": 6, "model": model, "errors": errors}})
+    settings = {"method": method, "batch": batch, "modes": 6, "model": model, "errors": errors, "efficiency": 0}
+    plan = plan_with({"train": settings, "process.detector_noise": "0 W"})
+    is_mild = (method, model) == ("modes", "thick")
     shapes = []
 
     def by_hand(powers, labels):
         shapes.append((powers.shape, labels.shape))
-        sharpness = 13 if errors else 22
+        sharpness = 13 if errors and not is_mild else 22
         return cross_entropy(sharpness * powers / powers.amax(1, keepdim=True), labels)
 
     own, own_figures = last_gradient(plan, by_hand)

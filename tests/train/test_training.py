@@ -86,10 +86,13 @@ def test_efficiency_term_brings_more_light_and_smoothness_smaller_steps(plan_wit
     assert figures("smooth", {"train.smoothness": 1})[1] < plain[1] / 2
 
 
-@pytest.mark.parametrize("errors", [False, True])
-def test_fresh_correction_gives_the_loss_of_the_slices(plan_with, monkeypatch, errors):
+@pytest.mark.parametrize(("errors", "mild"), [(False, False), (True, False), (True, True)])
+def test_fresh_correction_gives_the_loss_of_the_slices(plan_with, monkeypatch, errors, mild):
+    monkeypatch.setattr(Recipe, "sharpness", lambda *_: 13)  # the same in both methods' recipes
+    monkeypatch.setattr(basis_images, "errors_are_mild", lambda design: mild)
+
     def loss(method):
-        train = {"method": method, "modes": 64, "batch": 75, "errors": errors}
+        train = {"method": method, "modes": 64, "batch": 75, "errors": errors, "stencils": 0}
         plan = plan_with(
             {"robustness": {}, "train": train, "process": {"blur": "0 m", "shift": "1 um", "axial": "1 um"}}
         )
@@ -108,9 +111,8 @@ def test_a_complete_set_of_modes_gives_the_gradient_of_whole_images(plan_with, m
     monkeypatch.setattr(Brisk, "whitening", 0)
     gradients = []
     for method in ("modes", "images"):
-        plan = plan_with(
-            {"robustness": {}, "train": {"method": method, "modes": 64, "batch": 300, "model": model, "augment": 0}}
-        )
+        train = {"method": method, "modes": 64, "batch": 300, "model": model, "augment": 0, "errors": False}
+        plan = plan_with({"robustness": {}, "train": train})
         network = Network(plan.geometry, np.random.default_rng(0).integers(0, 16, (2, 31, 36)))
         chosen = Classification(plan.load_dataset().train).choose_method(plan.design, network, ALONE, QUIET)
         assert chosen.facts["method"] == method
