@@ -14,9 +14,8 @@ def budget(plan):
 
 
 def test_the_noise_is_a_share_of_the_power_in_the_window(plan_with):
-    assert budget(plan_with({"train.errors": True, "process.source_power": "2 uW"})).noise == pytest.approx(
-        31 * 36 * 1e-9 / 2e-6
-    )
+    weak_source = plan_with({"train.errors": True, "process.source_power": "2 uW"})
+    assert budget(weak_source).noise == pytest.approx(31 * 36 * 1e-9 / 2e-6)
     assert budget(plan_with({"train.errors": False})).noise == 0
 
 

@@ -86,16 +86,26 @@ def test_efficiency_term_brings_more_light_and_smoothness_smaller_steps(plan_wit
     assert figures("smooth", {"train.smoothness": 1})[1] < plain[1] / 2
 
 
-@pytest.mark.parametrize(("errors", "mild"), [(False, False), (True, False), (True, True)])
-def test_fresh_correction_gives_the_loss_of_the_slices(plan_with, monkeypatch, errors, mild):
-    monkeypatch.setattr(Recipe, "sharpness", lambda *_: 13)  # the same in both methods' recipes
-    monkeypatch.setattr(basis_images, "errors_are_mild", lambda design: mild)
+NEARLY_IN_PLACE = {"blur": "0 m", "shift": "1 um", "axial": "1 um"}
+ONLY_TURNING_THE_PHASE = dict.fromkeys(["height_noise", "layer_height", "blur", "shift", "axial"], "0 m") | {
+    "height_scale": 0,
+    "index": 0,
+    "object_axial": "0.3 mm",
+}
+
+
+@pytest.mark.parametrize(
+    ("process", "errors", "mild"),
+    [(NEARLY_IN_PLACE, False, False), (NEARLY_IN_PLACE, True, False), (ONLY_TURNING_THE_PHASE, True, True)],
+)
+def test_fresh_correction_gives_the_loss_of_the_slices(plan_with, monkeypatch, process, errors, mild):
+    monkeypatch.setattr(Recipe, "sharpness", lambda *_: 13 if errors else 22)  # the same in both methods' recipes
+    for module in ("basis_images", "process_errors"):
+        monkeypatch.setattr(f"d2fab.train.{module}.errors_are_mild", lambda design: mild)
 
     def loss(method):
-        train = {"method": method, "modes": 64, "batch": 75, "errors": errors, "stencils": 0}
-        plan = plan_with(
-            {"robustness": {}, "train": train, "process": {"blur": "0 m", "shift": "1 um", "axial": "1 um"}}
-        )
+        train = {"method": method, "modes": 64, "batch": 75, "errors": errors}
+        plan = plan_with({"robustness": {}, "train": train, "process": process})
         network = Network(plan.geometry, np.random.default_rng(0).integers(4, 12, (2, 31, 36)), "thick")
         pictures = plan.load_dataset().train.take(np.arange(75))
         chosen = Classification(pictures).choose_method(plan.design, network, ALONE, QUIET)
