@@ -1,18 +1,32 @@
 """Where the detectors are."""
 
+from __future__ import annotations
+
 import math
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from d2fab.design.grid import Grid
-from d2fab.design.schema import Detectors
 from d2fab.design.units import short_length
 from d2fab.design.values import KeyProblem
 
-_SIZE_PER_FIELD = 0.12
-_SIZE_PER_CELL = 0.6
+if TYPE_CHECKING:
+    from d2fab.design.schema import Detectors
+
 _TOUCHING = 1e-9  # a relative overlap that is only rounding
+
+
+class UsualSize(NamedTuple):
+    """The most that a detector's side is by default: as a share of the field, and of the step to its neighbour."""
+
+    of_field: float
+    of_cell: float
+
+
+SPOTS = UsualSize(of_field=0.12, of_cell=0.6)
+BUCKETS = UsualSize(of_field=0.2, of_cell=0.8)  # they catch most of the light, and leave walls that can be made
 
 
 @dataclass(frozen=True)
@@ -26,7 +40,9 @@ class Detector:
     size: float
 
 
-def place_detectors(table: Detectors, classes: int, grid: Grid, field: float) -> tuple[Detector, ...]:
+def place_detectors(
+    table: Detectors, classes: int, grid: Grid, field: float, usual: UsualSize = SPOTS
+) -> tuple[Detector, ...]:
     """Lay out one detector for each class, in order. In the differential scheme, the negative ones follow.
 
     Args:
@@ -34,6 +50,7 @@ def place_detectors(table: Detectors, classes: int, grid: Grid, field: float) ->
         classes: The number of classes.
         grid: The window that they must lie in.
         field: The side of the square that they are spread over, unless the table gives their positions.
+        usual: Their size, unless the table gives it.
 
     Raises:
         KeyProblem: If they overlap or leave the window.
@@ -41,7 +58,7 @@ def place_detectors(table: Detectors, classes: int, grid: Grid, field: float) ->
     count = classes * table.per_class
     rows = _row_lengths(count)
     cell = field / max(len(rows), *rows)  # the side of the square that each detector has to itself
-    size = table.size or max(min(_SIZE_PER_FIELD * field, _SIZE_PER_CELL * cell), grid.pitch)
+    size = table.size or max(min(usual.of_field * field, usual.of_cell * cell), grid.pitch)
     if table.positions is None:
         if size > cell * (1 + _TOUCHING):
             raise KeyProblem(

@@ -88,7 +88,7 @@ def _with_detectors(design: Design, geometry: Geometry, classes: int) -> tuple[D
     """Return the filled [detectors] table, and the geometry with the detectors in place."""
     grid = geometry.grid
     field = design.detectors.field or min(design.input.size, grid.width, grid.height)
-    detectors = place_detectors(design.detectors, classes, grid, field)
+    detectors = place_detectors(design.detectors, classes, grid, field, design.task.detector_size)
     positions = tuple((each.x, each.y) for each in detectors)
     table = design.detectors.model_copy(update={"size": detectors[0].size, "field": field, "positions": positions})
     return table, replace(geometry, detectors=detectors)

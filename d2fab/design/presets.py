@@ -18,7 +18,7 @@ PRESETS: dict[str, dict[str, object]] = {
         "spacing": 20,
         "dataset": "mnist-5k",
         "object": 25.44,
-        "detector": 3.18,
+        "detector": 5.088,
         "shift": 1.06,
         "steps": 200,
         "draws": 30,
@@ -31,7 +31,7 @@ PRESETS: dict[str, dict[str, object]] = {
         "object": 53,
         "detector": 6.36,
         "shift": 8.48,
-        "steps": 600,
+        "steps": 1200,
         "draws": 100,
     },
 }

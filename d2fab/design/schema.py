@@ -392,6 +392,12 @@ class Design(Table):
         mild = {"shift": _MILD_SHIFT * self.input.size, "scale": _MILD_SCALE, "rotation": _MILD_ROTATION}
         return own.model_copy(update={key: max(getattr(own, key), strength * mild[key]) for key in mild})
 
+    def object_motion(self) -> float:
+        """Return how far the ranges of [robustness] move a typical lit point, as a share of the object's size."""
+        ranges = self.robustness
+        shift = ranges.shift / self.input.size
+        return math.hypot(shift, _STROKE_RADIUS * ranges.scale / 2, _STROKE_RADIUS * ranges.rotation / 2)
+
     def _augmentation(self) -> float:
         """Return the strength of the mild poses. With "auto", it fades as the design's own ranges grow."""
         train = self.train
@@ -399,10 +405,7 @@ class Design(Table):
             return train.augment
         if train.recipe == "paper" or train.errors or train.has_depth:
             return 0
-        own = self.robustness
-        shift = own.shift / self.input.size
-        motion = math.hypot(shift, _STROKE_RADIUS * own.scale / 2, _STROKE_RADIUS * own.rotation / 2)
-        return min(max(2 * (1 - motion / _AMPLE_MOTION), 0), 1)
+        return min(max(2 * (1 - self.object_motion() / _AMPLE_MOTION), 0), 1)
 
     @model_serializer(mode="wrap")
     def _without_empty_elements(self, write: SerializerFunctionWrapHandler) -> Any:

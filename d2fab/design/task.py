@@ -12,6 +12,7 @@ from pydantic import ValidationError, ValidationInfo
 from pydantic_core import InitErrorDetails
 
 from d2fab.design import kinds
+from d2fab.design.detectors import SPOTS, UsualSize
 from d2fab.design.score import Score
 from d2fab.design.values import TableWithPaths
 
@@ -33,6 +34,7 @@ class Task(TableWithPaths):
         output_word: What the detectors stand for, in the plural.
         dependent_keys: Keys that describe the value of the task's own key, and so end when an override replaces it.
         needless_advice: The names of the warnings of `d2fab.design.advice` that do not bear on this task.
+        detector_size: How large its detectors are by default.
         has_yield: Whether a build is checked against the errors of [process].
         takes_stencils: Whether its inputs are test pictures that can stand before the layers as made objects.
         is_one_stack: Whether the bench holds nothing but the input, the layers and the detectors, as a kit does.
@@ -43,6 +45,7 @@ class Task(TableWithPaths):
     output_word: ClassVar[str] = "outputs"
     dependent_keys: ClassVar[tuple[str, ...]] = ()
     needless_advice: ClassVar[tuple[str, ...]] = ()
+    detector_size: ClassVar[UsualSize] = SPOTS
     takes_stencils: ClassVar[bool] = False
     is_one_stack: ClassVar[bool] = True
     has_yield: ClassVar[bool] = True

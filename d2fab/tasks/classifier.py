@@ -13,6 +13,7 @@ from d2fab.data.pictures import reduced_shape
 from d2fab.data.selection import class_numbers
 from d2fab.data.splits import Dataset, Summary
 from d2fab.data.store import MOST_CLASSES
+from d2fab.design.detectors import BUCKETS
 from d2fab.design.memory import Footprint, most_basis_images, object_window, pool_bytes, training_footprint
 from d2fab.design.score import ACCURACY
 from d2fab.design.task import Task
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
     from d2fab.design.geometry import Geometry
     from d2fab.design.schema import Design
 
-_STENCILS = 0.5  # the share of the training objects, so that grey ones work too
+_STENCILS = 0.65  # the share of the training objects, so that grey ones work too
 
 # For the estimate of memory.
 _TYPICAL_SHARE = 0.5  # of the basis images and of the pool that are allowed. The data decide how much is used
@@ -38,6 +39,7 @@ class Classifier(Task):
     score = ACCURACY
     title = "test accuracy"
     output_word = "classes"
+    detector_size = BUCKETS
     takes_stencils = True
 
     @property

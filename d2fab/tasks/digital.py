@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from d2fab.design.detectors import SPOTS
 from d2fab.design.memory import PROGRAM_BYTES, Footprint, field_bytes
 from d2fab.design.scope import classifier_keys
 from d2fab.design.unitary import Frames, Unitary
@@ -32,6 +33,7 @@ class DigitalClassifier(Classifier):
     """The task of a design with [unitary]. The package `d2fab.unitary` trains and compiles the network."""
 
     title = "a digital network"
+    detector_size = SPOTS
     takes_stencils = False
     is_one_stack = False
     needless_advice = ("wide pixels",)  # its frames are computed for thin masks

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -12,7 +13,10 @@ from d2fab.design.schema import Design
 from d2fab.optics.beamline import Beamline
 from d2fab.train.diagnosis import FAINTEST_POWER
 
-_AUTO_WEIGHT = 0.08
+# Passive layers cannot gather the light of many poses on one spot. So the more an object moves, the more accuracy
+# each doubling of its signal costs, and the less it is worth asking for.
+_MOTIONS = (0.05, 0.15)  # as shares of the object's size
+_WEIGHTS = (0.4, 0.05)  # at those motions, and beyond them
 _AMPLE_SIGNAL = 6000  # times the noise, which leaves a wide margin even with a source that is a hundred times weaker
 
 
@@ -44,7 +48,8 @@ class LightBudget:
         noise = noise_of(train.errors) if isinstance(train.errors, Process) else 0.0
         if train.efficiency != "auto":
             return cls(noise, train.efficiency, math.inf)
-        return cls(noise, _AUTO_WEIGHT, _AMPLE_SIGNAL * (noise or noise_of(None)))
+        weight = float(np.interp(design.object_motion(), _MOTIONS, _WEIGHTS))
+        return cls(noise, weight, _AMPLE_SIGNAL * (noise or noise_of(None)))
 
     def shortfall(self, signal: Tensor) -> Tensor:
         """Return the loss's term for each object: −weight ln P for a weak signal P, which levels off once P is ample.

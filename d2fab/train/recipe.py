@@ -164,12 +164,6 @@ class Steady(Recipe):
     usual_rate = 0.2
 
 
-class Forgiving(Steady):
-    """For basis images through thick plates whose errors are mild, and so need no gentler run than none do."""
-
-    _is_wary = False
-
-
 class Brisk(Recipe):
     """For basis images through thin masks without errors, where the gradient is nearly exact and steps can be bold."""
 
@@ -180,6 +174,17 @@ class Brisk(Recipe):
     usual_batch = 16_000
     usual_rate = 0.3
     hardens_between = (0.7, 0.85)
+
+
+class Forgiving(Recipe):
+    """For basis images through thick plates whose errors are mild, and so allow steps nearly as bold as none do."""
+
+    betas = (0.8, 0.95)
+    looks_ahead = True
+    whitening = 0.3
+    usual_batch = 12_000
+    usual_rate = 0.25
+    _is_wary = False
 
 
 class Fitting(Recipe):

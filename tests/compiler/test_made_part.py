@@ -19,7 +19,7 @@ AUTO = dict.fromkeys(["train.errors", "train.efficiency", "train.stencils"], "au
 def test_the_defaults_are_for_the_bench(plan_with):
     design = plan_with(AUTO).design
     train = design.train
-    assert (train.model, train.errors, train.efficiency, train.stencils) == ("thick", design.process, "auto", 0.5)
+    assert (train.model, train.errors, train.efficiency, train.stencils) == ("thick", design.process, "auto", 0.65)
 
 
 @pytest.mark.parametrize(
