@@ -19,6 +19,7 @@ from d2fab.design.schema import Design, Train
 
 RETRAINS_FROM = 0.6  # a retraining is like the rest of a run from this share on
 _MILD_SHIFT = 0.25  # of a pixel
+_SHORT_RUN = 400  # steps
 _WARM_UP = 0.1  # the share of the steps in which the learning rate rises
 
 
@@ -182,9 +183,16 @@ class Forgiving(Recipe):
     betas = (0.8, 0.95)
     looks_ahead = True
     whitening = 0.3
-    usual_batch = 12_000
+    usual_batch = 8000
     usual_rate = 0.25
     _is_wary = False
+
+    @property
+    def peak_rate(self) -> float:
+        """The highest learning rate. A long run has time for smaller steps, which average over more of the errors."""
+        if self.train.learning_rate != "auto":
+            return self.train.learning_rate
+        return self.usual_rate * math.sqrt(_SHORT_RUN / max(self.train.steps, _SHORT_RUN))
 
 
 class Fitting(Recipe):
