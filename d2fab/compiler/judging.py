@@ -20,6 +20,7 @@ from d2fab.design import kinds
 from d2fab.design.geometry import Geometry
 from d2fab.design.hardware import Modulators
 from d2fab.design.kinds import FINE_MODEL, MASK_MODEL
+from d2fab.design.sampling import samples_between_tiles
 from d2fab.fab.format import ReadBack, Surround
 from d2fab.tolerance.records import Sampling
 
@@ -179,7 +180,7 @@ class PanelJudge(ModulatorJudge):
         return self._shared(self._geometry, thickness, MASK_MODEL)
 
     def of_files(self, files: ReadBack, designed: Thickness, measured: Plates | None = None) -> Judged:
-        """Return the whole frames, beside the layers on the design's own pixels, which take the process errors."""
+        """Return the whole frames, beside the tiles alone, which are quick enough to take the process errors."""
         from d2fab.tolerance.modelled import ModelledStack
         from d2fab.tolerance.whole_frames import frames_system
 
@@ -187,7 +188,7 @@ class PanelJudge(ModulatorJudge):
             return Judged(self.in_model(designed, MASK_MODEL))
         # The errors act on the wraps that the frames have, even if a carrier or a correction came after training.
         shown = replace(self._geometry, background_phase=files.frames.background_phase())
-        stack = ModelledStack(shown, designed, MASK_MODEL, self.samples)
+        stack = ModelledStack(shown, designed, MASK_MODEL, samples_between_tiles(shown))
         if files.digest not in self._whole_frames:
             self._whole_frames = {files.digest: frames_system(files.frames, self._design, self._geometry)}
         return Judged(stack, self._whole_frames[files.digest])

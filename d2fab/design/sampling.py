@@ -37,6 +37,15 @@ def alias_free_distance(grid: Grid, wavelength: float, shift: float = 0) -> floa
     return max(connecting_distance(grid, wavelength, shift), 4 * grid.pitch)
 
 
+def samples_between_tiles(geometry: Geometry) -> int:
+    """Return the samples across a pixel that carry all the light which matters from one tile of a panel to the next.
+
+    The edges of pixels and the wraps send light out more steeply than the design's grid holds. Across a long gap, that
+    light misses the next tile. Across a shorter one it lands, and a grid of half the pitch holds most of it.
+    """
+    return 2 if geometry.shortest_open(geometry.gaps) < geometry.connecting_gap else 1
+
+
 def fewest_samples(plate: Plate, grid: Grid) -> int:
     """Return the samples across a pixel that hold every wave in the material. For a wide pixel it is only a start."""
     if grid.pitch > plate.wavelength / plate.n_medium:

@@ -39,7 +39,7 @@ class Assembly:
         self, made: FabricatedStack, model: str, samples: int | None = None, slices: int | None = None
     ) -> None:
         self.made = made
-        self.model = Displayed() if made.geometry.device else plate_model(model, samples, slices)
+        self.model = Displayed(samples) if made.geometry.device else plate_model(model, samples, slices)
         self._beamlines = Cache(2)  # for the masks, and for the model in full
 
     def whole(self, relief: Tensor | None = None) -> DesignSystem:
@@ -57,12 +57,12 @@ class Assembly:
             masks = masks * screens.to(masks.device)
         layers: Sequence[Element]
         if self._sag_matters():
-            layers = self.mounted([Mask(mask) for mask in masks], self.made.geometry.grid)
+            layers = self.mounted([Mask(mask) for mask in masks], self.between_masks.geometry.grid)
         else:
             # Turning the masks, and not the light, keeps the system one fused run.
             rotations = self.made.mounting.rotations.tolist()
             layers = [Mask(rotate(mask, angle)) for mask, angle in zip(masks, rotations, strict=True)]
-        return DesignSystem(self.between_masks, layers, like=masks)
+        return DesignSystem(self.between_masks, layers, like=masks, object_grid=self.made.geometry.grid)
 
     @property
     def between_masks(self) -> Beamline:

@@ -19,7 +19,7 @@ from d2fab.optics.surfaces import split_pixels
 
 _WIDEST_SAMPLE = 1.25  # of the crosstalk's σ. This gives the light that a wrap loses to within 5%
 _MOST_SAMPLES = 6  # across one of the panel's pixels
-_FEWEST_SAMPLES = 4  # across one of the design's
+_FEWEST_SAMPLES = 4  # across one of the mask's
 _NEAR_A_WRAP = 0.6  # radians: the jump at a wrap counts as a slope over this far on either side
 
 
@@ -43,8 +43,8 @@ class ShownTile:
     wraps: bool
 
 
-def panel_mask(tile: ShownTile, change: Tensor) -> Tensor:
-    """Return (m exp(j G∗delays) + 1 − m) exp(−j background), within the band of the design's grid.
+def panel_mask(tile: ShownTile, change: Tensor, refinement: int = 1) -> Tensor:
+    """Return (m exp(j G∗delays) + 1 − m) exp(−j background), within the band of the mask's grid.
 
     A small rise of a pixel's phase does two things, and the gradient has both. It raises the blurred phase round that
     pixel. It may also take the pixel over a wrap, which moves the wrap's line.
@@ -53,8 +53,9 @@ def panel_mask(tile: ShownTile, change: Tensor) -> Tensor:
         tile: What the panel shows.
         change: Zeros [rows, cols] on the design's pixels. They take the gradient of each pixel's phase, and may be
             complex as a relief may.
+        refinement: The mask's samples across one of the design's pixels.
     """
-    return _PanelMask.apply(change, tile)
+    return _PanelMask.apply(change, tile, refinement)
 
 
 class _Axis:
@@ -63,18 +64,18 @@ class _Axis:
     Attributes:
         samples: The fine samples across one of the panel's pixels.
         blur: [fine samples, the panel's pixels]: the share of each pixel in the blurred phase.
-        band: [the design's pixels, fine samples]: sinc interpolation, which keeps the band of the design's grid.
+        band: [the mask's samples, fine samples]: sinc interpolation, which keeps the band of the mask's grid.
     """
 
-    def __init__(self, pixels: int, binning: int, crosstalk: float) -> None:
+    def __init__(self, pixels: int, binning: int, crosstalk: float, refinement: int) -> None:
         for_crosstalk = min(math.ceil(1 / (_WIDEST_SAMPLE * crosstalk) - 1e-9), _MOST_SAMPLES) if crosstalk else 1
-        self.samples = max(for_crosstalk, math.ceil(_FEWEST_SAMPLES / binning))
+        self.samples = max(for_crosstalk, math.ceil(_FEWEST_SAMPLES * refinement / binning))
         places = (torch.arange(pixels * binning * self.samples, dtype=torch.float64) + 0.5) / self.samples
         edges = torch.arange(pixels * binning + 1, dtype=torch.float64)
         edges[[0, -1]] = torch.tensor([-math.inf, math.inf], dtype=torch.float64)  # the rim keeps its phase outwards
         shares = torch.special.ndtr((edges - places[:, None]) / crosstalk).diff(dim=1)
         self.blur = Constant(torch.where(shares > 1e-9, shares, 0))  # denormal numbers would slow the products down
-        band = torch.sinc(places / binning - 0.5 - torch.arange(pixels)[:, None])
+        band = torch.sinc(places * refinement / binning - 0.5 - torch.arange(pixels * refinement)[:, None])
         self.band = Constant(band / band.sum(1, keepdim=True))  # so that a flat tile stays flat up to its rim
 
 
@@ -85,11 +86,11 @@ class _PanelMask(torch.autograd.Function):
     """Autograd by itself would not see the wraps move. Complex fields are kept as [real and imaginary, rows, cols]."""
 
     @staticmethod
-    def forward(ctx: Any, change: Tensor, tile: ShownTile) -> Tensor:
+    def forward(ctx: Any, change: Tensor, tile: ShownTile, refinement: int) -> Tensor:
         """Return the mask."""
         delays = tile.delays
         binning = len(delays) // len(change)
-        down, across = (_axis(side, binning, tile.crosstalk) for side in change.shape)
+        down, across = (_axis(side, binning, tile.crosstalk, refinement) for side in change.shape)
         background = split_pixels(tile.background, down.samples)
         phase = down.blur.like(delays) @ delays @ across.blur.like(delays).T - background
         modulated = tile.modulated * torch.stack([phase.cos(), phase.sin()])
@@ -98,12 +99,13 @@ class _PanelMask(torch.autograd.Function):
         ctx.save_for_backward(modulated)
         ctx.tile = tile
         ctx.axes = (down, across)
+        ctx.shape = change.shape
         ctx.is_complex = change.is_complex()
         return torch.complex(*(down.band.like(delays) @ field @ across.band.like(delays).T))
 
     @staticmethod
     @once_differentiable
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
         """Return the gradient of each of the design's pixels."""
         tile: ShownTile = ctx.tile
         down, across = ctx.axes
@@ -126,6 +128,6 @@ class _PanelMask(torch.autograd.Function):
                 of_jump = ((jump.cos() - 1) * of_growth + jump.sin() * of_turn) / reach
                 of_phase += direction / (2 * _NEAR_A_WRAP) * near * (blur_down.T @ of_jump @ blur_across)
 
-        rows, cols = gradient.shape
+        rows, cols = ctx.shape
         of_pixels = torch.complex(of_phase, of_decay) if ctx.is_complex else of_phase
-        return of_pixels.view(rows, -1, cols, len(of_phase) // rows).sum((1, 3)), None
+        return of_pixels.view(rows, -1, cols, len(of_phase) // rows).sum((1, 3)), None, None

@@ -1,19 +1,36 @@
 """Layers that a light modulator shows. They have no relief, so this takes the place of any plate model."""
 
 import math
+from dataclasses import replace
 
 import torch
 from torch import Tensor
 
 from d2fab.design.fabricated import FabricatedStack
+from d2fab.design.geometry import Geometry
+from d2fab.design.grid import Grid
 from d2fab.optics.crosstalk import ShownTile, panel_mask
 from d2fab.optics.plates.base import with_relief
 from d2fab.optics.plates.thin import Thin
 from d2fab.optics.processor import processor_of
+from d2fab.optics.propagation import RAYLEIGH_SOMMERFELD
 
 
 class Displayed(Thin):
-    """Each layer is a tile of a frame. The stack's thickness, and a relief, are optical paths in metres."""
+    """Each layer is a tile of a frame. The stack's thickness, and a relief, are optical paths in metres.
+
+    With `samples` above 1, the light is carried on a grid that is so many times finer than the design's. That grid also
+    holds the steep light from the edges of pixels and from wraps.
+    """
+
+    def mask_geometry(self, geometry: Geometry) -> Geometry:
+        """Return the geometry on the grid that carries the light."""
+        samples = self.samples or 1
+        if samples == 1:
+            return geometry
+        grid = geometry.grid
+        finer = Grid(samples * grid.rows, samples * grid.cols, grid.pitch / samples)
+        return replace(geometry, grid=finer, methods=(RAYLEIGH_SOMMERFELD,) * len(geometry.gaps)).without_aliasing()
 
     def masks(self, made: FabricatedStack, relief: Tensor | None) -> Tensor:
         """Return what each tile does to the light, with the carrier, the flatness correction and the wraps in it."""
@@ -43,5 +60,5 @@ class Displayed(Thin):
                 modulated=device.modulated,
                 wraps=device.spans_a_wave,
             )
-            masks.append(panel_mask(tile, change))
+            masks.append(panel_mask(tile, change, self.samples or 1))
         return torch.stack(masks)
