@@ -49,6 +49,7 @@ class LightBudget:
         if train.efficiency != "auto":
             return cls(noise, train.efficiency, math.inf)
         weight = float(np.interp(design.object_motion(), _MOTIONS, _WEIGHTS))
+        weight = min(weight, design.hardware.most_light_weight)
         return cls(noise, weight, _AMPLE_SIGNAL * (noise or noise_of(None)))
 
     def shortfall(self, signal: Tensor) -> Tensor:

@@ -195,6 +195,20 @@ class Forgiving(Recipe):
         return self.usual_rate * math.sqrt(_SHORT_RUN / max(self.train.steps, _SHORT_RUN))
 
 
+class OnPanel(Forgiving):
+    """For basis images on a panel with errors. Bold steps carry the phase through whole waves, which lenses need.
+
+    A step's errors make more noise than its objects do, so fewer objects and basis images serve.
+    """
+
+    energy = 0.95
+    usual_batch = 2000
+
+    def sharpness(self, done: float) -> float:
+        """Keep the scores blunt, for margins that the light of wraps and the unmodulated light do not upset."""
+        return 6 * (14 / 6) ** done
+
+
 class Fitting(Recipe):
     """For fixed inputs, all of which every step sees."""
 
@@ -244,6 +258,9 @@ class Published(Recipe):
         return 0
 
 
+_AGAINST_ERRORS = {"panel": OnPanel}  # the hardware that has a recipe of its own
+
+
 def recipe_for(train: Train, usual: type[Recipe] = Recipe) -> Recipe:
     """Return the `usual` recipe of a method, unless the design asks for the paper's.
 
@@ -264,5 +281,7 @@ def recipe_for_basis_images(design: Design) -> Recipe:
     train = design.train
     if errors_are_mild(design):
         return recipe_for(train, Forgiving)
+    if train.errors and design.hardware.name in _AGAINST_ERRORS:
+        return recipe_for(train, _AGAINST_ERRORS[design.hardware.name])
     is_exact = not train.has_depth and not train.errors and train.fill == 1
     return recipe_for(train, Brisk if is_exact else Steady)

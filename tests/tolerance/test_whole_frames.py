@@ -1,5 +1,5 @@
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -9,13 +9,17 @@ from PIL import Image
 from scipy.fft import fft2, ifft2, next_fast_len
 from scipy.ndimage import center_of_mass, gaussian_filter
 
+from d2fab.compiler.judging import judge_of
 from d2fab.compiler.plan import Plan
 from d2fab.design.grid import Grid
+from d2fab.design.seeds import Stream
 from d2fab.fab.exports import format_named
 from d2fab.fab.format import Job
 from d2fab.fab.slm.frames import read_frames
 from d2fab.optics import fusion
 from d2fab.optics.cascade import TorchCascade
+from d2fab.tolerance.classifier_draws import ClassifierDraws
+from d2fab.tolerance.evaluation import Evaluation
 from d2fab.tolerance.whole_frames import frames_system
 
 WAVELENGTH, PITCH = 633e-9, 8e-6
@@ -156,13 +160,41 @@ def test_frames_agree_with_a_direct_sum_between_the_parts_real_places(exported, 
 
 @pytest.mark.parametrize(
     "overrides",
-    [{"device.pixels": [72, 112]}, {"device.pixels": [160, 160], "layers.count": 2, "export.slm.carrier": "128 um"}],
+    [
+        {"device.pixels": [72, 112]},
+        {"device.pixels": [160, 160], "layers.count": 2, "export.slm.carrier": "128 um"},
+        {"device.pixels": [72, 144], "layers.count": 2, "device.incidence": "4.96 deg"},  # the neighbour is left out
+    ],
 )
 def test_the_windows_agree_with_the_whole_frame(exported, overrides):
     built = exported(overrides)
     cropped, whole = built.system(), built.system(whole=True)
     assert 3 * cropped.beamline.beam.numel() < 2 * whole.beamline.beam.numel(), "the case crops too little to tell"
     assert difference(built.intensity(cropped), built.intensity(whole)) < 0.02
+
+
+def test_the_check_reads_what_whole_frames_with_the_same_errors_do(exported, monkeypatch):
+    smooth = gaussian_filter(np.random.default_rng(0).standard_normal((3, 10, 12)), (0, 1, 1))
+    levels = np.rint(128 + 250 * smooth).astype(int) % 256
+    short_gaps = {"layers.spacing": "1.5 mm", "device.incidence": "0 deg", "device.pixels": [24, 24]}
+    built = exported(SEPARATE | short_gaps | {"export.slm.carrier": "128 um"}, levels * math.tau / 256)
+    design, geometry = built.plan.design, built.plan.geometry
+    files = format_named("slm").read(built.folder, design, geometry)
+    judged = judge_of(built.plan).of_files(files, geometry.plate.thickness(levels))
+    evaluation = Evaluation(design, geometry, built.plan.load_dataset().test)
+    errors = design.process.alone("beam_tilt", math.radians(0.2)).model_copy(update={"stroke": 0.05})
+    readings = []
+    monkeypatch.setattr(ClassifierDraws, "measure", lambda _, powers, *__: readings.append(powers) or powers)
+
+    for stack in (judged.stack, replace(judged.stack, samples=1)):
+        draws = ClassifierDraws(stack, evaluation, 0, judged.finer)
+        made = draws.make(errors, Stream.PROCESS_ERRORS, 0, extreme=1)
+        draws.scores(made, 0, shortcut=True)
+    delays = [stroke * frame for stroke, frame in zip(made.drive.strokes, files.frames.delays, strict=True)]
+    expected = evaluation.upright.powers(frames_system(replace(files.frames, delays=delays), design, made.geometry))
+    readings.append(evaluation.upright.powers(judged.finer))
+    by_check, on_design_pixels, without_errors = (difference(powers.numpy(), expected.numpy()) for powers in readings)
+    assert by_check < min(on_design_pixels / 2, without_errors / 3)
 
 
 @pytest.mark.parametrize(("steps", "lost"), [(4, 0), (8, 0), (4, 0.04)])

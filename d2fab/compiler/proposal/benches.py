@@ -8,6 +8,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from d2fab.compiler.proposal.materials import Stock, stock_for
 from d2fab.design.device import Device
@@ -36,9 +37,29 @@ _WIDTH_PER_BASE = 50  # a thinner printed plate would warp
 _WAFER = 500e-6
 _LARGE_BEDS = (0.5, 1.0, 1.8)  # the sides of large filament printers, in metres
 _PANEL = "holoeye-pluto-2"
-_PANEL_MARGIN = 16  # pixels on each side. No screen can stop the light that misses a tile, so little must.
-_TILE_STEP = 1.6  # tile widths from one layer to the next, which leaves the mirror's edge clear of the beams
-_STEEPEST_INCIDENCE = math.radians(15)  # a panel's greys keep their phases to about this angle
+_PANEL_PIXELS = 96  # along a side
+_TILE_STEP = 3.6  # tile widths from one layer to the next, so that little of a layer's light meets the wrong tile
+
+
+class Proportions(NamedTuple):
+    """The sizes of the object and of the detectors.
+
+    Attributes:
+        object: As a share of a layer's width.
+        field: The same, for the square that holds the detectors.
+        detector: As a share of the step from one detector to the next.
+    """
+
+    object: float = 0.6
+    field: float = 0.75
+    detector: float = 0.75
+
+
+_USUAL_PROPORTIONS = Proportions()
+# A small object's light is hardly changed by the beam's error of pointing. It spreads to fill the layers, whose
+# detail is then coarse beside the lines that crosstalk draws at each wrap.
+_ON_A_PANEL = Proportions(object=0.3, field=0.83, detector=0.875)
+_PANEL_STEPS = 1000  # each one meets another correction of the driver's
 
 
 @dataclass(frozen=True)
@@ -46,12 +67,13 @@ class Bench:
     """A candidate for a proposal. Lengths are in metres.
 
     Attributes:
-        grid: The pixels of each layer that the light is meant to use.
+        grid: The pixels of each layer.
         gap: The length of every gap.
         made_of: The table [material] or [device], as text.
         levels: The lines of [layers] that give the levels, each ending in a line break.
         export: The format's table, as text.
-        margin: The pixels that each layer has beyond `grid`, on every side.
+        proportions: Of the object and the detectors.
+        steps: Of training.
     """
 
     grid: Grid
@@ -59,7 +81,8 @@ class Bench:
     made_of: str
     levels: str
     export: str
-    margin: int = 0
+    proportions: Proportions = _USUAL_PROPORTIONS
+    steps: int = 400
 
 
 def benches(process_name: str, wavelength: float) -> Iterator[Bench]:
@@ -114,26 +137,16 @@ def _panel(name: str, process: Process, wavelength: float) -> Iterator[Bench]:
         return
     device = Device.model_validate({"name": _PANEL}, context=Context(wavelength, Path()))
     pitch = device.pitch * math.ceil(_steady_pitch(process, wavelength) / device.pitch - 1e-9)
-    # Finer pixels have shorter gaps, in which the beam would have to slant too steeply to reach the next tile.
-    while _incidence(Grid(_PIXELS[0], _PIXELS[0], pitch), process, wavelength) > _STEEPEST_INCIDENCE:
-        pitch += device.pitch
-    for side in _PIXELS:
-        grid = Grid(side, side, pitch)
-        gap = _gap(grid, process, wavelength, 0)
-        incidence = math.degrees(_incidence(grid, process, wavelength))
-        made_of = (
-            "[device]\n"
-            f'name = "{_PANEL}"  # for another panel, keep layers.pitch a whole number of its pixels\n'
-            f'incidence = "{incidence:.6g} deg"  # takes the beam from one layer to the next'
-        )
-        export = "[export.slm]\ntiled = true  # all layers lie on one panel, which faces a mirror"
-        yield Bench(grid, gap, made_of, "", export, _PANEL_MARGIN)
-
-
-def _incidence(grid: Grid, process: Process, wavelength: float) -> float:
-    """Return the angle, in radians, at which the beam moves on by a whole number of pixels to the next tile."""
-    step = grid.pitch * round(_TILE_STEP * (grid.cols + 2 * _PANEL_MARGIN))
-    return math.asin(min(step / _gap(grid, process, wavelength, 0), 1))
+    grid = Grid(_PANEL_PIXELS, _PANEL_PIXELS, pitch)
+    gap = _rounded_up(connecting_distance(grid, wavelength))
+    step = pitch * round(_TILE_STEP * grid.cols)
+    made_of = (
+        "[device]\n"
+        f'name = "{_PANEL}"  # for another panel, keep layers.pitch a whole number of its pixels\n'
+        f'incidence = "{math.degrees(math.asin(step / gap)):.6g} deg"  # takes the beam from one layer to the next'
+    )
+    export = "[export.slm]\ntiled = true  # all layers lie on one panel, which faces a mirror"
+    yield Bench(grid, gap, made_of, "", export, _ON_A_PANEL, _PANEL_STEPS)
 
 
 def _steady_pitch(process: Process, wavelength: float) -> float:

@@ -27,13 +27,9 @@ USUAL_LIGHT = {
     "slm": "633 nm",
 }
 _LAYERS = 3
-_STEPS = 400
 _SMOOTH_WIDE_PIXELS = "smoothness = 0.05  # fine detail would go astray in the higher orders of wide pixels\n"
-_OBJECT_SHARE = 0.6  # of a layer's width
 _PICTURE_PIXELS = 28  # of the digits that come with d2fab
 _DETECTORS_IN_A_ROW = 5  # two for each of ten classes make four such rows
-_FIELD_SHARE = 0.75  # of a layer's width
-_DETECTOR_SHARE = 0.75  # of the step from one detector to the next
 
 
 @dataclass(frozen=True)
@@ -126,8 +122,9 @@ def _validates(text: str) -> bool:
 def _file_text(light: _Light, process: str, bench: Bench) -> str:
     side = bench.grid.cols
     pitch = bench.grid.pitch
-    object_pixels = max(2 * round(_OBJECT_SHARE * side / 2), _PICTURE_PIXELS)
-    step_pixels = 2 * round(_FIELD_SHARE * side / _DETECTORS_IN_A_ROW / 2)  # an even step keeps them alike on the grid
+    shares = bench.proportions
+    object_pixels = max(2 * round(shares.object * side / 2), _PICTURE_PIXELS)
+    step_pixels = 2 * round(shares.field * side / _DETECTORS_IN_A_ROW / 2)  # an even step keeps them alike on the grid
     template = Template(Path(__file__).with_name("proposal.toml").read_text(encoding="utf-8"))
     return template.substitute(
         process=process,
@@ -136,14 +133,14 @@ def _file_text(light: _Light, process: str, bench: Bench) -> str:
         light_key=light.key,
         made_of=bench.made_of,
         count=_LAYERS,
-        pixels=side + 2 * bench.margin,
+        pixels=side,
         pitch=short_length(pitch),
         gap=short_length(bench.gap),
         levels=bench.levels,
         object=short_length(object_pixels * pitch),
-        detector=short_length(round(_DETECTOR_SHARE * step_pixels) * pitch),
+        detector=short_length(round(shares.detector * step_pixels) * pitch),
         field=short_length(_DETECTORS_IN_A_ROW * step_pixels * pitch),
-        steps=_STEPS,
+        steps=bench.steps,
         smoothness=_SMOOTH_WIDE_PIXELS if pitch > light.wavelength else "",
         export=bench.export,
     )

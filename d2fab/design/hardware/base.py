@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -37,6 +38,7 @@ class Hardware(ABC):
         finer_sampling: What to do so that the figures include the higher orders of wide pixels.
         wraps_matter: Whether light is scattered where a layer's phase wraps round.
         loss_of_light: The key to blame, and what to say, if the layers pass too little light to train on.
+        most_light_weight: The most that training weighs the light on the detectors by default.
     """
 
     name: ClassVar[str]
@@ -46,6 +48,7 @@ class Hardware(ABC):
     finer_sampling: ClassVar[str] = 'use train.model = "thick", which includes it'
     has_relief: ClassVar[bool] = False
     wraps_matter: ClassVar[bool] = True
+    most_light_weight: ClassVar[float] = math.inf
     loss_of_light: ClassVar[tuple[str, str]] = (
         "material.kappa",
         "the plates absorb the light; use a clearer material or thinner plates",

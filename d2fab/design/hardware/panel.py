@@ -50,6 +50,7 @@ class Panel(Hardware):
     layer_word = "modulator"
     judged_formats = ("slm",)
     needless_advice = ("wide pixels",)  # a panel's always are
+    most_light_weight = 0.08  # a laser has light to spare, and asking for more costs accuracy under errors
     loss_of_light = ("device.fill_factor", "the panel passes almost no light; give its true fill factor, such as 0.93")
 
     device: Device

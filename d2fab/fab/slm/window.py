@@ -30,7 +30,8 @@ def margins(fold: Fold, geometry: Geometry, whole: bool = False) -> NDArray[np.f
 
     It reaches as far as light can both get from the object and return to the detectors. The background turns back
     only unmodulated light, by the carrier grating's angle. A neighbouring tile can turn back any, which matters as
-    far as the design's steepest wave walks in one gap. So can the panel's edge, if light gets there.
+    far as the design's steepest wave walks in one gap. So can the panel's edge, if light gets there. Neighbours are
+    left out if even the middle of a pixel's first order, which is twice as steep, falls short of them.
 
     Args:
         fold: Where the tiles lie.
@@ -42,8 +43,11 @@ def margins(fold: Fold, geometry: Geometry, whole: bool = False) -> NDArray[np.f
     # Every pair below is along (y, x), as an array's axes are.
     walks = geometry.medium_wavelength * np.abs(fold.carrier_frequency[::-1]) * fold.paths.max()
     if fold.mirror:
+        steepest_walk = geometry.steepest_sine * fold.paths[1]
         has_neighbours = np.ptp(fold.centres, axis=0)[1::-1] > 0  # a carrier along y puts them above and below too
-        walks += has_neighbours * geometry.steepest_sine * fold.paths[1]
+        clearance = np.abs(np.diff(fold.centres[:, 0])).min(initial=math.inf) - grid.width
+        if clearance < 2 * steepest_walk + fringes(fold, geometry):
+            walks += has_neighbours * steepest_walk
     off_centre = np.abs(fold.centres - fold.panels).max(0)[1::-1]
     to_edges = np.array([panel.height - grid.height, panel.width - grid.width]) / 2 + off_centre
     reach = math.inf if whole else geometry.steepest_sine * fold.paths.sum() / 2

@@ -116,6 +116,8 @@ def test_training_knows_how_far_whole_pixels_put_each_tile_off_the_axis(panel_pl
     ],
 )
 def test_frames_that_are_costly_to_simulate_are_announced_before_training(repository, overrides, least, most, warned):
-    plan = make_plan(repository / "designs/mnist_slm.toml", overrides)
+    as_measured = {"device.incidence": "7.00754 deg", "detectors.size": "96 um", "detectors.field": "800 um"}
+    layers = {"count": 4, "pixels": 96, "pitch": "16 um", "spacing": ["10 mm", "20 mm", "20 mm", "20 mm", "10 mm"]}
+    plan = make_plan(repository / "designs/mnist_slm.toml", as_measured | {"layers": layers} | overrides)
     assert least < float(plan.sizes()["memory"].split()[-2]) < most
     assert any("simulating the whole frames takes" in warning for warning in plan.warnings) == warned
