@@ -1,5 +1,6 @@
 """The stack that one step of training sees: as designed, or with a new draw of `train.errors`."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -7,12 +8,15 @@ import torch
 from torch import Tensor
 
 from d2fab.design.fabricated import draw_fabricated_stack
+from d2fab.design.grid import Grid
 from d2fab.design.process import Process
 from d2fab.design.schema import Design
 from d2fab.design.seeds import Stream, generator
 from d2fab.optics.assembly import Assembly
 from d2fab.train.network import Network
 from d2fab.train.recipe import errors_are_mild
+
+_SLIGHT_SAG = 2  # at a plate's edge, in units of its axial error. The middle, where the light is, moves far less.
 
 
 class StepStack(NamedTuple):
@@ -53,6 +57,7 @@ class ProcessErrors:
             geometry, thickness = design.hardware.as_shown(geometry, thickness)
         rng = generator(design.seed, Stream.TRAINING_ERRORS, step)
         errors = _with_uncertain_finish(design.train.errors, rng) if errors_are_mild(design) else design.train.errors
+        errors = without_slight_sag(errors, geometry.grid)
         made = draw_fabricated_stack(geometry, thickness, errors, rng, measured=network.kept)
         height_errors = torch.from_numpy(made.thickness - geometry.plate.bottom - designed_relief).to(network.phase)
         gains = torch.from_numpy(made.gains).to(network.phase)
@@ -68,6 +73,17 @@ class ProcessErrors:
             return None
         draws = generator(self._design.seed, Stream.PINHOLES, step).random(self._network.phase.shape)
         return torch.from_numpy(draws < fill) / fill
+
+
+def without_slight_sag(errors: Process, grid: Grid) -> Process:
+    """Return the errors without tilt and bow, if the axial error moves the pixels of this `grid` about as far.
+
+    Plates that bear the one bear the other, and following a curved plate would make each step several times as slow.
+    """
+    at_the_edge = errors.bow + math.tan(errors.tilt) * max(grid.width, grid.height) / 2
+    if at_the_edge > _SLIGHT_SAG * errors.axial:
+        return errors
+    return errors.model_copy(update={"tilt": 0.0, "bow": 0.0})
 
 
 def _with_uncertain_finish(errors: Process, rng: np.random.Generator) -> Process:
