@@ -12,7 +12,14 @@ Tables = dict[str, Any]
 # The parts that were written only if they were asked for, by format.
 _NO_PARTS: dict[str, Tables] = {
     "stl": {"frame": False, "holder": False, "stencils": {"count": 0}},
-    "gds": {"marks": False, "labels": False, "dicing": False, "order_sheet": False},
+    "gds": {
+        "marks": False,
+        "labels": False,
+        "dicing": False,
+        "order_sheet": False,
+        "aperture": False,
+        "stencils": False,
+    },
 }
 _SURROUND_KEYS = {"stl": "surrounds", "gds": "surround"}
 

@@ -26,6 +26,7 @@ from d2fab.fab.objects import ChosenPictures, choose_pictures
 
 if TYPE_CHECKING:
     from d2fab.fab.slm.frames import Shown
+    from d2fab.fab.stl.accessories.stencils import Recipe
 
 PINHOLE_FOLDER = "pinholes"
 MIRRORED = " Mirrored left to right."
@@ -184,7 +185,7 @@ class Format(ABC, Generic[Settings]):
         """Write the parts list and the assembly sheet under the build's `folder`, unless the design wants none."""
         if self.settings(job.design).assembly_sheet:
             broken_rules = list(self.violations(job.design, job.geometry, job.levels))
-            write_sheets(folder / self.name, self.kit(job), broken_rules)
+            write_sheets(folder / self.name, self.kit(job), job.geometry, broken_rules)
 
     def with_kit(self, design: Design, geometry: Geometry, has_pictures: Callable[[], bool]) -> Settings:
         """Return the format's settings with every open part decided: in if it can be made, and otherwise out.
@@ -235,6 +236,14 @@ class Format(ABC, Generic[Settings]):
     def accessories(self, design: Design, geometry: Geometry) -> Accessories:
         """Return the parts beside the layers whose effect on the light should be simulated."""
         return Accessories()
+
+    def cutting_recipe(self, design: Design, geometry: Geometry) -> "Recipe | None":
+        """Return how this format makes pictures into stencils, even if it is asked for none. None if it cannot."""
+        return None
+
+    def read_stencils(self, folder: Path, design: Design, geometry: Geometry) -> list[tuple[str, Pinholes]]:
+        """Return the file of each stencil that was written, and the pixels [row, col] that it leaves open."""
+        return []
 
     def missing_surround(self, design: Design, geometry: Geometry) -> Surround | None:
         """Return the surround that the plates lack, if the design says that the bench has none."""

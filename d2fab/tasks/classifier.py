@@ -99,8 +99,8 @@ class Classifier(Task):
 
     def training_defaults(self, design: Design) -> dict[str, object]:
         """Leave the weight of the light to the training, and add stencils where the objects will be such."""
-        is_printed = design.hardware.headline_format(design) == "stl"
-        has_stencils = is_printed and design.input.encoding == "amplitude"
+        has_plates = design.hardware.headline_format(design) in ("stl", "gds")
+        has_stencils = has_plates and design.input.encoding == "amplitude"
         return super().training_defaults(design) | {"efficiency": "auto", "stencils": _STENCILS * has_stencils}
 
     def input_advice(self, design: Design, geometry: Geometry, data: Summary) -> Iterator[str]:

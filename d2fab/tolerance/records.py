@@ -122,12 +122,15 @@ class StencilFile(Record):
 
 
 class Stencils(Record):
-    """The accuracy with the objects as stencils: printed and coated, printed and bare, or cut from foil."""
+    """The accuracy with the objects as stencils: printed and coated, printed and bare, or cut from foil.
+
+    Chrome on glass has only the first.
+    """
 
     hold: str
     images: int
     accuracy: float
-    accuracy_uncoated: float
-    accuracy_foil: float
-    backing_transmittance: float
+    accuracy_uncoated: float | None = None
+    accuracy_foil: float | None = None
+    backing_transmittance: float | None = None
     files: tuple[StencilFile, ...]

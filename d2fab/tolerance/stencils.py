@@ -1,6 +1,7 @@
 """The accuracy with objects as the exported stencils make them."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,9 +11,10 @@ from torch import Tensor
 from d2fab.data.datasets import Split
 from d2fab.design.geometry import Geometry
 from d2fab.design.schema import Design
+from d2fab.fab.format import Format
 from d2fab.fab.objects import choose_pictures
 from d2fab.fab.stl.accessories.cutting import Mask
-from d2fab.fab.stl.accessories.stencils import Recipe, read_stencil, stencil_recipe
+from d2fab.fab.stl.accessories.stencils import Recipe
 from d2fab.optics.design_system import DesignSystem
 from d2fab.tolerance.records import StencilFile, Stencils
 
@@ -20,42 +22,46 @@ _SAMPLES_PER_CHUNK = 1 << 22
 
 
 def stencil_figures(
-    design: Design, geometry: Geometry, folder: Path, test: Split, system: DesignSystem
-) -> Stencils | None:
-    """Return the accuracy with each kind of stencil, or None if the design asks for no stencils.
+    file_format: Format[Any], design: Design, geometry: Geometry, folder: Path, test: Split, system: DesignSystem
+) -> Stencils:
+    """Return the accuracy with each kind of stencil that a format has written.
 
     Walls are thin and opaque, except in `accuracy_uncoated`, where they transmit as the plates' material does.
     A backing is a uniform slab: it dims every detector alike, and so changes no class.
 
     Args:
+        file_format: The format.
         design: Says how the stencils are made.
         geometry: The design's layout.
-        folder: The build's folder, whose stl/ holds the stencils that were exported.
+        folder: The build's folder, which holds the stencils that were exported.
         test: The pictures. Each is cut as a stencil here, whether or not it was exported.
         system: The stack that reads them.
     """
-    recipe = stencil_recipe(design, geometry)
-    if recipe is None:
-        return None
-    is_backed = bool(recipe.backing)  # foil then differs, since only bridges can hold its islands
-    system.precompute(2 * len(test) if is_backed else len(test))
+    recipe = file_format.cutting_recipe(design, geometry)
+    assert recipe is not None, "a format that writes stencils has one"
+    is_backed = bool(recipe.backing)
+    foil_differs = is_backed and not recipe.is_film  # only bridges can hold its islands
+    system.precompute(2 * len(test) if foil_differs else len(test))
     coated, uncoated = _classes_read(recipe, geometry, test.pictures, system, bridged=not is_backed)
     foil = coated
-    if is_backed:
+    if foil_differs:
         foil, _ = _classes_read(recipe, geometry, test.pictures, system, bridged=True)
 
     files = []
-    for stem, picture in zip(recipe.stems(), choose_pictures(test.labels, recipe.count).tolist(), strict=True):
-        openings = read_stencil(folder / stem, design, geometry)
+    written = file_format.read_stencils(folder, design, geometry)
+    for (file, openings), picture in zip(written, choose_pictures(test.labels, recipe.count).tolist(), strict=True):
         (read_as,) = _classes(system, _light(system, openings[None])).tolist()
-        files.append(StencilFile(file=f"{stem}.stl", picture=picture, label=int(test.labels[picture]), read_as=read_as))
+        files.append(StencilFile(file=file, picture=picture, label=int(test.labels[picture]), read_as=read_as))
 
+    accuracy = float(np.mean(coated == test.labels))
+    if recipe.is_film:
+        return Stencils(hold="glass", images=len(test), accuracy=accuracy, files=tuple(files))
     plate = geometry.plate
     backing = plate.face_transmittance * complex(plate.transmission(np.array(recipe.backing)))
     return Stencils(
         hold="backing" if is_backed else "bridges",
         images=len(test),
-        accuracy=float(np.mean(coated == test.labels)),
+        accuracy=accuracy,
         accuracy_uncoated=float(np.mean(uncoated == test.labels)),
         accuracy_foil=float(np.mean(foil == test.labels)),
         backing_transmittance=abs(backing) ** 2 if is_backed else 1.0,

@@ -6,6 +6,7 @@ import torch
 
 from d2fab.data.splits import Split
 from d2fab.errors import InputError
+from d2fab.fab.exports import format_named
 from d2fab.fab.format import Job
 from d2fab.fab.stl.accessories import export
 from d2fab.fab.stl.accessories.stencils import read_stencil
@@ -13,6 +14,7 @@ from d2fab.tolerance.modelled import ModelledStack
 from d2fab.tolerance.stencils import stencil_figures
 
 COUNT = 24
+STL = format_named("stl")
 
 
 @pytest.fixture(scope="module")
@@ -44,21 +46,16 @@ def test_the_figures_are_those_of_the_files(plan_with, tmp_path, test_set):
             objects = torch.from_numpy(np.where(openings, clear, wall)).to(torch.complex64)
             classes = system.detectors.powers(system.on_detectors(objects)).argmax(1).numpy()
             # With the reference's classes as the labels, one picture read otherwise shows.
-            found = stencil_figures(design, geometry, tmp_path / hold, Split(test_set.pictures, classes), system)
+            found = stencil_figures(STL, design, geometry, tmp_path / hold, Split(test_set.pictures, classes), system)
             assert getattr(found, name) == 1
         assert [each.read_as for each in found.files] == classes.tolist() and len(set(classes)) > 1
         assert found.backing_transmittance == pytest.approx(abs(clear) ** 2)
         figures[hold] = json.loads(
-            stencil_figures(design, geometry, tmp_path / hold, test_set, system).model_dump_json(by_alias=True)
+            stencil_figures(STL, design, geometry, tmp_path / hold, test_set, system).model_dump_json(by_alias=True)
         )
         assert figures[hold]["accuracy"] == np.mean([x["class"] == x["read_as"] for x in figures[hold]["files"]])
     assert figures["backing"]["accuracy_foil"] == figures["bridges"]["accuracy"]
 
     (tmp_path / "backing/stl/stencil_1.stl").write_bytes(b"")
     with pytest.raises(InputError, match=r"stencil_1\.stl"):
-        stencil_figures(design, geometry, tmp_path / "backing", test_set, system)
-
-
-def test_there_are_no_figures_without_stencils(plan_with, tmp_path, test_set):
-    plan = plan_with({"export.stl.stencils.count": 0})
-    assert stencil_figures(plan.design, plan.geometry, tmp_path, test_set, None) is None
+        stencil_figures(STL, design, geometry, tmp_path / "backing", test_set, system)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from numpy.typing import NDArray
@@ -17,8 +16,9 @@ from d2fab.compiler.stored import Plates
 from d2fab.data.datasets import Split
 from d2fab.data.store import stretches
 from d2fab.design.plate import Levels
+from d2fab.fab.exports import format_named
 from d2fab.fab.format import Accessories
-from d2fab.fab.stl.accessories.stencils import cutting_recipe
+from d2fab.fab.stl.accessories.stencils import Recipe, cutting_recipe
 from d2fab.report.model import Exported, Figures, Report
 from d2fab.train.record import Validation
 
@@ -114,16 +114,21 @@ class ClassifierStages(LayerStages):
 
         training, _ = hold_out_validation(self._design, self.compilation.dataset.train)
         count = round(float(self._design.train.stencils) * len(training))
-        recipe = cutting_recipe(self._design, self._geometry)
+        recipe = self._cutting_recipe()
         for part in stretches(count, training.pictures.shape[1:]):
             training.pictures[part] = as_stencils(training.pictures[part], recipe)  # the split is a copy
         return training
+
+    def _cutting_recipe(self) -> Recipe:
+        """Return how the headline's format makes stencils, or else how a printer would."""
+        headline = format_named(self._design.hardware.headline_format(self._design))
+        return headline.cutting_recipe(self._design, self._geometry) or cutting_recipe(self._design, self._geometry)
 
     def _inputs_of_training(self, start: Levels | None) -> Inputs:
         inputs = super()._inputs_of_training(start)
         if not self._design.train.stencils:
             return inputs
-        recipe = cutting_recipe(self._design, self._geometry)
+        recipe = self._cutting_recipe()
         return {**inputs, "bridge pixels": 0 if recipe.backing else recipe.bridge_pixels}
 
     def _training_data(self) -> Sequence[NDArray[Any]]:
@@ -134,13 +139,14 @@ class ClassifierStages(LayerStages):
         upright, transformed = self._on_test_set.accuracies(judged.system)
         return Figures(model=judged.stack.model, score=upright, score_transformed=transformed)
 
-    def _accessory_figures(self, accessories: Accessories, stack: ModelledStack, folder: Path) -> Exported:
+    def _accessory_figures(self, accessories: Accessories, stack: ModelledStack, name: str) -> Exported:
         from d2fab.tolerance.stencils import stencil_figures
 
         figures = Exported()
         if accessories.stencils:  # first, because it may leave a matrix that serves both
             test = self.compilation.dataset.test
-            stencils = stencil_figures(self._design, self._geometry, folder, test, stack.system)
+            folder = self.compilation.folder_with(name)
+            stencils = stencil_figures(format_named(name), self._design, self._geometry, folder, test, stack.system)
             figures = figures.updated(Exported(stencils=stencils))
         upright = self._on_test_set.upright
         if stack.missing_surround:

@@ -43,8 +43,6 @@ from d2fab.report.model import Exported, Figures, Measured, Report, ScannedPlate
 from d2fab.tolerance.records import Tolerance
 
 if TYPE_CHECKING:  # torch loads only in the stages that simulate light
-    from pathlib import Path
-
     from d2fab.tolerance.draws import Draws
     from d2fab.tolerance.modelled import ModelledStack
     from d2fab.train.loop import Trained
@@ -85,8 +83,8 @@ class LayerStages(Stages):
     def _figures(self, judged: Judged) -> Figures:
         """Return the score of one stack."""
 
-    def _accessory_figures(self, accessories: Accessories, stack: ModelledStack, folder: Path) -> Exported:
-        """Return what the parts beside the layers do to the score."""
+    def _accessory_figures(self, accessories: Accessories, stack: ModelledStack, name: str) -> Exported:
+        """Return what the parts beside the layers, in the format `name`, do to the score."""
         return Exported()
 
     def finish(self, levels: Levels) -> None:
@@ -319,7 +317,7 @@ class LayerStages(Stages):
         with self._timing("evaluate"):
             judged = judge.of_files(files, self._geometry.plate.thickness(levels))
             figures = self._figures(judged).model_dump(exclude_unset=True)
-            beside = self._accessory_figures(accessories, judged.stack, self.compilation.folder_with(name))
+            beside = self._accessory_figures(accessories, judged.stack, name)
         if accessories:
             beside = beside.updated(Exported(accessories_sha256=accessories.digest))
         return exported.updated(Exported(**figures, plates_sha256=files.digest)).updated(beside)

@@ -18,7 +18,15 @@ class Gds(FormatSettings):
     """The masks, what is drawn beside them, the dose maps, and the rules of the process."""
 
     path_keys = ("depth_curve",)
-    absent_parts: ClassVar = {"marks": False, "labels": False, "surround": "own", "dicing": False}
+    classifier_keys = ("stencils",)
+    absent_parts: ClassVar = {
+        "marks": False,
+        "labels": False,
+        "surround": "own",
+        "dicing": False,
+        "aperture": False,
+        "stencils": False,
+    }
 
     oasis: Flag = False
     order_sheet: Flag = True
@@ -33,6 +41,9 @@ class Gds(FormatSettings):
     mark_width: Size = 4e-6
     wafer: Distance = 0.0  # none if 0
     wafer_shape: Annotated[Literal["round", "square"], AnyCase] = "round"
+
+    aperture: Part = "auto"
+    stencils: Part = "auto"
 
     level_layers: Flag = False
     greyscale: Flag = False

@@ -14,8 +14,19 @@ from d2fab.design.schema import Design
 from d2fab.design.units import format_length, short_length
 from d2fab.design.values import KeyProblem
 from d2fab.errors import InputError
-from d2fab.fab.format import Format, Job, Pinholes, ReadBack, Surround, blaming_key, layer_names, mirror_note
-from d2fab.fab.gds import greyscale, masks, pinholes, rules
+from d2fab.fab import objects
+from d2fab.fab.format import (
+    Accessories,
+    Format,
+    Job,
+    Pinholes,
+    ReadBack,
+    Surround,
+    blaming_key,
+    layer_names,
+    mirror_note,
+)
+from d2fab.fab.gds import chrome, greyscale, masks, pinholes, rules
 from d2fab.fab.gds.database import USUAL_UNIT, database_unit, rounding
 from d2fab.fab.gds.depth import depth_response
 from d2fab.fab.gds.die import Die
@@ -24,9 +35,12 @@ from d2fab.fab.gds.kit import etched_kit
 from d2fab.fab.gds.order import order_sheet
 from d2fab.fab.gds.wafer import Wafer
 from d2fab.fab.kit.model import Kit
+from d2fab.fab.stl.accessories.cutting import Mask
+from d2fab.fab.stl.accessories.stencils import Recipe, check_encoding
 
 _WAFER = "gds/wafer.gds"
 _SHEET = "gds/order.txt"
+_IN_THE_BORDER = ("marks", "labels", "surround", "dicing")
 
 
 class GdsFormat(Format[Gds]):
@@ -38,10 +52,13 @@ class GdsFormat(Format[Gds]):
     def kit(self, job: Job) -> Kit:
         """Describe what to order and to buy, and how to put it together."""
         die, _ = die_and_wafer(job.design, job.geometry)
-        return etched_kit(job, die)
+        return etched_kit(job, die, _stencil_mask(job.design, job.geometry))
 
     def with_kit(self, design: Design, geometry: Geometry, has_pictures: Callable[[], bool]) -> Gds:
-        """Add the marks, the labels, the chrome surround and the dicing line, if there is room for them."""
+        """Add the marks, the labels, the chrome surround and the dicing line, if there is room for them.
+
+        The masks of the apertures and of the stencils come too, unless the plates themselves cannot be etched.
+        """
         asked = self.settings(design)
         kit = asked.without_open_parts()
         marked = _with_marks(asked)
@@ -49,6 +66,18 @@ class GdsFormat(Format[Gds]):
             self.with_settings(design, marked), geometry
         ):
             kit = marked
+        bare = self.with_settings(design, asked.without_open_parts())
+        can_be_etched = self.can_write(bare, geometry) and not any(self.violations(bare, geometry, None))
+        if not (can_be_etched and design.task.is_one_stack):
+            return kit
+        if asked.aperture == "auto":
+            trial = kit.model_copy(update={"aperture": True})
+            die, _ = die_and_wafer(self.with_settings(design, trial), geometry)
+            kit = kit if any(chrome.violations(die, geometry)) else trial
+        if asked.stencils == "auto" and design.task.takes_stencils:
+            trial = kit.model_copy(update={"stencils": True})
+            if self.can_write(self.with_settings(design, trial), geometry) and has_pictures():
+                kit = trial
         return kit
 
     def check_writable(self, design: Design, geometry: Geometry) -> None:
@@ -70,6 +99,10 @@ class GdsFormat(Format[Gds]):
             wafer.check_fit()
         if settings.greyscale:
             greyscale.subdivision(settings, die.grid)
+        stencils = _stencil_mask(design, geometry)
+        if stencils:
+            check_encoding(design, "export.gds.stencils")
+            stencils.check_fit()
 
     def check_inputs(self, design: Design, geometry: Geometry) -> None:
         """Refuse a depth curve that cannot be used."""
@@ -86,7 +119,22 @@ class GdsFormat(Format[Gds]):
     def violations(self, design: Design, geometry: Geometry, levels: Levels | None) -> Iterator[str]:
         """Give what a mask shop or a cleanroom cannot make."""
         die, _ = die_and_wafer(design, geometry)
-        return rules.violations(die, geometry, levels)
+        yield from rules.violations(die, geometry, levels)
+        yield from chrome.violations(die, geometry)
+
+    def accessories(self, design: Design, geometry: Geometry) -> Accessories:
+        """Return the chrome stencils, if the design has them."""
+        stencils = _stencil_mask(design, geometry)
+        return Accessories(stencils=True, cutting=repr(stencils.recipe)) if stencils else Accessories()
+
+    def cutting_recipe(self, design: Design, geometry: Geometry) -> Recipe:
+        """Return how pictures become chrome on glass."""
+        return chrome.chrome_recipe(design, geometry)
+
+    def read_stencils(self, folder: Path, design: Design, geometry: Geometry) -> list[tuple[str, Mask]]:
+        """Read all stencils from their one mask."""
+        stencils = _stencil_mask(design, geometry)
+        return [(chrome.STENCILS, opening) for opening in stencils.read(folder)] if stencils else []
 
     def bears_name(self, design: Design, geometry: Geometry) -> bool:
         """Say yes, since the labels and the order sheet show the design's name."""
@@ -104,12 +152,18 @@ class GdsFormat(Format[Gds]):
         if settings.level_layers:
             purpose = "For a greyscale writer: one plate, whose layer k is k steps deep."
             purposes |= dict.fromkeys(_level_names(geometry), purpose + mirrored)
+        if settings.aperture is True:
+            purposes[chrome.APERTURE] = "For a chrome mask: an opening for each detector." + mirrored
+        if settings.stencils is True:
+            purposes[chrome.STENCILS] = "For a chrome mask: a test object of each class." + mirrored
         if settings.oasis:
             purposes |= {name.replace(".gds", ".oas"): f"{purpose} As OASIS." for name, purpose in purposes.items()}
         if settings.greyscale:
             for suffix in greyscale.suffixes(settings):
                 purpose = f"For a greyscale writer: the dose map of one plate, as {suffix[1:].upper()}."
                 purposes |= dict.fromkeys(_dose_map_names(geometry, suffix), purpose + mirrored)
+        if settings.stencils is True:
+            purposes[objects.copy_name(self.name)] = objects.PURPOSE
         if settings.has_sheet:
             purposes[_SHEET] = "The order sheet for the mask shop and the cleanroom."
         return purposes
@@ -129,6 +183,11 @@ class GdsFormat(Format[Gds]):
         facts = mask_facts(die, wafer, geometry.plate, job.levels)
         if settings.greyscale:
             facts["greyscale"] = _write_dose_maps(folder, job, die)
+        if settings.aperture:
+            chrome.write_aperture(folder, die, geometry)
+        stencils = _stencil_mask(job.design, geometry)
+        if stencils:
+            facts["stencils"] = _write_stencils(folder, job, stencils)
         if settings.has_sheet:
             (folder / _SHEET).write_text(order_sheet(die, geometry, facts), encoding="utf-8", newline="\n")
         return facts
@@ -145,6 +204,8 @@ class GdsFormat(Format[Gds]):
         if die.settings.level_layers:
             for name, expected in zip(_level_names(geometry), levels, strict=True):
                 _require_same(folder / name, masks.read_level_layers(folder / name, die), expected)
+        if die.settings.aperture:
+            chrome.check_aperture(folder, die, geometry)
         if die.settings.greyscale:
             thickness = _read_dose_maps(folder, geometry, die.settings, levels)
         else:
@@ -180,12 +241,31 @@ def die_and_wafer(design: Design, geometry: Geometry) -> tuple[Die, Wafer | None
     return die, wafer
 
 
+def _stencil_mask(design: Design, geometry: Geometry) -> chrome.StencilMask | None:
+    die, _ = die_and_wafer(design, geometry)
+    return chrome.StencilMask(die, chrome.chrome_recipe(design, geometry)) if die.settings.stencils else None
+
+
+def _write_stencils(folder: Path, job: Job, mask: chrome.StencilMask) -> dict[str, Any]:
+    recipe = mask.recipe
+    chosen = job.test_pictures(recipe.count)
+    chosen.save(folder / objects.copy_name("gds"))
+    mask.write(folder, recipe.openings(chosen.pictures, bridged=False))
+    return {
+        "pictures": chosen.numbers.tolist(),
+        "classes": chosen.labels.tolist(),
+        "threshold": recipe.threshold,
+        "columns": mask.columns,
+        "step": round(mask.step * mask.die.unit, 3),
+    }
+
+
 def _with_marks(asked: Gds) -> Gds:
-    """Return the settings with all that is left open drawn, in bars that are wide enough for the rules."""
-    parts: dict[str, object] = dict.fromkeys(asked.open_parts(), True)
+    """Return the settings with the border's open parts drawn, in bars that are wide enough for the rules."""
+    parts: dict[str, object] = {key: True for key in asked.open_parts() if key in _IN_THE_BORDER}
     if parts and not asked.has_marks and "mark_width" not in asked.model_fields_set:
         parts["mark_width"] = max(asked.mark_width, _least_mark_width(asked))
-    return asked.model_copy(update=parts)
+    return asked.model_copy(update=parts).without_open_parts()
 
 
 def _least_mark_width(settings: Gds) -> float:

@@ -1,6 +1,6 @@
 """The layout files of a build: one plate's masks, its levels as layers, and the whole wafer. Each has its reader."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -30,7 +30,7 @@ def write_masks(path: Path, die: Die, levels: NDArray, number: int) -> None:
 def read_masks(path: Path, die: Die) -> Integers:
     """Return the levels [row, col] that etching leaves. Polygons may be any that follow the pixels' edges."""
     layers = [*die.masks, DIE_OUTLINE] if die.settings.dicing else die.masks
-    with _opened(path, die, layers) as layout:
+    with opened_layout(path, die, layers) as layout:
         return _levels_left(layout, die, (0, 0))
 
 
@@ -47,7 +47,7 @@ def write_wafer(path: Path, wafer: Wafer, levels: NDArray) -> None:
 
 def read_wafer(path: Path, wafer: Wafer) -> Integers:
     """Return the levels [plate, row, col] that etching the wafer leaves."""
-    with _opened(path, wafer.die, [*wafer.die.masks, DIE_OUTLINE, WAFER_OUTLINE]) as layout:
+    with opened_layout(path, wafer.die, [*wafer.die.masks, DIE_OUTLINE, WAFER_OUTLINE]) as layout:
         return np.stack([_levels_left(layout, wafer.die, place) for place in wafer.drawn_places])
 
 
@@ -62,13 +62,20 @@ def write_level_layers(path: Path, die: Die, levels: NDArray) -> None:
 def read_level_layers(path: Path, die: Die) -> Integers:
     """Return the levels [row, col] of a file from `write_level_layers`."""
     steps = np.zeros(die.grid.shape, dtype=np.int64)
-    with _opened(path, die, list(range(1, 2**die.bits))) as layout:
+    with opened_layout(path, die, list(range(1, 2**die.bits))) as layout:
         for depth in layout.sides:
             pixels = die.pixels(layout.pattern(depth))
             if steps[pixels].any():
                 raise InputError(f"has pixels on layer {depth} and on another")
             steps[pixels] = depth
     return die.settings.oriented(2**die.bits - 1 - steps)
+
+
+def write_layer(path: Path, die: Die, layer: int, patterns: Iterable[Pattern]) -> None:
+    """Write a layout that has only these patterns, which do not overlap, on one layer."""
+    drawing = Drawing(_library_name(die), die.unit)
+    drawing.cell(path.stem, ((layer, pattern) for pattern in patterns))
+    _save(drawing, path, die)
 
 
 @contextmanager
@@ -110,7 +117,7 @@ def _save(drawing: Drawing, path: Path, die: Die) -> None:
 
 
 @contextmanager
-def _opened(path: Path, die: Die, layers: list[int]) -> Iterator[Layout]:
+def opened_layout(path: Path, die: Die, layers: list[int]) -> Iterator[Layout]:
     """Give the GDSII file, which may use only these layers. Any OASIS file beside it must match it."""
     with blaming_file(path):
         layout = read_layout(path, die.unit)

@@ -6,7 +6,9 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, get_args
 
+from d2fab.design.geometry import Geometry
 from d2fab.fab.kit.model import Action, Item, Kit
+from d2fab.fab.kit.pictures import detector_name
 
 if TYPE_CHECKING:
     from jinja2 import Template
@@ -23,11 +25,12 @@ def sheet_files(format_name: str) -> dict[str, str]:
     }
 
 
-def write_sheets(folder: Path, kit: Kit, broken_rules: Sequence[str]) -> None:
+def write_sheets(folder: Path, kit: Kit, geometry: Geometry, broken_rules: Sequence[str]) -> None:
     """Write both files into a format's own folder. The sheet opens with any design rules that the format breaks."""
     items = sorted(kit.items, key=lambda item: get_args(Action).index(item.action))
     _write_list(folder / _LIST, items)
-    page = _template().render(kit=kit, items=items, broken_rules=broken_rules)
+    detectors = [(detector_name(each, geometry), each) for each in geometry.detectors]
+    page = _template().render(kit=kit, items=items, detectors=detectors, broken_rules=broken_rules)
     (folder / _SHEET).write_text(page, encoding="utf-8", newline="\n")
 
 
@@ -40,7 +43,8 @@ def _write_list(path: Path, items: Sequence[Item]) -> None:
 
 def _position(metres: float) -> str:
     """Give more digits than other lengths have, since parts are mounted by these."""
-    return f"{metres * 1e3:.6f}".rstrip("0").rstrip(".") if metres < 1e-3 else f"{metres * 1e3:.4f}"
+    millimetres = round(metres * 1e3, 6) + 0.0  # the sum turns −0 into 0
+    return f"{millimetres:.6f}".rstrip("0").rstrip(".") if abs(millimetres) < 1 else f"{millimetres:.4f}"
 
 
 @cache

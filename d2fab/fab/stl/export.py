@@ -27,7 +27,8 @@ from d2fab.fab.kit.model import Kit
 from d2fab.fab.stl import rules
 from d2fab.fab.stl.accessories import export as accessories
 from d2fab.fab.stl.accessories import rules as accessory_rules
-from d2fab.fab.stl.accessories.stencils import stencil_recipe
+from d2fab.fab.stl.accessories.cutting import Mask
+from d2fab.fab.stl.accessories.stencils import Recipe, cutting_recipe, read_stencil, stencil_recipe
 from d2fab.fab.stl.card import card_side, card_thickness, foil_thickness
 from d2fab.fab.stl.choice import choose_parts
 from d2fab.fab.stl.holder import check_holder, holder_facts, holder_terrain, plan_holder
@@ -90,6 +91,16 @@ class StlFormat(Format[Stl]):
         surround = Surround(card_side(geometry), settings.framed) if settings.surrounds is True else None
         recipe = stencil_recipe(design, geometry)
         return Accessories(surround, stencils=recipe is not None, cutting=repr(recipe))
+
+    def cutting_recipe(self, design: Design, geometry: Geometry) -> Recipe:
+        """Return how pictures become cards with openings."""
+        return cutting_recipe(design, geometry)
+
+    def read_stencils(self, folder: Path, design: Design, geometry: Geometry) -> list[tuple[str, Mask]]:
+        """Read each stencil from its solid."""
+        recipe = stencil_recipe(design, geometry)
+        stems = recipe.stems() if recipe else []
+        return [(f"{stem}.stl", read_stencil(folder / stem, design, geometry)) for stem in stems]
 
     def missing_surround(self, design: Design, geometry: Geometry) -> Surround | None:
         """Return the foil, if the design says that the bench has none."""

@@ -79,6 +79,13 @@ class PrintedKit:
             yield Item("cut", "surround", self._geometry.layers, tuple(drawing_names(SURROUND)), note)
         if self._settings.aperture:
             yield Item("cut", "aperture plate's foil", 1, tuple(drawing_names(APERTURE)), "the numbers are not cut")
+        elif self._design.task.is_one_stack:
+            detectors = self._geometry.detectors
+            note = (
+                f"{len(detectors)} square openings of {short_length(detectors[0].size)}, at the centres that "
+                "assembly.html lists; it takes the place of the aperture plate"
+            )
+            yield Item("cut", "detectors' mask", note=note)
         for stem, name in self._stencil_classes():
             foil = f"foil of stencil {stem.rpartition('_')[2]}"
             yield Item("cut", foil, 1, tuple(drawing_names(stem)), f"class {name}; or use metal paint")
@@ -158,7 +165,7 @@ class PrintedKit:
             place = "Put the aperture plate in the last slot" if self._holder else "Mount the aperture plate"
             yield f"{place}, with its foil towards the source. Put a detector close behind each opening."
         else:
-            yield "Put the detectors at the last position in the table. Mask each to its square in the picture."
+            yield "Put the detectors at the last position in the table, behind a foil that is open on their squares."
         first = next(self._stencil_classes(), None)
         test_object = first and f"stencil 1, which shows class {first[1]}, with its opaque face towards plate 1"
         yield from bench.closing_steps(self._design, self._geometry, test_object)

@@ -209,11 +209,14 @@ def _poor_stencils(evidence: Evidence) -> Iterator[str]:
 
 def _accessory_rows(name: str, files: Exported) -> Iterator[Row]:
     stencils = files.stencils
-    if stencils:
+    if stencils and stencils.hold == "glass":
+        yield "objects as stencils, in chrome on glass", f"{stencils.accuracy:.2%}"
+    elif stencils:
         yield "objects as stencils, printed and coated", f"{stencils.accuracy:.2%}, with {stencils.hold}"
         yield "objects as stencils, printed and bare", f"{stencils.accuracy_uncoated:.2%}"
         if stencils.accuracy_foil != stencils.accuracy:
             yield "objects as stencils, cut from foil", f"{stencils.accuracy_foil:.2%}"
+    if stencils:
         correct = sum(file.read_as == file.label for file in stencils.files)
         yield "stencil files", f"{correct} of {len(stencils.files)} are read correctly"
     if files.accuracy_with_surrounds is not None:

@@ -20,7 +20,7 @@ from d2fab.fab.stl.accessories.screens import (
     write_aperture,
     write_surround,
 )
-from d2fab.fab.stl.accessories.stencils import stencil_recipe, widest_bridge, write_stencils
+from d2fab.fab.stl.accessories.stencils import check_encoding, stencil_recipe, widest_bridge, write_stencils
 from d2fab.fab.stl.settings import stl_settings
 from d2fab.fab.stl.solids import solid_names
 from d2fab.fab.stl.stl import write_stl
@@ -36,9 +36,7 @@ def check_writable(design: Design, geometry: Geometry) -> None:
     table = stl_settings(design).stencils
     if not (recipe and table):
         return
-    if design.input.encoding == "phase":
-        problem = "a stencil blocks light, but this design's objects delay it"
-        raise KeyProblem(_STENCILS, f'{problem}; remove this table, or train with input.encoding = "amplitude"')
+    check_encoding(design, _STENCILS)
     widest = widest_bridge(recipe.window, recipe.size)
     if (table.bridge_width or 0) > widest:
         most = short_length(0.99 * widest)

@@ -11,6 +11,7 @@ from d2fab.design.export.stl import Stencils
 from d2fab.design.geometry import Geometry
 from d2fab.design.grid import Grid
 from d2fab.design.schema import Design
+from d2fab.design.values import KeyProblem
 from d2fab.fab.format import Job
 from d2fab.fab.objects import copy_name
 from d2fab.fab.stl.accessories.cutting import Mask, bright_pixels, with_bridges, without_pinches
@@ -58,6 +59,11 @@ class Recipe:
         """The width of a bridge."""
         return self.bridge_pixels * self.window.pitch
 
+    @property
+    def is_film(self) -> bool:
+        """Whether the walls are only an opaque film on the backing, as chrome on glass is."""
+        return self.backing == self.thickness
+
     def stems(self) -> list[str]:
         """Return each stencil's path, without a suffix."""
         return [f"stl/stencil_{number}" for number in range(1, self.count + 1)]
@@ -95,6 +101,13 @@ def cutting_recipe(design: Design, geometry: Geometry) -> Recipe:
         thickness=thickness,
         backing=backing,
     )
+
+
+def check_encoding(design: Design, key: str) -> None:
+    """Raise KeyProblem for the `key` that asks for stencils, if they cannot show the design's objects."""
+    if design.input.encoding == "phase":
+        problem = "a stencil blocks light, but this design's objects delay it"
+        raise KeyProblem(key, f'{problem}; remove this setting, or train with input.encoding = "amplitude"')
 
 
 def widest_bridge(window: Grid, size: float) -> float:
