@@ -123,14 +123,14 @@ class Judge:
         self._stacks = [stack]
 
     def _settled(self, thickness: Thickness, objects: Callable[[], Tensor]) -> Sampling:
-        from d2fab.optics.plates.base import SETTLED
+        from d2fab.optics.plates.base import NEARLY_SETTLED
         from d2fab.tolerance.modelled import settle_samples
 
         self.samples = None
         stack = self.in_model(thickness, FINE_MODEL)
         self.samples, change = settle_samples(stack, objects()[:_OBJECTS_TO_SETTLE_ON])
         self._stacks = []  # they were made for other samples
-        return Sampling(samples=self.samples, change=change, settled=(change or 0) <= SETTLED)
+        return Sampling(samples=self.samples, change=change, settled=(change or 0) <= NEARLY_SETTLED)
 
     def _plates(self, thickness: Thickness, model: str, missing: Surround | None, made: Plates) -> ModelledStack:
         thickness = np.stack([made.get(layer, designed) for layer, designed in enumerate(thickness)])

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 _SLICE_PER_WAVELENGTH = 0.1
 _SLICE_PER_FRESNEL = 1.4  # of sample² / λ: coarse samples see nothing of thin slices
 _MOST_SAMPLES_A_FIELD = 60e6  # in all slices of all plates: about a quarter of a second
+_SLOW_SAMPLES_A_FIELD = 1.5e6  # likewise: a build's thousands of fields then take minutes
 _MOST_SAMPLES_A_PLANE = 10e6  # in a trial: about 3 GB
 _MOST_SAMPLES_A_PIXEL = 64  # across it, in a trial: or else a small design would take as long as the largest
 
@@ -66,6 +67,11 @@ def finer_samples(geometry: Geometry) -> list[int]:
             break
         counts.append(2 * counts[-1])
     return counts
+
+
+def is_slow(geometry: Geometry, samples: int) -> bool:
+    """Tell whether so many samples across a pixel would take up most of a build's time."""
+    return _samples_in_all(geometry, samples) > _SLOW_SAMPLES_A_FIELD
 
 
 def resolves_relief(geometry: Geometry, samples: int) -> bool:

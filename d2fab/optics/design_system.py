@@ -118,7 +118,7 @@ class DesignSystem(System):
         if not may_keep_matrix(self.geometry, object_pixels * detector_pixels):
             return
         if object_pixels < detector_pixels:
-            self._matrix = self._matrix_from_objects(self.object_grid)
+            self._matrix = self.matrix_from_objects(self.object_grid)
         else:
             self._matrix = self.matrix_from_detectors(self.object_grid)
 
@@ -137,7 +137,7 @@ class DesignSystem(System):
             columns.copy_(light[:, top : top + window.rows, left : left + window.cols].permute(1, 2, 0).conj())
         return Matrix(entries, window)
 
-    def _matrix_from_objects(self, window: Grid) -> Matrix:
+    def matrix_from_objects(self, window: Grid) -> Matrix:
         """Return the matrix for objects within `window`, by sending each of their pixels forwards."""
         parts = torch.arange(window.pixels).split(self._fields_per_part)
         arrived = [self._carried(lit_pixels(part, window), self.detectors.places) for part in parts]

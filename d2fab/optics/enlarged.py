@@ -37,7 +37,7 @@ class EnlargedSystem(DesignSystem):
             is_affordable = may_keep_matrix(self.geometry, rows * cols * len(self.detectors.pixels))
             if self._expected_objects <= rows * cols or not is_affordable:
                 return self._carried(objects, self.detectors.places)
-            self._matrix = self._matrix_from_objects(Grid(rows, cols, self.object_grid.pitch))
+            self._matrix = self.matrix_from_objects(Grid(rows, cols, self.object_grid.pitch))
         return super().on_detectors(objects)
 
     def _in_parts(self, objects: Tensor) -> Sequence[Tensor]:

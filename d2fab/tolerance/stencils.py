@@ -1,5 +1,6 @@
 """The accuracy with objects as the exported stencils make them."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,8 @@ from torch import Tensor
 
 from d2fab.data.datasets import Split
 from d2fab.design.geometry import Geometry
+from d2fab.design.grid import Grid
+from d2fab.design.memory import may_keep_matrix
 from d2fab.design.schema import Design
 from d2fab.fab.format import Format
 from d2fab.fab.objects import choose_pictures
@@ -19,6 +22,8 @@ from d2fab.optics.design_system import DesignSystem
 from d2fab.tolerance.records import StencilFile, Stencils
 
 _SAMPLES_PER_CHUNK = 1 << 22
+
+_Route = Callable[[Tensor], Tensor]  # from objects [batch, rows, cols] to the light on the detectors
 
 
 def stencil_figures(
@@ -41,16 +46,16 @@ def stencil_figures(
     assert recipe is not None, "a format that writes stencils has one"
     is_backed = bool(recipe.backing)
     foil_differs = is_backed and not recipe.is_film  # only bridges can hold its islands
-    system.precompute(2 * len(test) if foil_differs else len(test))
-    coated, uncoated = _classes_read(recipe, geometry, test.pictures, system, bridged=not is_backed)
+    send = _quickest_route(system, recipe.window, 2 * len(test) if foil_differs else len(test))
+    coated, uncoated = _classes_read(recipe, geometry, test.pictures, system, send, bridged=not is_backed)
     foil = coated
     if foil_differs:
-        foil, _ = _classes_read(recipe, geometry, test.pictures, system, bridged=True)
+        foil, _ = _classes_read(recipe, geometry, test.pictures, system, send, bridged=True)
 
     files = []
     written = file_format.read_stencils(folder, design, geometry)
     for (file, openings), picture in zip(written, choose_pictures(test.labels, recipe.count).tolist(), strict=True):
-        (read_as,) = _classes(system, _light(system, openings[None])).tolist()
+        (read_as,) = _classes(system, _light(system.on_detectors, openings[None])).tolist()
         files.append(StencilFile(file=file, picture=picture, label=int(test.labels[picture]), read_as=read_as))
 
     accuracy = float(np.mean(coated == test.labels))
@@ -69,8 +74,19 @@ def stencil_figures(
     )
 
 
+def _quickest_route(system: DesignSystem, window: Grid, count: int) -> _Route:
+    """Prepare for `count` objects within a window. If its pixels are fewer, each of those is sent through instead."""
+    detector_pixels = len(system.detectors.pixels)
+    is_linear = system.stray_light is None
+    pays = not system.is_quick and window.pixels < min(count, detector_pixels)
+    if is_linear and pays and may_keep_matrix(system.geometry, window.pixels * detector_pixels):
+        return system.matrix_from_objects(window)
+    system.precompute(count)
+    return system.on_detectors
+
+
 def _classes_read(
-    recipe: Recipe, geometry: Geometry, pictures: NDArray[np.uint8], system: DesignSystem, bridged: bool
+    recipe: Recipe, geometry: Geometry, pictures: NDArray[np.uint8], system: DesignSystem, send: _Route, bridged: bool
 ) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """Return the class that each picture's stencil is read as, with opaque walls and with bare ones.
 
@@ -80,19 +96,19 @@ def _classes_read(
     # t is relative to an opening, which has the backing and its two faces too if there is one.
     faces = 1 if recipe.backing else plate.face_transmittance
     wall = faces * complex(plate.transmission(np.array(recipe.thickness - recipe.backing)))
-    whole_beam = _light(system, np.ones((1, *geometry.grid.shape), dtype=bool))
+    whole_beam = _light(system.on_detectors, np.ones((1, *geometry.grid.shape), dtype=bool))
     at_once = max(_SAMPLES_PER_CHUNK // (recipe.window.rows * recipe.window.cols), 1)
     opaque = []
     bare = []
     for start in range(0, len(pictures), at_once):
-        light = _light(system, recipe.openings(pictures[start : start + at_once], bridged))
+        light = _light(send, recipe.openings(pictures[start : start + at_once], bridged))
         opaque.append(_classes(system, light))
         bare.append(_classes(system, light + wall * (whole_beam - light)))
     return np.concatenate(opaque), np.concatenate(bare)
 
 
-def _light(system: DesignSystem, openings: Mask) -> Tensor:
-    return system.on_detectors(torch.from_numpy(openings).float())
+def _light(send: _Route, openings: Mask) -> Tensor:
+    return send(torch.from_numpy(openings).float())
 
 
 def _classes(system: DesignSystem, light: Tensor) -> NDArray[np.int64]:

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from d2fab.optics.design_system import DesignSystem
 
 SETTLED = 0.01  # how far the class scores may be, rms, from those of endlessly fine samples
+NEARLY_SETTLED = 0.02  # the same, where more samples would be slow. The two samples of a narrow pixel do no better.
 
 
 @dataclass(frozen=True)

@@ -12,12 +12,12 @@ from d2fab.design.fabricated import FabricatedStack
 from d2fab.design.geometry import Geometry
 from d2fab.design.grid import Grid
 from d2fab.design.plate import Plate
-from d2fab.design.sampling import fewest_samples, finer_samples, resolves_relief
+from d2fab.design.sampling import fewest_samples, finer_samples, is_slow, resolves_relief
 from d2fab.optics.design_system import DesignSystem
 from d2fab.optics.elements.base import Element
 from d2fab.optics.elements.free_space import FreeSpace
 from d2fab.optics.field import Field
-from d2fab.optics.plates.base import SETTLED, PlateModel, with_relief
+from d2fab.optics.plates.base import NEARLY_SETTLED, SETTLED, PlateModel, with_relief
 from d2fab.optics.plates.slab import Slab
 from d2fab.optics.processor import processor_of
 from d2fab.optics.propagation import Substrate
@@ -99,7 +99,8 @@ class Multislice(PlateModel):
         """Double the samples of wide pixels until the scores' limit is known, and keep the fewest that are near it.
 
         The limit is extrapolated from the last two counts (Richardson). The doubling ends when the coarser of them is
-        near it, or when more would be too slow.
+        near it, or when more would be too slow. Each doubling costs about five times as much, so a count that is slow
+        gives way to a coarser one that is nearly as good.
         """
         fewest = fewest_samples(geometry.plate, geometry.grid)
         finer_counts = finer_samples(geometry)
@@ -114,7 +115,10 @@ class Multislice(PlateModel):
             errors = {count: float((each - limit).square().mean().sqrt()) for count, each in found.items()}
             if errors[samples] <= SETTLED:
                 break
-        while samples > fewest and max(errors[samples], errors[samples // 2]) <= SETTLED:
+        while samples > fewest:
+            allowed = NEARLY_SETTLED if is_slow(geometry, samples) else SETTLED
+            if max(errors[samples], errors[samples // 2]) > allowed:
+                break
             samples //= 2
         return samples, errors[samples]
 
