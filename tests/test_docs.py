@@ -26,7 +26,7 @@ SHORT = {
     "pixels = 80": "pixels = [31, 36]",
     '"20 lambda"': '"10 lambda"',
     '"25.44 lambda"': '"14.84 lambda"',
-    '"3.18 lambda"': '"2.12 lambda"',
+    '# size = "5 lambda"': 'size = "2.12 lambda"',
 }
 
 # One process for all the commands, so that torch is imported once.
@@ -157,4 +157,4 @@ def test_each_extension_works_as_one_file_and_one_line(repository, pages, tmp_pa
         reports["router"]["headline"]["purity"], abs=0.01
     )
     assert reports["reflecting"]["training"]["model"] == "reflecting"
-    assert reports["reflecting"]["scores"]["reflecting"] > 0.9
+    assert reports["reflecting"]["headline"]["purity"] > 0.9
