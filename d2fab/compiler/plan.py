@@ -75,7 +75,7 @@ class Plan:
     def warnings(self) -> list[str]:
         """The advice, the design rules that are broken whatever the levels, and any lack of memory."""
         warnings = self.advice
-        for rule in violations(self.design, self.geometry, formats=chosen_formats(self.design)):
+        for rule in violations(self.design, self.geometry, formats=chosen_formats(self.design, self.geometry)):
             consequence = " (a rule of the named process: the build will fail on it)" if rule.binding else ""
             warnings.append(f"{rule}{consequence}")
         try:

@@ -58,7 +58,7 @@ def _concluded(compilation: Compilation, levels: Levels, altered: Collection[str
     report = compilation.report
     broken = violations(design, geometry, levels)
     warnings = [*compilation.plan.advice, *compilation.warnings]
-    chosen = [each.name for each in chosen_formats(design)]
+    chosen = [each.name for each in chosen_formats(design, geometry)]
     warnings += [str(rule) for rule in broken if not rule.binding and rule.format in chosen]
     warnings += report.data_warnings
     for exported in report.exports.values():

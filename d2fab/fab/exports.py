@@ -40,14 +40,15 @@ def formats_of(design: Design) -> list[Format[Any]]:
     return [format_named(name) for name in design.export.formats()]
 
 
-def chosen_formats(design: Design) -> list[Format[Any]]:
+def chosen_formats(design: Design, geometry: Geometry) -> list[Format[Any]]:
     """Return the formats that the user means to make, which are the ones to be warned about.
 
-    A design gets all the default formats unless it names some, though one bench needs only one. So of those, only the
-    headline's counts, with any that the design has settings for or has named the process of.
+    A design gets every default format that can make its layers, unless it names some, though one bench needs only one.
+    So of those, only the headline's counts, with any that the design has settings for or has named the process of.
     """
     formats = formats_of(design)
-    if not DEFAULT_FORMATS.keys() <= design.export.formats().keys():
+    possible = {name for name, table in DEFAULT_FORMATS.items() if not table().obstacle(geometry)}
+    if not possible <= design.export.formats().keys():
         return formats
     headline = design.hardware.headline_format(design)
 
@@ -84,7 +85,7 @@ def violations(
 
 def export_advice(design: Design, geometry: Geometry) -> list[str]:
     """Return the warnings of the `chosen_formats`."""
-    return [text for each in chosen_formats(design) for text in each.advice(design, geometry)]
+    return [text for each in chosen_formats(design, geometry) for text in each.advice(design, geometry)]
 
 
 def on_bench(design: Design, geometry: Geometry) -> Geometry:

@@ -98,6 +98,9 @@ def test_only_the_format_that_suits_the_process_or_has_settings_is_warned_about(
         return {text[7:10] for text in plan_with(overrides).warnings if text.startswith("export.")}
 
     assert warned({}) == warned(ETCHED) == set()
+    uneven = {"process.name": "resin", "layers.thickness": ["0.5 mm", "auto"]}  # which rules the etch masks out
+    assert plan_with(uneven).design.export.named().keys() == {"stl", "slm"}
+    assert warned(uneven) == set()
     assert warned({"export.slm.mirror": True}) == {"slm"}
     assert warned({"export": {"stl": {}, "gds": {}}}) == {"gds"}
     etched = plan_with(ETCHED).design

@@ -38,7 +38,7 @@ def _stations(job: Job, die: Die) -> tuple[Station, ...]:
     if settings.stencils:
         first = replace(first, face="chrome", foil="downstream")
     if settings.aperture:
-        remark = "The detectors lie close behind its glass."
+        remark = "Its chrome faces the source."
         last = replace(last, name="aperture mask", tag="aperture", face="chrome", remark=remark, foil="upstream")
     return first, *between, last
 
@@ -68,6 +68,8 @@ def _items(job: Job, die: Die, stencils: StencilMask | None) -> Iterator[Item]:
         yield Item(
             "buy", "surround of your own", geometry.layers, note=f"opaque, with a window of {outer_size(geometry)}"
         )
+    if settings.aperture:
+        yield Item("buy", "lens", note="to image the aperture mask onto the detectors, such as a microscope objective")
     yield Item("buy", "mount", geometry.layers + 2, note="adjustable, for the object, each plate and the detectors")
     yield from bench.bought_items(job.design, geometry)
 
@@ -101,7 +103,8 @@ def _steps(job: Job, die: Die, stencils: StencilMask | None) -> Iterator[str]:
     if settings.aperture:
         yield (
             "Mount the aperture mask with its chrome towards the source, and its openings centred on the axis. From "
-            "behind, the word TOP above them reads normally. Cover that word, and read the light behind each opening."
+            "behind, the word TOP above them reads normally. Cover that word. The light spreads in the "
+            "glass, so image the openings onto a camera or the detectors with a lens."
         )
     else:
         yield "Centre the detectors on the plates' axis. Read each detector's square in the picture."

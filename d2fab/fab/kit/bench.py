@@ -94,9 +94,11 @@ def closing_steps(design: Design, geometry: Geometry, test_object: str | None = 
     elif not design.task.takes_stencils:
         yield "First test: send in one input at a time, and compare the outputs with those in report.html."
     else:
-        winner = "has the highest (P+ − P−) / (P+ + P−)" if geometry.differential else "is the brightest"
+        winner = "whose detector is the brightest"
+        if geometry.differential:
+            winner = "whose two detectors, + and −, give the highest (P₊ − P₋) / (P₊ + P₋) of their powers"
         yield (
-            f"First test: put in {test_object or 'a test object'}. The network's answer is the class that {winner}. "
+            f"First test: put in {test_object or 'a test object'}. The network's answer is the class {winner}. "
             "Try several objects, since even a perfect bench misreads some."
         )
 

@@ -168,4 +168,5 @@ def _text(svg: Element, words: str, x: float, y: float) -> Element:
 
 def _add_labels(svg: Element, labels: Iterable[Label], scale: float) -> None:
     for words, x, y, height in labels:
-        _text(svg, words, x * scale, -y * scale).set("font-size", f"{height * scale:.1f}")
+        # As a style, since the style sheet of another drawing on the page would overrule an attribute.
+        _text(svg, words, x * scale, -y * scale).set("style", f"font-size: {height * scale:.1f}px")
