@@ -10,6 +10,7 @@ from d2fab.optics.assembly import Assembly
 from d2fab.optics.beamline import Beamline
 from d2fab.optics.design_system import DesignSystem
 from d2fab.optics.plates.base import SETTLED
+from d2fab.optics.plates.multislice import Multislice
 from d2fab.tolerance.modelled import ModelledStack, settle_samples
 
 WAVE = 0.75e-3
@@ -165,6 +166,15 @@ def test_one_small_change_does_not_end_the_sampling(plan_with, monkeypatch, pitc
     assert samples > 4
     assert apart(samples, 2 * samples) < error
     assert (error <= SETTLED) == settles
+
+
+@pytest.mark.parametrize(("pixels", "off", "kept"), [(56, 0.015, 4), (56, 0.025, 8), (24, 0.015, 8)])
+def test_only_a_slow_sampling_gives_way_to_one_that_is_nearly_settled(plan_with, pixels, off, kept):
+    overrides = {"layers.pixels": pixels, "layers.count": 3, "layers.pitch": "19 lambda", "detectors": {}}
+    geometry = plan_with(overrides | {"layers.spacing": "2000 lambda", "input.size": "304 lambda"}).geometry
+    errors = {2: 0.1, 4: off}
+    samples, error = Multislice().settle_samples(geometry, lambda samples: torch.tensor([errors.get(samples, 0.0)]))
+    assert (samples, error) == (kept, pytest.approx(errors.get(kept, 0)))
 
 
 def test_moving_every_part_alike_changes_nothing(plan_with):

@@ -10,8 +10,9 @@ from d2fab.fab.exports import format_named
 from d2fab.fab.format import Job
 from d2fab.fab.stl.accessories import export
 from d2fab.fab.stl.accessories.stencils import read_stencil
+from d2fab.optics.matrix import Matrix
 from d2fab.tolerance.modelled import ModelledStack
-from d2fab.tolerance.stencils import stencil_figures
+from d2fab.tolerance.stencils import _quickest_route, stencil_figures
 
 COUNT = 24
 STL = format_named("stl")
@@ -59,3 +60,14 @@ def test_the_figures_are_those_of_the_files(plan_with, tmp_path, test_set):
     (tmp_path / "backing/stl/stencil_1.stl").write_bytes(b"")
     with pytest.raises(InputError, match=r"stencil_1\.stl"):
         stencil_figures(STL, design, geometry, tmp_path / "backing", test_set, system)
+
+
+def test_the_matrix_of_a_small_window_reads_stencils_as_the_plates_do(plan_with):
+    geometry = plan_with().geometry
+    levels = np.random.default_rng(1).integers(0, 16, (geometry.layers, *geometry.grid.shape))
+    system = ModelledStack(geometry, geometry.plate.thickness(levels), "thick").system
+    window = geometry.grid.within(0.8e-3)
+    objects = torch.rand(3, *window.shape, generator=torch.manual_seed(0))
+    route = _quickest_route(system, window, 1000)
+    assert isinstance(route, Matrix)
+    assert torch.allclose(route(objects), system.on_detectors(objects), atol=1e-5)

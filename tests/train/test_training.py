@@ -18,7 +18,7 @@ from d2fab.train.checkpoint import Checkpoint
 from d2fab.train.classification import Classification, hold_out_validation
 from d2fab.train.loop import train
 from d2fab.train.network import Network
-from d2fab.train.process_errors import ProcessErrors
+from d2fab.train.process_errors import ProcessErrors, without_slight_sag
 from d2fab.train.recipe import Brisk, Recipe
 
 QUIET = Progress(False)
@@ -194,3 +194,10 @@ def test_layers_start_half_a_wave_from_the_wraps_of_a_flatness_correction(device
     plan, background_phase = device_plan_with(), np.array([0.3, 9.0])[:, None, None] + np.zeros((2, 48, 56))
     levels = Recipe(plan.design.train).first_levels(replace(plan.geometry, background_phase=background_phase))
     np.testing.assert_allclose((levels * 2 * np.pi / 256 + background_phase) % (2 * np.pi), np.pi, atol=0.02)
+
+
+@pytest.mark.parametrize(("bow", "is_trained"), [("100 um", False), ("300 um", True)])
+def test_a_bow_is_trained_against_only_if_it_outgrows_the_axial_error(plan_with, bow, is_trained):
+    plan = plan_with({"train.errors": True, "process.bow": bow, "process.axial": "100 um"})
+    errors = without_slight_sag(plan.design.train.errors, plan.geometry.grid)
+    assert (errors.bow > 0, errors.axial) == (is_trained, pytest.approx(100e-6))
