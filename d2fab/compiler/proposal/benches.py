@@ -15,7 +15,7 @@ from d2fab.design.device import Device
 from d2fab.design.export import Gds
 from d2fab.design.grid import Grid
 from d2fab.design.process import Process
-from d2fab.design.sampling import connecting_distance, walking_distance
+from d2fab.design.sampling import connecting_distance
 from d2fab.design.units import short_length
 from d2fab.design.values import Context
 from d2fab.fab.slm.rules import is_panel_wavelength
@@ -30,8 +30,6 @@ _WIDE_PITCH = 17  # wavelengths: the walls between such etched pixels scatter li
 _MOST_PHASE_NOISE = 0.45  # radians rms: each plate then scatters a fifth of the light
 _MOST_BITS = 4  # 16 levels send 99% of the light where it is meant to go
 _SHORTEST_GAP = 0.5  # of a plate's width, so that the light of a pixel need not leave at a grazing angle
-_MOST_WALK = 0.5  # pixels in each gap, by the beam's error of pointing
-_LEAST_REACH = 0.25  # of a layer's width in each gap, so that four gaps take the light right across
 _GAP_PER_THICKNESS = 4  # leaves room for the mounts
 _WIDTH_PER_BASE = 50  # a thinner printed plate would warp
 _WAFER = 500e-6
@@ -59,6 +57,19 @@ _USUAL_PROPORTIONS = Proportions()
 # A small object's light is hardly changed by the beam's error of pointing. It spreads to fill the layers, whose
 # detail is then coarse beside the lines that crosstalk draws at each wrap.
 _ON_A_PANEL = Proportions(object=0.3, field=0.83, detector=0.875)
+# Likewise for wide etched pixels, where that detail is coarse beside the misalignment of the plates and their masks.
+_ON_WIDE_PIXELS = Proportions(object=0.39, field=0.83, detector=0.85)
+_WIDE_PIXELS = 72  # along a side
+_QUICKLY = (
+    'modes = 150  # with the next line, for a quick build; "auto" suits pictures with more detail\nbatch = 1500\n'
+)
+_SMOOTHLY = "smoothness = 0.05  # fine detail would go astray in the higher orders of wide pixels\n"
+_WITH_MARGIN = """
+[train.errors]  # those of the process, with a margin on the two that cost most
+name = "lithography"
+beam_tilt = "0.1 deg"
+shift = "1.4 um"
+"""
 _PANEL_STEPS = 1000  # each one meets another correction of the driver's
 
 
@@ -74,6 +85,7 @@ class Bench:
         export: The format's table, as text.
         proportions: Of the object and the detectors.
         steps: Of training.
+        training: The other lines of [train], and any tables within it, each ending in a line break.
     """
 
     grid: Grid
@@ -83,6 +95,7 @@ class Bench:
     export: str
     proportions: Proportions = _USUAL_PROPORTIONS
     steps: int = 400
+    training: str = _QUICKLY
 
 
 def benches(process_name: str, wavelength: float) -> Iterator[Bench]:
@@ -102,6 +115,7 @@ def _printed(name: str, process: Process, wavelength: float) -> Iterator[Bench]:
     printer = PRINTERS[name]
     pitch = max(_steady_pitch(process, wavelength), printer.smallest_feature)
     bits = min(math.floor(math.log2(wave / process.layer_height)), _MOST_BITS)  # no step is under one print layer
+    training = _QUICKLY + _SMOOTHLY if pitch > wavelength else _QUICKLY
     exports = ["[export.stl]"]
     if name == "filament":
         remark = "these parts need a large printer"
@@ -111,8 +125,9 @@ def _printed(name: str, process: Process, wavelength: float) -> Iterator[Bench]:
             grid = Grid(side, side, pitch)
             least_base = max(printer.thinnest_wall, grid.width / _WIDTH_PER_BASE)
             base = process.layer_height * math.ceil(least_base / process.layer_height - 1e-9)
-            gap = _gap(grid, process, wavelength, base + wave)
-            yield Bench(grid, gap, _material_table(stock), _relief_lines("the base", base, bits), export)
+            gap = _gap(grid, wavelength, base + wave)
+            levels = _relief_lines("the base", base, bits)
+            yield Bench(grid, gap, _material_table(stock), levels, export, training=training)
 
 
 def _etched(name: str, process: Process, wavelength: float) -> Iterator[Bench]:
@@ -121,15 +136,22 @@ def _etched(name: str, process: Process, wavelength: float) -> Iterator[Bench]:
         return
     wave = wavelength / (stock.n_at(wavelength) - 1)
     pitch = _steady_pitch(process, wavelength)
-    if pitch > wavelength:
-        pitch = max(pitch, _rounded_up(_WIDE_PITCH * wavelength))
     export = "[export.gds]"
     if wave > Gds.model_fields["max_depth"].default:
         export += f'\nmax_depth = "{short_length(_rounded_up(wave))}"  # this needs deep reactive-ion etching'
-    for side in _PIXELS:
-        grid = Grid(side, side, pitch)
-        gap = _gap(grid, process, wavelength, _WAFER + wave)
-        yield Bench(grid, gap, _material_table(stock), _relief_lines("the wafer", _WAFER, _MOST_BITS), export)
+    made_of = _material_table(stock)
+    levels = _relief_lines("the wafer", _WAFER, _MOST_BITS)
+    grids = [Grid(side, side, pitch) for side in _PIXELS]
+    proportions = _USUAL_PROPORTIONS
+    training = _QUICKLY
+    if pitch > wavelength:
+        grids = [Grid(_WIDE_PIXELS, _WIDE_PIXELS, max(pitch, _rounded_up(_WIDE_PITCH * wavelength)))]
+        proportions = _ON_WIDE_PIXELS
+        training += _SMOOTHLY + _WITH_MARGIN
+    for grid in grids:
+        gap = _gap(grid, wavelength, _WAFER + wave)
+        for wafer in ('\nwafer = "100 mm"  # all plates share one set of masks', ""):
+            yield Bench(grid, gap, made_of, levels, export + wafer, proportions, training=training)
 
 
 def _panel(name: str, process: Process, wavelength: float) -> Iterator[Bench]:
@@ -146,7 +168,7 @@ def _panel(name: str, process: Process, wavelength: float) -> Iterator[Bench]:
         f'incidence = "{math.degrees(math.asin(step / gap)):.6g} deg"  # takes the beam from one layer to the next'
     )
     export = "[export.slm]\ntiled = true  # all layers lie on one panel, which faces a mirror"
-    yield Bench(grid, gap, made_of, "", export, _ON_A_PANEL, _PANEL_STEPS)
+    yield Bench(grid, gap, made_of, "", export, _ON_A_PANEL, _PANEL_STEPS, _SMOOTHLY)
 
 
 def _steady_pitch(process: Process, wavelength: float) -> float:
@@ -157,11 +179,9 @@ def _steady_pitch(process: Process, wavelength: float) -> float:
     return _rounded_down(wavelength) if wavelength < pitch <= _NEARLY_A_WAVELENGTH * wavelength else pitch
 
 
-def _gap(grid: Grid, process: Process, wavelength: float, thickness: float) -> float:
-    """Return the gap between layers this thick. Every pixel lights the whole next layer, if the beam's aim allows."""
-    connecting = connecting_distance(grid, wavelength)
-    steady = walking_distance(_MOST_WALK * grid.pitch, process.beam_tilt)
-    for_the_light = max(min(connecting, steady), _LEAST_REACH * connecting, _SHORTEST_GAP * grid.width)
+def _gap(grid: Grid, wavelength: float, thickness: float) -> float:
+    """Return the gap between layers this thick, in which every pixel lights the whole next layer."""
+    for_the_light = max(connecting_distance(grid, wavelength), _SHORTEST_GAP * grid.width)
     return _rounded_up(max(for_the_light, _GAP_PER_THICKNESS * thickness))
 
 

@@ -27,7 +27,6 @@ USUAL_LIGHT = {
     "slm": "633 nm",
 }
 _LAYERS = 3
-_SMOOTH_WIDE_PIXELS = "smoothness = 0.05  # fine detail would go astray in the higher orders of wide pixels\n"
 _PICTURE_PIXELS = 28  # of the digits that come with d2fab
 _DETECTORS_IN_A_ROW = 5  # two for each of ten classes make four such rows
 
@@ -141,6 +140,6 @@ def _file_text(light: _Light, process: str, bench: Bench) -> str:
         detector=short_length(round(shares.detector * step_pixels) * pitch),
         field=short_length(_DETECTORS_IN_A_ROW * step_pixels * pitch),
         steps=bench.steps,
-        smoothness=_SMOOTH_WIDE_PIXELS if pitch > light.wavelength else "",
+        training=bench.training,
         export=bench.export,
     )
