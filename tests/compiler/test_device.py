@@ -187,6 +187,15 @@ def test_a_driver_is_assumed_to_correct_the_flatness_unless_the_frames_do(device
     assert depth({"export.slm.flatness": tmp_path / "flat.png"}) == depth({"device.stroke": 0.6}) == 0
 
 
+def test_the_panel_of_a_build_from_before_drivers_had_corrections_stays_flat(built, folder):
+    design = folder / "design.toml"
+    lines = design.read_text().splitlines(keepends=True)
+    design.write_text("".join(line for line in lines if not line.startswith(("stencils =", "driver_correction ="))))
+    earlier = make_plan(design).design
+    assert built.design.process.driver_correction > 0
+    assert earlier.process.driver_correction == earlier.train.errors.driver_correction == 0
+
+
 def test_the_gradient_knows_that_a_wrap_moves(device_plan_with):
     geometry = device_plan_with().geometry
     columns = np.arange(56)
