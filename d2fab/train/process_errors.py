@@ -58,6 +58,7 @@ class ProcessErrors:
         rng = generator(design.seed, Stream.TRAINING_ERRORS, step)
         errors = _with_uncertain_finish(design.train.errors, rng) if errors_are_mild(design) else design.train.errors
         errors = without_slight_sag(errors, geometry.grid)
+        errors = errors.model_copy(update={"beam_tilt": design.hardware.pointing_margin * errors.beam_tilt})
         made = draw_fabricated_stack(geometry, thickness, errors, rng, measured=network.kept)
         height_errors = torch.from_numpy(made.thickness - geometry.plate.bottom - designed_relief).to(network.phase)
         gains = torch.from_numpy(made.gains).to(network.phase)

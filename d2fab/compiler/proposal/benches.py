@@ -70,7 +70,7 @@ name = "lithography"
 beam_tilt = "0.1 deg"
 shift = "1.4 um"
 """
-_PANEL_STEPS = 1000  # each one meets another correction of the driver's
+_PANEL_STEPS = 1200  # each one meets another correction of the driver's
 
 
 @dataclass(frozen=True)

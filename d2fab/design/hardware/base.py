@@ -39,6 +39,7 @@ class Hardware(ABC):
         wraps_matter: Whether light is scattered where a layer's phase wraps round.
         loss_of_light: The key to blame, and what to say, if the layers pass too little light to train on.
         most_light_weight: The most that training weighs the light on the detectors by default.
+        pointing_margin: How many times its error of pointing the beam has in training.
     """
 
     name: ClassVar[str]
@@ -49,6 +50,7 @@ class Hardware(ABC):
     has_relief: ClassVar[bool] = False
     wraps_matter: ClassVar[bool] = True
     most_light_weight: ClassVar[float] = math.inf
+    pointing_margin: ClassVar[float] = 1
     loss_of_light: ClassVar[tuple[str, str]] = (
         "material.kappa",
         "the plates absorb the light; use a clearer material or thinner plates",

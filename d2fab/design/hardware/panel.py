@@ -51,6 +51,7 @@ class Panel(Hardware):
     judged_formats = ("slm",)
     needless_advice = ("wide pixels",)  # a panel's always are
     most_light_weight = 0.08  # a laser has light to spare, and asking for more costs accuracy under errors
+    pointing_margin = 1.5  # this error decides the yield, and layers do worst at the edge of what they trained for
     loss_of_light = ("device.fill_factor", "the panel passes almost no light; give its true fill factor, such as 0.93")
 
     device: Device
