@@ -14,11 +14,10 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from d2fab.design.geometry import Geometry
-from d2fab.design.process import Process
 from d2fab.design.schema import Design, Train
+from d2fab.design.training import are_mild
 
 RETRAINS_FROM = 0.6  # a retraining is like the rest of a run from this share on
-_MILD_SHIFT = 0.25  # of a pixel
 _SHORT_RUN = 400  # steps
 _WARM_UP = 0.1  # the share of the steps in which the learning rate rises
 
@@ -270,10 +269,8 @@ def recipe_for(train: Train, usual: type[Recipe] = Recipe) -> Recipe:
 
 
 def errors_are_mild(design: Design) -> bool:
-    """Tell whether thick plates are trained against errors that leave each pixel nearly in its place."""
-    errors = design.train.errors
-    is_thick = design.train.has_depth
-    return is_thick and isinstance(errors, Process) and errors.shift <= _MILD_SHIFT * design.layers.pitch
+    """Tell whether the errors that the design trains against are mild."""
+    return are_mild(design.train.errors, design.train, design.layers.pitch)
 
 
 def recipe_for_basis_images(design: Design) -> Recipe:

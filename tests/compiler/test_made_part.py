@@ -19,7 +19,14 @@ AUTO = dict.fromkeys(["train.errors", "train.efficiency", "train.stencils"], "au
 def test_the_defaults_are_for_the_bench(plan_with):
     design = plan_with(AUTO).design
     train = design.train
-    assert (train.model, train.errors, train.efficiency, train.stencils) == ("thick", design.process, "auto", 0.65)
+    assert (train.model, train.efficiency, train.stencils) == ("thick", "auto", 0.65)
+    assert train.errors == design.process.model_copy(update={"shift": 85e-6, "height_noise": 34e-6, "index": 0.034})
+
+
+@pytest.mark.parametrize("settings", [{"train.errors": True}, {"process.shift": "0.2 mm"}, {"train.model": "thin"}])
+def test_stated_or_rough_errors_get_no_margin(plan_with, settings):
+    design = plan_with(AUTO | settings).design
+    assert design.train.errors == design.process
 
 
 @pytest.mark.parametrize(
