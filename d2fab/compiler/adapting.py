@@ -13,18 +13,18 @@ from d2fab.design.training import default_smoothness
 from d2fab.fab.exports import formats_of
 
 
-def adapted_formats(design: Design) -> list[str]:
+def adapted_formats(design: Design, trained_for_plates: bool) -> list[str]:
     """Name the formats that need levels of their own. Thin, clear plates do to the light what bitmaps do."""
     if design.material is None or not design.train.steps:
         return []
     if not (design.check.thick or design.material.kappa):
         return []
-    return [each.name for each in formats_of(design) if each.has_relief != design.hardware.has_relief]
+    return [each.name for each in formats_of(design) if each.has_relief != trained_for_plates]
 
 
-def for_other_layers(design: Design, geometry: Geometry) -> tuple[Design, Geometry]:
+def for_other_layers(design: Design, geometry: Geometry, trained_for_plates: bool) -> tuple[Design, Geometry]:
     """Return what to train the copy with. It meets no errors, since those of [process] are the headline format's."""
-    is_for_plates = not design.hardware.has_relief
+    is_for_plates = not trained_for_plates
     model = FINE_MODEL if is_for_plates and design.check.thick else MASK_MODEL
     train = design.train.model_copy(update={"model": model, "errors": False})
     train = train.model_copy(update={"smoothness": default_smoothness(train, geometry)})

@@ -96,3 +96,24 @@ def test_the_default_training_brings_more_light_and_reads_stencils(design_file, 
     report = d2fab.build(design_file, tmp_path / "out", overrides=settings, progress=False).report
     assert report["efficiency"] > 1.2 * small_build.report["efficiency"]
     assert report["exports"]["stl"]["stencils"]["accuracy"] > 0.9
+
+
+def test_each_format_keeps_its_levels_when_the_process_becomes_a_modulator(folder, snapshot):
+    before = snapshot(folder)
+    d2fab.load(folder).check({"process.name": "slm", "check.draws": 0}).export("slm")
+    assert snapshot(folder)["slm/layer_1.png"] == before["slm/layer_1.png"]
+
+
+def test_plates_that_are_added_to_bitmaps_get_adapted_levels(design_file, tmp_path, brief):
+    settings = brief | {"export": {"slm": {}}, "check.draws": 0}
+    build = d2fab.build(design_file, tmp_path / "out", overrides=settings, progress=False).export("gds")
+    assert np.load(build.path / "adapted.npz")["for_plates"]
+
+
+def test_plates_are_kept_when_a_stored_setting_trains_others(design_file, tmp_path, brief):
+    settings = brief | {"export": {"gds": {}}, "check.draws": 0, "train.errors": True}
+    first = d2fab.build(design_file, tmp_path / "out", overrides=settings, progress=False)
+    levels = first.check({"process.shift": "90 um"}).levels
+    d2fab.build(design_file, tmp_path / "out", overrides=settings, progress=False)
+    (copy,) = (tmp_path / "out").glob("earlier-*")
+    assert np.array_equal(d2fab.load(copy).levels, levels)

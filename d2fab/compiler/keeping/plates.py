@@ -75,7 +75,9 @@ def _would_lose_plates(space: Workspace, manifest: Manifest) -> bool:
     if KEPT in manifest.files:
         return not (_is_staged_unchanged(space, KEPT) and _is_staged_unchanged(space, NETWORK))
     may_be_users = not _report_is_intact(space.folder, manifest) or _own_origin(space.folder, manifest) is not None
-    return may_be_users and not _is_staged_unchanged(space, NETWORK)
+    # The unchanged design file gives other plates under later defaults, or with the settings of `check` and `export`.
+    may_surprise = "train.stencils" not in manifest.trained or bool(manifest.settings and manifest.settings.stored)
+    return (may_be_users or may_surprise) and not _is_staged_unchanged(space, NETWORK)
 
 
 def _own_origin(folder: Path, manifest: Manifest) -> str | None:

@@ -135,7 +135,7 @@ class LayerStages(Stages):
     def levels_for(self, name: str, levels: Levels) -> Levels:
         """Return the levels that a format is written from: the build's own, or else the copy that was adapted to it."""
         stored = self.compilation.stored
-        if format_named(name).has_relief == self._design.hardware.has_relief:
+        if format_named(name).has_relief == self._trained_for_plates:
             return levels
         if (self._staged / ADAPTED).exists():
             return read_arrays(self._staged / ADAPTED)["levels"]
@@ -224,7 +224,19 @@ class LayerStages(Stages):
     def _formats_to_adapt(self) -> list[str]:
         """Layers that the built-in training did not give are the user's own, and are exported as they are."""
         report = self.compilation.report
-        return adapted_formats(self._design) if report.training and not report.custom_loss else []
+        if not report.training or report.custom_loss:
+            return []
+        return adapted_formats(self._design, self._trained_for_plates)
+
+    @cached_property
+    def _trained_for_plates(self) -> bool:
+        """Whether the build's own levels are for plates. `check` and `export` may change the design's hardware."""
+        stored = self.compilation.stored
+        if stored and ADAPTED in stored.manifest.files:
+            return not stored.arrays(ADAPTED)["for_plates"]
+        if stored and stored.report.headline:
+            return format_named(stored.report.headline.export).has_relief
+        return self._design.hardware.has_relief
 
     def _adapt(self, levels: Levels) -> Report:
         """Train a copy of the levels on for the other kind of layer, and stage it."""
@@ -232,11 +244,11 @@ class LayerStages(Stages):
 
         folders = " and ".join(f"{name}/" for name in self._formats_to_adapt())
         self._progress.note(f"Adapting a copy of the levels to {folders}")
-        design, geometry = for_other_layers(self._design, self._geometry)
+        design, geometry = for_other_layers(self._design, self._geometry, self._trained_for_plates)
         restart = Restart(levels, kept={})
         with self._timing("train"), self._blaming_design():
             adapted = train(design, geometry, self._objective(), None, self._progress, restart, self.compilation.ranks)
-        np.savez_compressed(self._staged / ADAPTED, levels=adapted.levels)
+        np.savez_compressed(self._staged / ADAPTED, levels=adapted.levels, for_plates=not self._trained_for_plates)
         return Report()
 
     def _headline(self, levels: Levels, measured: Plates | None = None) -> Judged:

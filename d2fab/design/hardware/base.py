@@ -33,7 +33,7 @@ class Hardware(ABC):
         name: "plates", "modulators" or "panel". Other packages choose their own classes by it.
         layer_word: What messages call one layer.
         has_relief: Whether the layers have a depth, and so differ from thin masks.
-        judged_formats: The formats whose files take part in every figure of a build, and not only in their own.
+        judged_formats: The formats whose settings change what the layers do to the light, as a panel's frames do.
         needless_advice: The names of the warnings of `d2fab.design.advice` that do not bear on this hardware.
         finer_sampling: What to do so that the figures include the higher orders of wide pixels.
         wraps_matter: Whether light is scattered where a layer's phase wraps round.
