@@ -31,7 +31,12 @@ def _process(design: Design) -> dict[str, str]:
     if not design.task.has_yield:
         return {}
     words = PROCESS_WORDS[design.suited_process]
-    return {"process": words if design.process.name else f"{words}, assumed for any error that [process] leaves out"}
+    if design.process.name:
+        return {"process": words}
+    assumed = f"{words}, assumed for any error that [process] leaves out"
+    if design.suited_process == "resin":
+        assumed += '; process.name = "resin" adds those of a usual beam, object and detectors'
+    return {"process": assumed}
 
 
 def _elements(design: Design) -> dict[str, str]:

@@ -9,7 +9,7 @@ from d2fab.design.units import short_length
 from d2fab.fab.kit.model import Item, Kit, Station
 from d2fab.fab.kit.pictures import detector_map, side_view
 
-SOURCE_POWER = "report.html gives the least power"
+SOURCE_POWER = "report.html gives the least power, and the detectors' noise that it is for"
 
 
 def plain_kit(design: Design, geometry: Geometry, classes: Sequence[str], files: dict[str, str]) -> Kit:

@@ -20,7 +20,7 @@ _SHEET = "assembly.html"
 def sheet_files(format_name: str) -> dict[str, str]:
     """Return the two paths that `write_sheets` makes, with their purposes."""
     return {
-        f"{format_name}/{_SHEET}": f"Start here: how to put the bench of {format_name}/ together, with pictures.",
+        f"{format_name}/{_SHEET}": f"How to put the bench of {format_name}/ together, with pictures.",
         f"{format_name}/{_LIST}": f"The parts list of {format_name}/: what to make, and what to buy.",
     }
 

@@ -16,7 +16,7 @@ def bitmap_kit(job: Job, names: Sequence[str]) -> Kit:
     """Describe a row of modulators that show plain bitmaps. `names` are their paths, without suffixes."""
     geometry = job.geometry
     grid = geometry.grid
-    note = f"phase only, over one wave, with at least {grid.cols} by {grid.rows} pixels of {short_length(grid.pitch)}"
+    note = f"transmissive, phase only, over one wave, with at least {grid.cols} by {grid.rows} pixels of {short_length(grid.pitch)}"
     items = (
         *_pictures_to_show(names, "bitmap"),
         Item("buy", "light modulator", geometry.layers, note=note),
@@ -28,6 +28,7 @@ def bitmap_kit(job: Job, names: Sequence[str]) -> Kit:
         "Mount the modulators at the positions in the table, centred on the beam. Shade all but the bitmap's pixels.",
         f"Show each bitmap with pixels of {short_length(grid.pitch)}, and with no gamma or colour management. Unless "
         "you had the files flipped, each looks as its file does when it is seen from the detectors.",
+        "Put the object and the detectors at the first and the last position in the table.",
         *bench.closing_steps(job.design, geometry),
     )
     stations = _stations(job, "modulator")

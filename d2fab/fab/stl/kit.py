@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from d2fab.design.process import PROCESS_WORDS
 from d2fab.design.schema import Design
 from d2fab.design.units import short_length
 from d2fab.fab.format import Job, outer_size
@@ -65,7 +66,10 @@ class PrintedKit:
         for number in range(1, geometry.layers + 1):
             yield solid(f"plate {number}", f"stl/layer_{number}", f"{size}, {thickness} thick")
         if self._holder:
-            yield solid("holder", "stl/holder", f"{sides(self._holder.size)}, in any stiff material")
+            slots = f"its slots leave a clearance of {short_length(self._holder.clearance)}"
+            yield solid(
+                "holder", "stl/holder", f"{sides(self._holder.size)}; {slots}, so print it as finely as the plates"
+            )
         if self._settings.aperture:
             openings = f"{len(geometry.detectors)} openings of {short_length(opening_size(geometry))}"
             yield solid("aperture plate", APERTURE, f"{card}, with {openings}")
@@ -126,6 +130,12 @@ class PrintedKit:
     def _making_steps(self) -> Iterator[str]:
         settings = self._settings
         yield (
+            f"The figures are for {PROCESS_WORDS[self._design.suited_process]}, with the errors that report.html "
+            "lists. Measure your material's index before you print, since it sets the phase of every pixel."
+        )
+        if not settings.coupon:
+            yield "To try your printer on a small part first, export again with export.stl.coupon = true."
+        yield (
             "Print each solid at true scale, in millimetres, on its flat side and without supports. Print the plates "
             f"solid, in {bench.material(self._geometry)}."
         )
@@ -137,6 +147,8 @@ class PrintedKit:
                 f"Cut a surround for each plate along the red lines, and fix it {place}, with its window on the "
                 "pixels. The figures count on this: bare plates let light pass round them."
             )
+            if settings.framed:
+                yield "A surround covers its plate's number, so write that number on the foil as you fix it."
         elif settings.surrounds == "own":
             yield "Give each plate an opaque surround of your own. The figures count on it."
         if self._recipe:

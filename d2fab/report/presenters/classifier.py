@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from d2fab.design.kinds import PLATE_MODELS
 from d2fab.design.schema import Design, Robustness
 from d2fab.design.units import short_length, short_power
+from d2fab.fab.exports import format_named, violations
 from d2fab.report import change, verdict
 from d2fab.report.chance import guessing, wilson_interval
 from d2fab.report.classification import confusion, transformation_charts
@@ -96,7 +97,9 @@ class ClassifierPresenter(Presenter):
             return origin_rows(report, self.hardware.has_relief)
         rows = []
         for name, files in report.exports.items():
-            rows.append((f"{name.upper()} files, {self.hardware.files_label(name, files)}", self._accuracies(files)))
+            caveat = ", but they break a design rule" if self._breaks_rules(name) else ""
+            label = f"{name.upper()} files, {self.hardware.files_label(name, files)}"
+            rows.append((label, self._accuracies(files) + caveat))
         for name, files in report.exports.items():
             rows += _accessory_rows(name, files)
         rows += self._level_rows(report)
@@ -141,6 +144,10 @@ class ClassifierPresenter(Presenter):
     def _accuracies(self, figures: Figures) -> str:
         return self._pair(f"{figures.score:.2%}", f"{figures.score_transformed:.2%}")
 
+    def _breaks_rules(self, name: str) -> bool:
+        """A format that nobody chose gets no warning, so its figure must not pass for that of a part to be made."""
+        return bool(violations(self.design, self.geometry, formats=[format_named(name)]))
+
     def _level_rows(self, report: Report) -> Iterator[Row]:
         """List the finest model first. A model with depth says nothing if no exported file has a relief."""
         any_relief = any(has_depth(files.model) for files in report.exports.values())
@@ -164,7 +171,7 @@ class ClassifierPresenter(Presenter):
 
     def _power_rows(self, report: Report) -> Iterator[Row]:
         label = f"efficiency, {self.hardware.model_label(given(report.model))}"
-        yield label, f"{percentage(given(report.efficiency))} of the light reaches the correct detector"
+        yield label, f"{percentage(given(report.efficiency))} of the object's light reaches the correct detector"
         if has_depth(report.model):
             yield "reflection", f"the plates' faces lose {report.reflection_loss:.0%}, which is counted"
 
