@@ -43,7 +43,7 @@ _SILICON = "High-resistivity silicon. Coat its faces: echoes between them are st
 
 # The first whose band holds the wavelength is taken.
 _STOCKS = {
-    "filament": (Stock(0.1e-3, _FARTHEST, "Polystyrene (HIPS), printed solid.", assumed=1.54 + 0.003j),),
+    "filament": (Stock(1.5e-3, _FARTHEST, "Polystyrene (HIPS), printed solid.", assumed=1.54 + 0.003j),),
     "resin": (_PHOTOPOLYMER,),
     "polyjet": (Stock(0.732e-3, 0.768e-3, "The resin of the published networks.", "veroblackplus"), _PHOTOPOLYMER),
     "two-photon": (

@@ -16,7 +16,8 @@ def bitmap_kit(job: Job, names: Sequence[str]) -> Kit:
     """Describe a row of modulators that show plain bitmaps. `names` are their paths, without suffixes."""
     geometry = job.geometry
     grid = geometry.grid
-    note = f"transmissive, phase only, over one wave, with at least {grid.cols} by {grid.rows} pixels of {short_length(grid.pitch)}"
+    pixels = f"{grid.cols} by {grid.rows} pixels of {short_length(grid.pitch)}"
+    note = f"transmissive, phase only, over one wave, with at least {pixels}"
     items = (
         *_pictures_to_show(names, "bitmap"),
         Item("buy", "light modulator", geometry.layers, note=note),
