@@ -234,7 +234,7 @@ class LayerStages(Stages):
         stored = self.compilation.stored
         if stored and ADAPTED in stored.manifest.files:
             return not stored.arrays(ADAPTED)["for_plates"]
-        if stored and stored.report.headline:
+        if stored and stored.report.headline and stored.report.headline.export:
             return format_named(stored.report.headline.export).has_relief
         return self._design.hardware.has_relief
 

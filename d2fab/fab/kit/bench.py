@@ -97,8 +97,9 @@ def closing_steps(design: Design, geometry: Geometry, test_object: str | None = 
         winner = "whose detector is the brightest"
         if geometry.differential:
             winner = "whose two detectors, + and −, give the highest (P₊ − P₋) / (P₊ + P₋) of their powers"
+        first = test_object or "a test object of your own"
         yield (
-            f"First test: put in {test_object or 'a test object of your own'}. The network's answer is the class {winner}. "
+            f"First test: put in {first}. The network's answer is the class {winner}. "
             "Try several objects, since even a perfect bench misreads some."
         )
 
