@@ -63,6 +63,7 @@ _WIDE_PIXELS = 72  # along a side
 _QUICKLY = (
     'modes = 150  # with the next line, for a quick build; "auto" suits pictures with more detail\nbatch = 1500\n'
 )
+_FINE_PITCH = 0.75  # wavelengths: finer plates bear their errors only with all basis images, and are quick anyway
 _SMOOTHLY = "smoothness = 0.05  # fine detail would go astray in the higher orders of wide pixels\n"
 _WITH_MARGIN = """
 [train.errors]  # those of the process, with a margin on the two that cost most
@@ -95,7 +96,7 @@ class Bench:
     export: str
     proportions: Proportions = _USUAL_PROPORTIONS
     steps: int = 400
-    training: str = _QUICKLY
+    training: str = ""
 
 
 def benches(process_name: str, wavelength: float) -> Iterator[Bench]:
@@ -115,7 +116,7 @@ def _printed(name: str, process: Process, wavelength: float) -> Iterator[Bench]:
     printer = PRINTERS[name]
     pitch = max(_steady_pitch(process, wavelength), printer.smallest_feature)
     bits = min(math.floor(math.log2(wave / process.layer_height)), _MOST_BITS)  # no step is under one print layer
-    training = _QUICKLY + _SMOOTHLY if pitch > wavelength else _QUICKLY
+    training = _training(pitch, wavelength)
     exports = ["[export.stl]"]
     if name == "filament":
         remark = "these parts need a large printer"
@@ -143,11 +144,11 @@ def _etched(name: str, process: Process, wavelength: float) -> Iterator[Bench]:
     levels = _relief_lines("the wafer", _WAFER, _MOST_BITS)
     grids = [Grid(side, side, pitch) for side in _PIXELS]
     proportions = _USUAL_PROPORTIONS
-    training = _QUICKLY
+    training = _training(pitch, wavelength)
     if pitch > wavelength:
         grids = [Grid(_WIDE_PIXELS, _WIDE_PIXELS, max(pitch, _rounded_up(_WIDE_PITCH * wavelength)))]
         proportions = _ON_WIDE_PIXELS
-        training += _SMOOTHLY + _WITH_MARGIN
+        training += _WITH_MARGIN
     for grid in grids:
         gap = _gap(grid, wavelength, _WAFER + wave)
         for wafer in ('\nwafer = "100 mm"  # all plates share one set of masks', ""):
@@ -169,6 +170,13 @@ def _panel(name: str, process: Process, wavelength: float) -> Iterator[Bench]:
     )
     export = "[export.slm]\ntiled = true  # all layers lie on one panel, which faces a mirror"
     yield Bench(grid, gap, made_of, "", export, _ON_A_PANEL, _PANEL_STEPS, _SMOOTHLY)
+
+
+def _training(pitch: float, wavelength: float) -> str:
+    """Return the lines of [train] that plates of this pitch need."""
+    if pitch < _FINE_PITCH * wavelength:
+        return ""
+    return _QUICKLY + _SMOOTHLY if pitch > wavelength else _QUICKLY
 
 
 def _steady_pitch(process: Process, wavelength: float) -> float:
