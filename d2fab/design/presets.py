@@ -31,7 +31,7 @@ PRESETS: dict[str, dict[str, object]] = {
         "object": 53,
         "detector_size": 'size = "6.36 lambda"',
         "shift": 8.48,
-        "steps": 1200,
+        "steps": 600,
         "draws": 100,
     },
 }

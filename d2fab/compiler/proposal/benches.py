@@ -71,6 +71,14 @@ name = "lithography"
 beam_tilt = "0.1 deg"
 shift = "1.4 um"
 """
+_FOR_ROUNDED_WALLS = """
+[train.errors]  # those of the process, with a margin. Each step takes a random part of the blur, half on average
+name = "filament"
+blur = "500 um"
+shift = "380 um"
+height_noise = "136 um"
+index = 0.034
+"""
 _PANEL_STEPS = 1200  # each one meets another correction of the driver's
 
 
@@ -119,6 +127,7 @@ def _printed(name: str, process: Process, wavelength: float) -> Iterator[Bench]:
     training = _training(pitch, wavelength)
     exports = ["[export.stl]"]
     if name == "filament":
+        training += _FOR_ROUNDED_WALLS
         remark = "these parts need a large printer"
         exports += [f'[export.stl]\nbed = "{short_length(side)}"  # {remark}' for side in _LARGE_BEDS]
     for export in exports:
