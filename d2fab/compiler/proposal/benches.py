@@ -71,7 +71,8 @@ name = "lithography"
 beam_tilt = "0.1 deg"
 shift = "1.4 um"
 """
-_FOR_ROUNDED_WALLS = """
+_FOR_ROUNDED_WALLS = """stencils = 0.95  # such coarse stencils differ much from their pictures
+
 [train.errors]  # those of the process, with a margin. Each step takes a random part of the blur, half on average
 name = "filament"
 blur = "500 um"
