@@ -100,7 +100,7 @@ class Classifier(Task):
     def training_defaults(self, design: Design) -> dict[str, object]:
         """Leave the weight of the light to the training, and add stencils where the objects will be such."""
         has_plates = design.hardware.headline_format(design) in ("stl", "gds")
-        has_stencils = has_plates and design.input.encoding == "amplitude"
+        has_stencils = self.takes_stencils and has_plates and design.input.encoding == "amplitude"
         return super().training_defaults(design) | {"efficiency": "auto", "stencils": _STENCILS * has_stencils}
 
     def input_advice(self, design: Design, geometry: Geometry, data: Summary) -> Iterator[str]:

@@ -180,7 +180,8 @@ def test_validation_pictures_are_kept_out_of_training(plan_with):
 
 
 def test_training_sees_a_modulators_errors_as_the_check_does(plan_with, small_build):
-    plan = plan_with({"process.name": "slm", "process.crosstalk": 0.5, "train.errors": True, "material.kappa": 0})
+    process = {"name": "slm", "crosstalk": 0.5, "tilt": "0 deg"}  # training leaves a slight tilt out
+    plan = plan_with({"process": process, "train.errors": True, "material.kappa": 0})
     assembly, relief, _ = ProcessErrors(plan.design, Network(plan.geometry, small_build.levels)).draw(3)
     part = ModelledStack(*Modulators().as_shown(plan.geometry, small_build.thickness), "thin")
     bench = Evaluation(plan.design, plan.geometry, plan.load_dataset().test)
