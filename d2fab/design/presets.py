@@ -10,12 +10,6 @@ from pathvalidate import is_valid_filename
 
 from d2fab.errors import InputError
 
-_FOR_ACCURACY_ALONE = """\
-# For accuracy alone, as in the paper. Without these three lines it is trained for stencils, errors and light too.
-errors = false
-efficiency = 0
-stencils = 0"""
-
 # The values of template.toml's placeholders. Lengths are in wavelengths.
 PRESETS: dict[str, dict[str, object]] = {
     "quickstart": {
@@ -27,7 +21,6 @@ PRESETS: dict[str, dict[str, object]] = {
         "detector_size": '# size = "5 lambda"',
         "shift": 1.06,
         "steps": 200,
-        "aim": "# errors = false  # train for perfect parts; by default, against the errors of [process]",
         "draws": 30,
     },
     "mnist_shift": {
@@ -38,8 +31,7 @@ PRESETS: dict[str, dict[str, object]] = {
         "object": 53,
         "detector_size": 'size = "6.36 lambda"',
         "shift": 8.48,
-        "steps": 600,
-        "aim": _FOR_ACCURACY_ALONE,
+        "steps": 1200,
         "draws": 100,
     },
 }

@@ -216,7 +216,7 @@ class Run:
         adam = adam_step(self._adam, gradient, rate, self.state.step + 1, recipe)
         network.phase.data.copy_(recipe.phase(adam.parameter, network.top_phase))
         if recipe.trains_phase:
-            network.keep_in_range(recipe.may_wrap(done))
+            network.keep_in_range(recipe.may_wrap(done, self._geometry))
             adam.parameter.copy_(network.phase.data)
 
         facts = {"learning_rate": recipe.peak_rate, "device": network.phase.device.type, "ranks": self._ranks.count}

@@ -19,6 +19,7 @@ from d2fab.design.training import are_mild
 
 RETRAINS_FROM = 0.6  # a retraining is like the rest of a run from this share on
 _SHORT_RUN = 400  # steps
+_BITS_OF_ALL_WALLS = 2  # with so few levels, a wrap is hardly taller than any other step
 _WARM_UP = 0.1  # the share of the steps in which the learning rate rises
 
 
@@ -106,10 +107,8 @@ class Recipe:
 
     @property
     def peak_rate(self) -> float:
-        """The highest learning rate. Process errors make the gradient noisier, and call for a lower one."""
-        if self.train.learning_rate != "auto":
-            return self.train.learning_rate
-        return self.usual_rate / 3 if self._is_wary else self.usual_rate
+        """The highest learning rate."""
+        return self._default_rate if self.train.learning_rate == "auto" else self.train.learning_rate
 
     def rate(self, step: int, steps: range) -> float:
         """Return the learning rate as a share of its peak.
@@ -125,14 +124,14 @@ class Recipe:
 
         Blunt scores ask for wide margins, which survive fabrication. Sharp ones go after the last few objects.
         """
-        first, last = (5, 13) if self._is_wary else (8, 22)
+        first, last = self._sharpness_range
         return first * (last / first) ** done
 
     def softness(self, done: float) -> float:
         """Return the share of the rounding to levels that the light does not see yet."""
         return float(np.interp(done, self.hardens_between, (1, 0)))
 
-    def may_wrap(self, done: float) -> bool:
+    def may_wrap(self, done: float, geometry: Geometry) -> bool:
         """Tell whether a pixel may still step from the top level to the bottom one."""
         return done < self._depth_schedule.wraps_until
 
@@ -149,6 +148,16 @@ class Recipe:
         """Whether process errors make each step's stack so different that the run must go gently."""
         return bool(self.train.errors)
 
+    @property
+    def _default_rate(self) -> float:
+        """Process errors make the gradient noisier, and call for a lower rate."""
+        return self.usual_rate / 3 if self._is_wary else self.usual_rate
+
+    @property
+    def _sharpness_range(self) -> tuple[float, float]:
+        """The sharpness at the start of the run and at its end."""
+        return (5, 13) if self._is_wary else (8, 22)
+
     @cached_property
     def _depth_schedule(self) -> DepthSchedule:
         if not self.train.has_depth:
@@ -164,11 +173,16 @@ class Steady(Recipe):
     usual_rate = 0.2
 
 
-class Brisk(Recipe):
-    """For basis images through thin masks without errors, where the gradient is nearly exact and steps can be bold."""
+class Bold(Recipe):
+    """What the recipes for a good gradient share: a short memory, and Nesterov's momentum."""
 
     betas = (0.8, 0.95)
     looks_ahead = True
+
+
+class Brisk(Bold):
+    """For basis images through thin masks without errors, where the gradient is nearly exact and steps can be bold."""
+
     whitening = 0.3
     energy = 0.98
     usual_batch = 16_000
@@ -176,21 +190,22 @@ class Brisk(Recipe):
     hardens_between = (0.7, 0.85)
 
 
-class Forgiving(Recipe):
+class Forgiving(Bold):
     """For basis images through thick plates whose errors are mild, and so allow steps nearly as bold as none do."""
 
-    betas = (0.8, 0.95)
-    looks_ahead = True
     whitening = 0.3
     usual_batch = 8000
     usual_rate = 0.25
     _is_wary = False
 
+    def may_wrap(self, done: float, geometry: Geometry) -> bool:
+        """Never wrap a deep relief. A wrap is a tall wall there, which scatters more light than it steers."""
+        makes_walls = self.train.has_depth and geometry.relief_is_deep and geometry.plate.bits > _BITS_OF_ALL_WALLS
+        return not makes_walls and super().may_wrap(done, geometry)
+
     @property
-    def peak_rate(self) -> float:
-        """The highest learning rate. A long run has time for smaller steps, which average over more of the errors."""
-        if self.train.learning_rate != "auto":
-            return self.train.learning_rate
+    def _default_rate(self) -> float:
+        """A long run has time for smaller steps, which average over more of the errors."""
         return self.usual_rate * math.sqrt(_SHORT_RUN / max(self.train.steps, _SHORT_RUN))
 
 
@@ -202,17 +217,12 @@ class OnPanel(Forgiving):
 
     energy = 0.95
     usual_batch = 2000
-
-    def sharpness(self, done: float) -> float:
-        """Keep the scores blunt, for margins that the light of wraps and the unmodulated light do not upset."""
-        return 6 * (14 / 6) ** done
+    _sharpness_range = (6, 14)  # blunt, for margins that the light of wraps and the unmodulated light do not upset
 
 
-class Fitting(Recipe):
+class Fitting(Bold):
     """For fixed inputs, all of which every step sees."""
 
-    betas = (0.8, 0.95)
-    looks_ahead = True
     usual_rate = 0.2
     slices_from = 0.5  # equivalent masks are far from good enough for a close fit, and there are few fields
 
@@ -240,9 +250,9 @@ class Published(Recipe):
         return (parameter.sin() + 1) / 2 * top
 
     @property
-    def peak_rate(self) -> float:
-        """The learning rate, which is the same with and without process errors."""
-        return self.usual_rate if self.train.learning_rate == "auto" else self.train.learning_rate
+    def _default_rate(self) -> float:
+        """It is the same with and without process errors."""
+        return self.usual_rate
 
     def rate(self, step: int, steps: range) -> float:
         """Keep the learning rate constant."""
