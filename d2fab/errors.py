@@ -1,4 +1,4 @@
-"""The errors that d2fab raises on purpose. Users are meant to see only `InputError`; the others become one."""
+"""The errors that d2fab raises on purpose. Users are meant to see only an `InputError`; others become one."""
 
 import re
 from collections.abc import Iterator
@@ -27,6 +27,16 @@ class Untrainable(ArithmeticError):
     def __init__(self, key: str, problem: str) -> None:
         super().__init__(problem)
         self.key = key
+
+
+class Unsolved(InputError):
+    """The iteration for Maxwell's equations has stalled, so that there is no figure to give."""
+
+    def __init__(self, residual: float, sweeps: int) -> None:
+        super().__init__(
+            f"Maxwell's equations did not converge: a plate's residual is still {residual:.2g} after {sweeps} sweeps. "
+            "Light rings for long in a clear material of high index; give it a material.kappa, or use the thick model"
+        )
 
 
 @contextmanager

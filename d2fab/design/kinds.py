@@ -36,6 +36,7 @@ class PlateModelKind(NamedTuple):
 PLATE_MODELS = {
     "thin": PlateModelKind("d2fab.optics.plates.thin:Thin", has_depth=False),
     "thick": PlateModelKind("d2fab.optics.plates.multislice:Multislice", has_depth=True),
+    "maxwell": PlateModelKind("d2fab.optics.plates.full_wave:Maxwell", has_depth=True),
 }
 MASK_MODEL = "thin"  # the one that every build is scored in
 FINE_MODEL = "thick"  # the one that `check.thick` asks for

@@ -86,6 +86,7 @@ class Light(Table):
     tilt: Annotated[
         tuple[Annotated[Radians, angle(-80, 80)], Annotated[Radians, angle(-80, 80)]], listed(lambda x: [x, "0 deg"])
     ] = (0.0, 0.0)
+    polarisation: Annotated[Literal["x", "y", "circular"], AnyCase] = "x"
 
     @property
     def steepest_tilt_sine(self) -> float:

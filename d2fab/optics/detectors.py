@@ -42,6 +42,10 @@ class DetectorArray:
         self._root_shares = Constant(self._shares.values.sqrt())
         self._has_matrix = len(detectors) * len(touched) <= _LARGEST_MATRIX
 
+    def from_scalar(self, fields: Tensor) -> Tensor:
+        """Return the `fields` of a scalar model's light [batch, pixels]. Here, they are just that."""
+        return fields
+
     def powers(self, fields: Tensor) -> Tensor:
         """Return Σ share × |u|² for each detector, as [batch, detectors]."""
         intensity = fields.real**2 + fields.imag**2
@@ -108,6 +112,35 @@ class DetectorArray:
     def _flat_fields(self) -> Constant:
         shares = self._matrix.values
         return Constant(shares / shares.sum(0).sqrt())
+
+
+class PolarisedDetectors(DetectorArray):
+    """The same detectors, for light that has two polarisations.
+
+    Its `fields` are [batch, 2 × pixels]: the light in the beam's own polarisation, and then in the crossed one.
+    """
+
+    def picked(self, light: Tensor) -> Tensor:
+        """Return the `fields` of the light [batch, own crossed, rows, cols] on the whole plane."""
+        return light.flatten(2)[:, :, self.places.on(light.device)].flatten(1)
+
+    def from_scalar(self, fields: Tensor) -> Tensor:
+        """Return the `fields` of light [batch, pixels] that is all in the beam's own polarisation."""
+        return torch.cat([fields, torch.zeros_like(fields)], dim=1)
+
+    def powers(self, fields: Tensor) -> Tensor:
+        """Return the power of both polarisations together."""
+        own, crossed = fields.chunk(2, dim=1)
+        return super().powers(own) + super().powers(crossed)
+
+    def amplitudes(self, fields: Tensor) -> Tensor:
+        """Return the overlap with a flat field that has the beam's polarisation."""
+        return super().amplitudes(fields.chunk(2, dim=1)[0])
+
+    def by_detector(self, fields: Tensor) -> Tensor:
+        """Return each detector's samples in the one polarisation, and then in the other."""
+        own, crossed = fields.chunk(2, dim=1)
+        return torch.cat([super().by_detector(own), super().by_detector(crossed)], dim=2)
 
 
 def power_ratio(exact: Tensor, approximate: Tensor) -> Tensor:

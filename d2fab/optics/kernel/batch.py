@@ -1,4 +1,4 @@
-"""What both kernels share: how a field lies in memory, and the code that moves a batch in and out of that layout.
+"""What the kernels share: how a field lies in memory, and the code that moves a batch in and out of that layout.
 
 A field is cut into *strips* of `lanes` neighbouring columns, so that one complex vector holds one row of a strip:
 

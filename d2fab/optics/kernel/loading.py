@@ -12,10 +12,13 @@ from d2fab.runtime.progress import Progress
 if TYPE_CHECKING:
     from d2fab.optics.kernel.fused import FusedCascade
     from d2fab.optics.kernel.fused_slices import FusedSlices
+    from d2fab.optics.kernel.fused_sweeps import FusedSweeps
+    from d2fab.optics.maxwell.background import Background
 
 Fused = TypeVar("Fused")
 
 _LARGEST_RADIX = 23  # the code for a prime factor grows with its square, and would take too long to compile
+_LEAST_SIDE_FOR_SWEEPS = 48  # samples. A smaller cell is solved before the kernel would be compiled.
 
 
 class CannotCompile(Exception):
@@ -47,7 +50,7 @@ def fused_slices(transfers: Sequence[Tensor], stride: int) -> "FusedSlices | Non
         transfers: Each slice's transfer functions, [material or medium, rows, cols].
         stride: Fields enter and leave on every so many samples of that grid.
     """
-    if any(radix > _LARGEST_RADIX for side in transfers[0].shape[1:] for radix in radices(side)):
+    if not _has_small_factors(transfers[0].shape[1:]):
         return None
 
     def make() -> "FusedSlices":
@@ -56,6 +59,24 @@ def fused_slices(transfers: Sequence[Tensor], stride: int) -> "FusedSlices | Non
         return FusedSlices(transfers, stride)
 
     return _if_it_compiles(make)
+
+
+def fused_sweeps(background: "Background") -> "FusedSweeps | None":
+    """Return the kernel for the Maxwell model's sweeps on this background, or None if plain torch must do the work."""
+    shape = background.mesh.shape
+    if min(shape) < _LEAST_SIDE_FOR_SWEEPS or not _has_small_factors(shape):
+        return None
+
+    def make() -> "FusedSweeps":
+        from d2fab.optics.kernel.fused_sweeps import FusedSweeps
+
+        return FusedSweeps(background)
+
+    return _if_it_compiles(make)
+
+
+def _has_small_factors(shape: Sequence[int]) -> bool:
+    return all(radix <= _LARGEST_RADIX for side in shape for radix in radices(side))
 
 
 def _if_it_compiles(make: Callable[[], Fused]) -> Fused | None:

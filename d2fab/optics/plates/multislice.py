@@ -77,7 +77,7 @@ class Multislice(PlateModel):
         """Return the equivalent masks. They are exact for a plane wave along the axis, and close for other light."""
         geometry = made.geometry
         slab = _slab(geometry.grid, geometry.plate, self._samples_for(geometry), self.slices)
-        return slab.equivalent_masks(slab.cut(self._fine_relief(made, relief)))
+        return slab.equivalent_masks(slab.cut(fine_relief(made, relief, slab.stride)))
 
     def mask_geometry(self, geometry: Geometry) -> Geometry:
         """Return the planes inside the real plates, since equivalent masks must stand where those do."""
@@ -87,10 +87,10 @@ class Multislice(PlateModel):
         """Return the sliced plates, with the clear gaps between them."""
         nominal = assembly.made.geometry
         samples = self._samples_for(nominal)
-        geometry = _refined(_between_real_plates(nominal), samples).without_aliasing()
+        geometry = _refined(between_real_plates(nominal), samples).without_aliasing()
         refinement = geometry.grid.rows // nominal.grid.rows
         slab = _slab(geometry.grid, geometry.plate, samples // refinement, self.slices)
-        fine = self._fine_relief(assembly.made, relief)
+        fine = fine_relief(assembly.made, relief, samples)
         plates = [SlicedPlate(slab, heights) for heights in fine]
         beamline = assembly.beamline(geometry, _lead_of(slab))
         return DesignSystem(beamline, assembly.mounted(plates, geometry.grid), like=fine, object_grid=nominal.grid)
@@ -125,17 +125,17 @@ class Multislice(PlateModel):
     def _samples_for(self, geometry: Geometry) -> int:
         return self.samples or fewest_samples(geometry.plate, geometry.grid)
 
-    def _fine_relief(self, made: FabricatedStack, relief: Tensor | None) -> Tensor:
-        """Return the mean height of each sample, as [layers, rows × samples, cols × samples]."""
-        geometry = made.geometry
-        samples = self._samples_for(geometry)
-        if relief is not None and made.is_sharp:
-            return split_pixels(relief, samples)
-        made = with_relief(made, relief)
-        fine = torch.stack([mean_relief(made, layer, samples) for layer in range(geometry.layers)])
-        if relief is None:
-            return fine.to(processor_of(geometry.machine))
-        return fine.to(relief.device) + split_pixels(relief - relief.detach(), samples)
+
+def fine_relief(made: FabricatedStack, relief: Tensor | None, samples: int) -> Tensor:
+    """Return the mean height of each sample above level 0, as [layers, rows × samples, cols × samples]."""
+    geometry = made.geometry
+    if relief is not None and made.is_sharp:
+        return split_pixels(relief, samples)
+    made = with_relief(made, relief)
+    fine = torch.stack([mean_relief(made, layer, samples) for layer in range(geometry.layers)])
+    if relief is None:
+        return fine.to(processor_of(geometry.machine))
+    return fine.to(relief.device) + split_pixels(relief - relief.detach(), samples)
 
 
 def _lead_of(slab: Slab) -> Substrate | None:
@@ -144,7 +144,7 @@ def _lead_of(slab: Slab) -> Substrate | None:
     return (complex(plate.n, plate.kappa) / plate.n_medium, slab.lead) if slab.lead else None
 
 
-def _between_real_plates(geometry: Geometry) -> Geometry:
+def between_real_plates(geometry: Geometry) -> Geometry:
     """Return the geometry whose gaps run from the top of one relief to the next flat side.
 
     A fixed element is placed from the thin model's plane, which lies below the top of the relief.

@@ -1,0 +1,208 @@
+"""Emits the kernel for `TorchSweeps`. The arithmetic is that of `d2fab.optics.maxwell.recurrence` itself.
+
+Plane waves lie as a transposed field does, in the order of `fft`: [row strip, column, row within the strip]. Unlike the
+other kernels' arrays, their real and imaginary parts alternate, so that torch can work on them between sweeps.
+
+All three functions take the number of slices, and then the addresses of `_Arguments`.
+"""
+
+from collections.abc import Sequence
+from contextlib import contextmanager
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from llvmlite import ir
+
+from d2fab.optics.kernel.batch import Layout
+from d2fab.optics.kernel.fft import Fft
+from d2fab.optics.kernel.vectors import FLOATS, INDEX, Array, Complex, Emitter, Index
+from d2fab.optics.maxwell.recurrence import OfSlice, OfSliceAndWave, OfWave, Pair, Step, Triple
+
+_COMPONENTS = 3
+_LINES = _COMPONENTS + 2  # one for each component's rows, and two for columns
+
+
+def scratch_size(layout: Layout) -> int:
+    """Return the complex vectors of working memory that the kernel needs: lines, and a transposed field a component."""
+    return _LINES * layout.line_size + _COMPONENTS * layout.transposed_size
+
+
+def emit_sweeps(layout: Layout) -> ir.Module:
+    """Return a module with three functions.
+
+    "descend" fills in the parts. The amplitudes go in as those above the last slice, and come out as those that the
+    first hands down. "ascend" takes the amplitudes from below the first slice to the last. "sweep" does the same, and
+    fills in the change of the polarisation on its way.
+    """
+    module = ir.Module("d2fab")
+    _Function(module, "descend", layout).descend()
+    _Function(module, "ascend", layout).ascend()
+    _Function(module, "sweep", layout).sweep()
+    return module
+
+
+class _Arguments(NamedTuple):
+    """The memory that the functions work on. Each but the last two is complex [..., waves]."""
+
+    of_wave: ir.Value  # [coefficient]
+    of_slice: ir.Value  # [slice, coefficient], with one value in all lanes
+    of_slice_and_wave: ir.Value  # [slice, coefficient]
+    polarisation: ir.Value  # [slice, component]
+    change: ir.Value  # [slice, component]
+    parts: ir.Value  # [slice, chain]
+    amplitudes: ir.Value  # [chain]
+    polarisability: ir.Value  # fields [slice, component]
+    scratch: ir.Value
+
+
+@dataclass(frozen=True)
+class _Planes:
+    """Groups of `count` arrays of torch's complex numbers, each `size` vectors long."""
+
+    memory: Array
+    count: int
+    size: int
+
+    def load(self, group: Index, at: Index) -> list[Complex]:
+        floats = range(2 * self.memory.emit.lanes)
+        return [_shuffled(place[0], floats[::2], floats[1::2]) for place in self._places(group, at)]
+
+    def store(self, group: Index, at: Index, values: Sequence[Complex]) -> None:
+        lanes = self.memory.emit.lanes
+        picks = [k // 2 + k % 2 * lanes for k in range(2 * lanes)]
+        for place, value in zip(self._places(group, at), values, strict=True):
+            place[0] = _shuffled(value, picks[:lanes], picks[lanes:])
+
+    def _places(self, group: Index, at: Index) -> list[Array]:
+        first = self.memory.part(group, self.count * self.size).part(at)
+        return [first.part(number, self.size) for number in range(self.count)]
+
+
+def _shuffled(value: Complex, first: Sequence[int], second: Sequence[int]) -> Complex:
+    emit = value.emit
+    return Complex(emit, *(emit.shuffle(value.re, value.im, list(picks)) for picks in (first, second)))
+
+
+class _Function:
+    """Emits one of the three functions. LLVM drops the loads of whatever coefficients it does not use."""
+
+    def __init__(self, module: ir.Module, name: str, layout: Layout) -> None:
+        emit = Emitter(module, name, [INDEX, *[FLOATS] * len(_Arguments._fields)], layout.lanes)
+        self._emit = emit
+        self._layout = layout
+        self._slices, *addresses = emit.function.args
+        given = _Arguments(*addresses)
+        waves = layout.row_strips * layout.cols
+        self._of_wave = _Planes(Array(emit, given.of_wave), len(OfWave._fields), waves)
+        self._of_slice = _Planes(Array(emit, given.of_slice), len(OfSlice._fields), 1)
+        self._of_both = _Planes(Array(emit, given.of_slice_and_wave), len(OfSliceAndWave._fields), waves)
+        self._polarisation = _Planes(Array(emit, given.polarisation), _COMPONENTS, waves)
+        self._change = _Planes(Array(emit, given.change), _COMPONENTS, waves)
+        self._parts = _Planes(Array(emit, given.parts), 2, waves)
+        self._amplitudes = _Planes(Array(emit, given.amplitudes), 2, waves)
+        self._polarisability = Array(emit, given.polarisability)
+        self._lines = Array(emit, given.scratch)
+        self._transposed = self._lines.part(_LINES, layout.line_size)
+
+    def descend(self) -> None:
+        emit = self._emit
+        with emit.loop(self._layout.row_strips) as strip, emit.loop(self._slices) as count:
+            number = emit.from_the_end(count, self._slices)
+            with self._waves_of(strip) as (_, at):
+                polarisation = _triple(self._polarisation.load(number, at))
+                part, handed_down = self._step(number, at).descend(polarisation, _pair(self._amplitudes.load(0, at)))
+                self._parts.store(number, at, part)
+                self._amplitudes.store(0, at, handed_down)
+        emit.builder.ret_void()
+
+    def ascend(self) -> None:
+        emit = self._emit
+        with emit.loop(self._layout.row_strips) as strip, emit.loop(self._slices) as number:
+            with self._waves_of(strip) as (_, at):
+                self._rise(number, at)
+        emit.builder.ret_void()
+
+    def sweep(self) -> None:
+        """One pass along the rows ends a slice and begins the next, while their strip is in the cache."""
+        emit = self._emit
+        builder = emit.builder
+        with emit.loop(emit.index(self._slices, 1)) as number:
+            has_one_below = builder.icmp_signed(">", number, INDEX(0))
+            is_a_slice = builder.icmp_signed("<", number, self._slices)
+            with emit.loop(self._layout.row_strips) as strip:
+                with builder.if_then(has_one_below):
+                    self._end_slice(emit.index(number, -1), strip)
+                with builder.if_then(is_a_slice):
+                    self._begin_slice(number, strip)
+            with builder.if_then(is_a_slice):
+                self._polarise(number)
+        builder.ret_void()
+
+    def _begin_slice(self, number: Index, strip: Index) -> None:
+        """Find the local field of a strip of waves, and transform it back along the rows."""
+        with self._waves_of(strip) as (column, at):
+            below, here = self._rise(number, at)
+            field = self._step(number, at).local_field(_triple(self._polarisation.load(number, at)), below, here)
+            for component, value in enumerate(field):
+                self._line(component)[column] = value
+        with self._emit.loop(_COMPONENTS) as component:
+            Fft(self._emit, self._layout.cols, self._line(component)).inverse(self._strip(component, strip).__setitem__)
+
+    def _polarise(self, number: Index) -> None:
+        """Transform back up the columns, multiply by the polarisability, and transform forward again."""
+        emit = self._emit
+        layout = self._layout
+        line = self._line(_COMPONENTS)
+        at_samples = self._line(_COMPONENTS + 1)
+        with emit.loop(_COMPONENTS) as component, emit.loop(layout.column_strips) as strip:
+            plane = self._polarisability.part(emit.index(component, number, _COMPONENTS), layout.field_size)
+            polarisability = plane.part(strip, layout.rows)
+            transposed = self._transposed.part(component, layout.transposed_size)
+            fft = Fft(emit, layout.rows, line)
+            layout.tiles_to_line(transposed, strip, line)
+            fft.inverse(at_samples.__setitem__)
+            fft.forward(lambda row: at_samples[row] * polarisability[row])
+            layout.line_to_tiles(line, transposed, strip)
+
+    def _end_slice(self, number: Index, strip: Index) -> None:
+        """Transform a strip of the new polarisation along the rows, and let the amplitudes feel its change."""
+        with self._emit.loop(_COMPONENTS) as component:
+            Fft(self._emit, self._layout.cols, self._line(component)).forward(self._strip(component, strip).__getitem__)
+        with self._waves_of(strip) as (column, at):
+            step = self._step(number, at)
+            raised = _triple([self._line(component)[column] for component in range(_COMPONENTS)])
+            change = step.change(_triple(self._polarisation.load(number, at)), raised)
+            self._change.store(number, at, change)
+            self._amplitudes.store(0, at, step.respond(change, _pair(self._amplitudes.load(0, at))))
+
+    def _rise(self, number: Index, at: Index) -> tuple[Pair, Pair]:
+        """Take the amplitudes up into a slice, and return those below it and its own."""
+        below = _pair(self._amplitudes.load(0, at))
+        here = self._step(number, at).ascend(_pair(self._parts.load(number, at)), below)
+        self._amplitudes.store(0, at, here)
+        return below, here
+
+    def _step(self, number: Index, at: Index) -> Step:
+        wave = OfWave(*self._of_wave.load(0, at))
+        return Step(wave, OfSlice(*self._of_slice.load(number, 0)), OfSliceAndWave(*self._of_both.load(number, at)))
+
+    @contextmanager
+    def _waves_of(self, strip: Index) -> Iterator[tuple[Index, Index]]:
+        """Loop over a strip, and give each vector's column and its place among all the waves."""
+        with self._emit.loop(self._layout.cols) as column:
+            yield column, self._emit.index(column, strip, self._layout.cols)
+
+    def _line(self, number: Index) -> Array:
+        return self._lines.part(number, self._layout.line_size)
+
+    def _strip(self, component: Index, strip: Index) -> Array:
+        return self._transposed.part(component, self._layout.transposed_size).part(strip, self._layout.line_size)
+
+
+def _pair(values: Sequence[Complex]) -> Pair:
+    return values[0], values[1]
+
+
+def _triple(values: Sequence[Complex]) -> Triple:
+    return values[0], values[1], values[2]

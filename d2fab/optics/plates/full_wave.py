@@ -1,0 +1,170 @@
+"""The Maxwell model: vector and two-way. The package `d2fab.optics.maxwell` has the solver itself."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import torch
+from torch import Tensor
+
+from d2fab.design import full_wave
+from d2fab.design.fabricated import FabricatedStack
+from d2fab.design.grid import Grid
+from d2fab.design.plate import Plate
+from d2fab.optics.beamline import Beamline
+from d2fab.optics.design_system import DesignSystem
+from d2fab.optics.detectors import PolarisedDetectors
+from d2fab.optics.elements.base import Element
+from d2fab.optics.field import Field, Plane
+from d2fab.optics.maxwell.echoes import PlateRow
+from d2fab.optics.maxwell.mesh import Mesh
+from d2fab.optics.maxwell.permittivity import permittivity
+from d2fab.optics.pixels import centred
+from d2fab.optics.plates.multislice import Multislice, between_real_plates, fine_relief
+from d2fab.optics.surfaces import split_pixels
+from d2fab.optics.system import System
+
+if TYPE_CHECKING:
+    from d2fab.optics.assembly import Assembly
+
+TOLERANCE = 0.02  # the residual. It leaves about as much error in the field as the sampling does.
+
+# The tangential electric field (x, y) of each `light.polarisation`, and of the one that is crossed with it.
+_HALF = math.sqrt(0.5)
+_POLARISATIONS = {
+    "x": ((1, 0), (0, 1)),
+    "y": ((0, 1), (1, 0)),
+    "circular": ((_HALF, 1j * _HALF), (_HALF, -1j * _HALF)),
+}
+
+
+class Maxwell(Multislice):
+    """Plates by Maxwell's equations. Its masks, which carry process errors and gradients, are the thick model's."""
+
+    def element(self, plate: Plate, grid: Grid, relief: Tensor) -> Element:
+        """Return the plate for light that is polarised along x, and leaves so polarised."""
+        samples = self.samples or full_wave.samples_across(plate, grid)
+        thickness = split_pixels(relief, samples) + plate.bottom
+        return _LonePlate(self._mesh(plate, grid, thickness, samples), thickness)
+
+    def masks(self, made: FabricatedStack, relief: Tensor | None) -> Tensor:
+        """Return the thick model's equivalent masks, with its own samples."""
+        return Multislice().masks(made, relief)
+
+    def system(self, assembly: "Assembly", relief: Tensor | None) -> "MaxwellSystem":
+        """Return the plates with all their echoes."""
+        made = assembly.made
+        if made.mounting.rotations.any() or made.mounting.tilts.any() or made.mounting.bows.any():
+            raise ValueError("the maxwell model takes plates that are shifted, but not turned, tilted or bowed")
+        nominal = made.geometry
+        refinement = full_wave.refinement(nominal)
+        grid = Grid(nominal.grid.rows * refinement, nominal.grid.cols * refinement, nominal.grid.pitch / refinement)
+        samples = math.ceil((self.samples or full_wave.samples_across(nominal.plate, nominal.grid)) / refinement)
+        thickness = fine_relief(made, relief, samples * refinement) + nominal.plate.bottom
+        beamline = assembly.beamline(replace(between_real_plates(nominal), grid=grid).without_aliasing())
+        return MaxwellSystem(beamline, self._mesh(nominal.plate, grid, thickness, samples), thickness, nominal.grid)
+
+    def _mesh(self, plate: Plate, grid: Grid, thickness: Tensor, samples: int) -> Mesh:
+        """Span the levels, and any measured height that lies beyond them."""
+        lowest, highest = map(float, thickness.detach().real.aminmax())
+        rounding = 1e-5 * plate.top
+        span = (min(plate.bottom, lowest + rounding), max(plate.top, highest - rounding))
+        slices = self.slices or full_wave.slices_in(plate, span[1] - span[0])
+        return Mesh.spanning(grid, plate, span, samples, slices, full_wave.guard_pixels(plate, grid))
+
+
+class MaxwellSystem(DesignSystem):
+    """A design's plates by Maxwell's equations. Each object takes a solve of its own.
+
+    The beam has the design's polarisation, and an object multiplies its tangential electric field. A detector reads
+    |Ex|² + |Ey|², as a thin absorbing film does. Neither reflects any light.
+
+    Args:
+        beamline: The fixed parts, with gaps that run between the real plates.
+        mesh: The samples in each plate.
+        thickness: That of each sample in metres, as [layers, rows, cols].
+        object_grid: The grid that objects come on.
+    """
+
+    def __init__(self, beamline: Beamline, mesh: Mesh, thickness: Tensor, object_grid: Grid) -> None:
+        super().__init__(beamline, [_LonePlate(mesh, each) for each in thickness], thickness, object_grid)
+        self.detectors = PolarisedDetectors(self.geometry.detectors, self.geometry.grid)
+        self.mesh = mesh
+        self._thickness = thickness
+        self._axes = torch.tensor(_POLARISATIONS[self.geometry.light.polarisation]).to(self.plane.device, self.plane.dtype)
+
+    @cached_property
+    def row(self) -> PlateRow:
+        """The plates and the gaps between them. It takes much memory, so it is made only when light is simulated."""
+        gaps = [System(*gap) for gap in self.beamline.gaps[1:-1]]
+        return _row(self.mesh, self._thickness, gaps, self.plane)
+
+    def precompute(self, count: int) -> None:
+        """Do nothing: a matrix would take a solve for every pixel."""
+
+    def on_detectors(self, objects: Tensor) -> Tensor:
+        """Return the light on `detectors.pixels` in the beam's polarisation and then in the crossed one."""
+        return self.detectors.picked(self._arriving(objects)).to(objects.device)
+
+    def on_detector_plane(self, objects: Tensor) -> Tensor:
+        """Return the light behind the last gap in the beam's polarisation, on the system's own pixels."""
+        return self._arriving(objects)[:, 0].to(objects.device)
+
+    def named_fields(self, objects: Tensor) -> dict[str, Field]:
+        """Return the light that goes towards the detectors, in the beam's polarisation. Echoes are part of it."""
+        behind_plates = []
+        for light in self._on_first_plate(objects):
+            responses = self.row.solve(light).responses
+            behind_plates.append(torch.stack([self._by_polarisation(each.leaving[1])[0] for each in responses]))
+        solved = [_Known(light * self._refinement) for light in torch.stack(behind_plates, dim=1)]
+        return DesignSystem(self.beamline, solved, self._thickness, self.object_grid).named_fields(objects)
+
+    def _on_first_plate(self, objects: Tensor) -> Tensor:
+        """Return Ex and Ey, as [batch, x y, rows, cols]."""
+        scalar = self.beamline.on_first_layer(centred(self._refined(objects), self.plane.grid).to(self._axes))
+        return scalar[:, None] * self._axes[0, :, None, None]
+
+    def _arriving(self, objects: Tensor) -> Tensor:
+        """Return the light on the detectors' plane, as [batch, own crossed, rows, cols]."""
+        if not len(objects):
+            return self._axes.new_zeros(0, 2, *self.plane.shape)
+        leaving = (self._by_polarisation(self.row(light)) for light in self._on_first_plate(objects))
+        return torch.stack([self.beamline.across(-1, light) for light in leaving])
+
+    def _by_polarisation(self, light: Tensor) -> Tensor:
+        return torch.tensordot(self._axes.conj(), light, dims=1)
+
+
+class _LonePlate(Element):
+    """One plate, which takes no echo from any other. Its light is Ex."""
+
+    def __init__(self, mesh: Mesh, thickness: Tensor) -> None:
+        super().__init__()
+        self._mesh = mesh
+        self._thickness = thickness
+
+    def forward(self, field: Field) -> Field:
+        if not field.values.numel():
+            return field
+        row = _row(self._mesh, self._thickness[None], [], field.plane)
+        batch = field.values.reshape(-1, *field.plane.shape)
+        leaving = [row(torch.stack([light, torch.zeros_like(light)]))[0] for light in batch]
+        return field.with_values(torch.stack(leaving).reshape(field.values.shape))
+
+
+class _Known(Element):
+    """Stands for a plate whose light has been solved for already."""
+
+    def __init__(self, leaving: Tensor) -> None:
+        super().__init__()
+        self._leaving = leaving
+
+    def forward(self, field: Field) -> Field:
+        return field.with_values(self._leaving)
+
+
+def _row(mesh: Mesh, thickness: Tensor, gaps: Sequence[Element], plane: Plane) -> PlateRow:
+    permittivities = [permittivity(mesh, each).to(plane.dtype) for each in thickness]
+    return PlateRow(mesh, permittivities, gaps, plane, TOLERANCE)
