@@ -48,7 +48,9 @@ class FusedSweeps:
         angles = background.angle_of[waves]
         is_wave = waves >= 0
         self._of_wave = (torch.stack(background.of_wave)[:, waves] * is_wave).to(torch.complex64)
-        self._of_slice = torch.stack(background.of_slice, dim=1)[..., None].repeat(1, 1, layout.lanes).to(torch.complex64)
+        self._of_slice = (
+            torch.stack(background.of_slice, dim=1)[..., None].repeat(1, 1, layout.lanes).to(torch.complex64)
+        )
         by_angle = torch.stack(background.of_slice_and_angle, dim=1).to(torch.complex64)
         self._of_slice_and_wave = torch.index_select(by_angle, 2, angles, out=self._large(*by_angle.shape[:2]))
         self._lowest_pivots = background.lowest_pivots[:, angles].to(torch.complex64)

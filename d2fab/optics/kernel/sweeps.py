@@ -6,9 +6,8 @@ other kernels' arrays, their real and imaginary parts alternate, so that torch c
 All three functions take the number of slices, and then the addresses of `_Arguments`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 

@@ -48,7 +48,9 @@ class Background:
         kx, ky = mesh.wave_vectors()
         transverse = torch.hypot(kx, ky)
         azimuth = torch.atan2(ky, kx)
-        self.of_wave = OfWave(*((each * mesh.paired()).flatten() for each in (azimuth.cos(), azimuth.sin(), transverse)))
+        self.of_wave = OfWave(
+            *((each * mesh.paired()).flatten() for each in (azimuth.cos(), azimuth.sin(), transverse))
+        )
         distinct, self.angle_of = transverse.flatten().unique(return_inverse=True)
 
         dz = mesh.dz

@@ -38,7 +38,9 @@ class Mesh:
     slices: int
 
     @classmethod
-    def spanning(cls, grid: Grid, plate: Plate, span: tuple[float, float], samples: int, slices: int, guard: int) -> Self:
+    def spanning(
+        cls, grid: Grid, plate: Plate, span: tuple[float, float], samples: int, slices: int, guard: int
+    ) -> Self:
         """Return the mesh that cuts the thicknesses in `span` into so many slices, with a spare one on either side."""
         lowest, highest = span
         depth = (highest - lowest) / slices

@@ -93,7 +93,9 @@ class MaxwellSystem(DesignSystem):
         self.detectors = PolarisedDetectors(self.geometry.detectors, self.geometry.grid)
         self.mesh = mesh
         self._thickness = thickness
-        self._axes = torch.tensor(_POLARISATIONS[self.geometry.light.polarisation]).to(self.plane.device, self.plane.dtype)
+        self._axes = torch.tensor(_POLARISATIONS[self.geometry.light.polarisation]).to(
+            self.plane.device, self.plane.dtype
+        )
 
     @cached_property
     def row(self) -> PlateRow:
