@@ -12,7 +12,8 @@ from d2fab.optics.maxwell.chain import Chain, Exterior, Port
 from d2fab.optics.maxwell.mesh import Mesh
 from d2fab.optics.maxwell.recurrence import OfSlice, OfSliceAndWave, OfWave
 
-_NUMEROV = 1 / 12
+# A wave that turns by θ in a slice keeps its phase exactly if Numerov's β is 1/12 + θ²/240 + ...
+_NUMEROV = (1 / 12, 1 / 240)
 _GRAZING = 1e-12j  # a trace of loss, so that a wave at exactly 90° has a k_z to divide by
 # A sample's polarisation P acts on that sample itself by about −P/ε times these. Allowing for it speeds the iteration.
 _DEPOLARISATION = (0.25, 0.25, 0.5)
@@ -169,5 +170,10 @@ def _layers_outside(mesh: Mesh) -> list[tuple[complex, float]]:
 
 
 def _numerov(mesh: Mesh, squared: Tensor) -> Tensor:
-    """Return β dz². It fades for waves that die out within a slice, which it would only upset."""
-    return _NUMEROV * mesh.dz**2 / (2 * _NUMEROV * mesh.dz**2 * squared).clamp_min(1)
+    """Return β dz², with the β that suits a wave along the axis in the mean ε of the two media.
+
+    It fades for waves that die out within a slice, which it would only upset.
+    """
+    squared_turn = mesh.dz**2 * (1 + mesh.material.real) / 2
+    whole = (_NUMEROV[0] + _NUMEROV[1] * squared_turn) * mesh.dz**2
+    return whole / (2 * whole * squared).clamp_min(1)
