@@ -117,17 +117,20 @@ class _Transmission(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, row: PlateRow, light: Tensor, *permittivities: Tensor | None) -> Tensor:
-        solution = row.solve(light)
+        ctx.unit = _unit_of(light)
+        solution = row.solve(light / ctx.unit)
         ctx.row = row
         ctx.solution = solution if any(ctx.needs_input_grad[2:]) else None
-        return solution.responses[-1].leaving[1].clone()
+        return solution.responses[-1].leaving[1] * ctx.unit
 
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         row: PlateRow = ctx.row
-        sent_back = row.solve(gradient.conj().resolve_conj(), from_behind=True, transposed=True).responses
-        scale = (row.mesh.dz / row.mesh.samples) ** 2  # from the chains' sources, and the area of a sample
+        unit = _unit_of(gradient)
+        sent_back = row.solve(gradient.conj() / unit, from_behind=True, transposed=True).responses
+        # The last factor comes from the chains' sources, and the area of a sample.
+        scale = ctx.unit * unit * (row.mesh.dz / row.mesh.samples) ** 2
 
         def of_plate(number: int) -> Tensor:
             pairs = zip(ctx.solution.responses[number].fields(), sent_back[number].fields(), strict=True)
@@ -136,4 +139,10 @@ class _Transmission(torch.autograd.Function):
             return of_permittivity
 
         of_plates = (of_plate(number) if wanted else None for number, wanted in enumerate(ctx.needs_input_grad[2:]))
-        return None, sent_back[0].leaving[0].conj_physical(), *of_plates
+        return None, sent_back[0].leaving[0].conj_physical() * unit, *of_plates
+
+
+def _unit_of(light: Tensor) -> Tensor:
+    """Return the peak amplitude. The iteration squares the light, which single precision cannot do in every unit."""
+    peak = light.abs().max()
+    return torch.where(peak == 0, 1, peak)

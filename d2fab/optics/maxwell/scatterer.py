@@ -28,6 +28,7 @@ SWEEPS_PER_CYCLE = 4  # longer cycles take more memory, and hardly fewer sweeps
 # The background's ε is the mean of each slice, plus this times its standard deviation. The loss stands for what the
 # relief scatters. Without it the background would guide waves that the plate does not, and the iteration would stall.
 _DAMPING = -0.3 + 0.7j
+_DENSE_INDEX = 2  # over the medium's. A denser material traps more light, and that loss grows in proportion.
 _USUAL_FALL = 0.8  # of the residual, in one sweep
 _PATIENCE = 60  # cycles in which the residual must halve
 
@@ -45,7 +46,9 @@ class Solver:
         moments = [torch.var_mean(each[:, 0].detach(), dim=(1, 2), correction=0) for each in permittivities]
         variances, means = (torch.stack(part).cpu() for part in zip(*moments, strict=True))
         deviation = (variances.mean(0) + means.var(0, correction=0)).sqrt()
-        background = Background(mesh, means.mean(0) + _DAMPING * deviation)
+        density = max(abs(mesh.material) ** 0.5 / _DENSE_INDEX, 1)
+        damping = complex(_DAMPING.real, _DAMPING.imag * density)
+        background = Background(mesh, means.mean(0) + damping * deviation)
         suits_kernel = like.is_cpu and like.dtype == torch.complex64
         fused = fused_sweeps(background) if suits_kernel else None
         self.mesh = mesh
@@ -142,5 +145,5 @@ class Response:
         return self._solver.sweeps.fields(self._polarisability, self._drive, self._polarisation)
 
     def _relative(self, change: float) -> float:
-        """Return a change of the polarisation as a share of it, which is at most 1."""
-        return change / max(length(self._polarisation), change) if change else 0
+        """Return a change of the polarisation as a share of it, which is at most 1, or else not a number."""
+        return change / max(change, length(self._polarisation)) if change else 0
