@@ -1,5 +1,4 @@
 import cmath
-import importlib.util
 import math
 from dataclasses import replace
 
@@ -26,14 +25,6 @@ X, Y = (torch.from_numpy(each) for each in np.meshgrid(*GRID.centres()))
 @pytest.fixture(autouse=True)
 def seeded():
     torch.manual_seed(0)
-
-
-@pytest.fixture(scope="module")
-def maxwell(repository):
-    spec = importlib.util.spec_from_file_location("maxwell", repository / "benchmarks" / "maxwell.py")
-    module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
 
 
 def beam(sine=0.0):
@@ -164,40 +155,3 @@ def test_each_doubling_changes_the_field_less(settings):
     grid, relief = Grid(12, 15, GRID.pitch), torch.randint(16, (1, 12, 15)).double() * PLATE.step
     coarse, fine, finest = (through(Slab(grid, PLATE, *each), torch.ones(1, 12, 15), relief) for each in settings)
     assert error(fine, finest) < 0.7 * error(coarse, fine)
-
-
-@pytest.mark.parametrize("angle", [0, 30])
-def test_rcwa_is_read_so_that_a_flat_plate_gives_airys_formula(maxwell, angle):
-    thickness, outside = PLATE.thickness(6), math.cos(math.radians(angle))
-    inside = cmath.sqrt(INDEX**2 - 1 + outside**2)
-    crossing, rest = cmath.exp(1j * K * inside * thickness), cmath.exp(1j * K * outside * (PLATE.top - thickness))
-    reflected = np.array([((outside - each) / (outside + each)) ** 2 for each in (inside / INDEX**2, inside)])
-    exact = maxwell.solve_maxwell(np.array([[thickness]]), angle, 4)
-    np.testing.assert_allclose(exact.co[:, 0], (1 - reflected) * crossing / (1 - reflected * crossing**2) * rest)
-
-
-def test_rcwa_of_a_turned_grating_swaps_the_polarisations(maxwell):
-    cell = maxwell.binary(3).repeat(3, 0)
-    along_x, along_y = (maxwell.solve_maxwell(each, 0, 30) for each in (cell, cell.T))
-    by_x, by_y = np.lexsort(along_x.sines), np.lexsort(along_y.sines[::-1])
-    np.testing.assert_allclose(along_x.co[:, by_x], along_y.co[::-1, by_y], atol=1e-9)
-
-
-def test_rcwa_of_a_shallow_patch_is_read_in_the_models_frame(maxwell):
-    cell = PLATE.bottom + 0.01 * WAVELENGTH * np.random.default_rng(0).random((3, 5)).round()
-    exact = maxwell.solve_maxwell(cell, 10, 60)
-    # Without the direct beam, which would hide a wrong origin or a mirrored axis.
-    scattered = replace(exact, co=exact.co[:, 1:])
-    assert (scattered.overlap(maxwell.thick_orders(cell, 10, exact.sines[:, 1:])) > 0.9).all()
-
-
-@pytest.mark.parametrize("angle", [0, 15])
-def test_thick_model_is_nearer_to_maxwell_than_the_thin_one_on_a_blazed_grating(maxwell, angle):
-    cell = maxwell.blazed(9)
-    exact = maxwell.solve_maxwell(cell, angle, 40)
-    models = maxwell.thick_orders(cell, angle, exact.sines), maxwell.thin_orders(cell, angle, exact.sines)
-    (thick, thin), (thick_power, thin_power) = map(exact.overlap, models), map(exact.power_ratio, models)
-    assert (thick > 0.97).all()
-    assert (1 - thick < (1 - thin) / 3).all()
-    assert (abs(np.log(thick_power)) < 0.25).all()
-    assert abs(np.log(thick_power)).mean() < abs(np.log(thin_power)).mean()

@@ -1,0 +1,111 @@
+"""Where the thick and thin models hold: their overlap with the Maxwell model, against pitch and depth of relief.
+
+Run `python benchmarks/maxwell_map.py BUILD [--picture FILE]`. The reliefs are patches of that build's trained levels.
+"""
+
+import argparse
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from matplotlib.colors import BoundaryNorm
+from matplotlib.figure import Figure
+from maxwell_cells import PLATE, Array, Cell, overlap, power, trained_levels
+from maxwell_models import maxwell, plate_row, thick, thin
+
+from d2fab.design.geometry import _DEEP_RELIEF
+from d2fab.design.plate import Plate
+
+PITCHES = (0.42, 0.53, 0.75, 1.1, 1.5, 2.3, 3.9)  # no order of these cells travels at exactly 90°
+DEPTHS = (0.25, 0.5, 0.9, 1.34, 2, 3)
+PATCHES = 3
+SIDE = 5
+TOLERANCE = 0.01
+WIDE_SAMPLES = 8  # for the thick model, across a pixel that is wider than the wavelength: a build refines those too
+
+# On the line where the relief becomes deep, each of these has a relief of one wave.
+MATERIALS = {"silicon": (3.42, 0), "printed resin": (1.7227, 0.031), "glass": (1.46, 0)}
+
+
+def compare(patches: Sequence[np.ndarray], plate: Plate, pitch: float) -> Array:
+    """Return the mean overlap of the thick model and of the thin one, and then their mean power over the true one.
+
+    Only the orders that the pixels hold are counted, since a design has no use for steeper ones.
+    """
+    figures = []
+    for levels in patches:
+        cell = Cell(plate.thickness(levels), plate, pitch)
+        exact = maxwell(cell, (0, 0), plate_row([cell], tolerance=TOLERANCE)) * cell.held
+        models = np.array([thick(cell, (0, 0), WIDE_SAMPLES if pitch > 1 else None), thin(cell, (0, 0))])
+        figures.append([*overlap(models, exact), *power(models) / power(exact)])
+    return np.mean(figures, axis=(0, 2))
+
+
+def on_the_line(depth: float) -> float:
+    """Return the pitch below which `Geometry.relief_is_deep`."""
+    return math.sqrt(depth / _DEEP_RELIEF)
+
+
+def draw(overlaps: Array, path: Path) -> None:
+    """`overlaps` is [depth, pitch, thick thin]."""
+    figure = Figure(figsize=(9, 3.4), layout="constrained")
+    panels = figure.subplots(1, 2, sharey=True)
+    bounds = (0.8, 0.9, 0.95, 0.98, 0.99, 0.995, 1)
+    colours = BoundaryNorm(bounds, 256, extend="min")
+    for panel, name, values in zip(panels, ("Thick", "Thin"), overlaps.transpose(2, 0, 1), strict=True):
+        cells = panel.pcolormesh(_edges(PITCHES), _edges(DEPTHS), values, norm=colours, cmap="viridis")
+        line = _edges(DEPTHS)[[0, -1]]
+        panel.plot(list(map(on_the_line, line)), line, color="tab:red", label="deep to the left")
+        for (row, col), value in np.ndenumerate(values):
+            ink = "black" if value > 0.98 else "white"
+            panel.text(PITCHES[col], DEPTHS[row], f"{value:.3f}", ha="center", va="center", size=8, color=ink)
+        panel.set(title=f"{name} model", xscale="log", yscale="log", xlabel="pitch / λ")
+        panel.set_xticks(PITCHES, map(str, PITCHES))
+        panel.set_yticks(DEPTHS, map(str, DEPTHS))
+        panel.minorticks_off()
+    panels[0].set_ylabel("depth of relief / λ")
+    figure.colorbar(cells, ax=panels, label="overlap with the Maxwell model", format="%g")
+    figure.savefig(path, dpi=100)
+
+
+def _edges(centres: Sequence[float]) -> Array:
+    logs = np.pad(np.log(centres), 1, mode="reflect", reflect_type="odd")
+    return np.exp((logs[1:] + logs[:-1]) / 2)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("build", type=Path, help="a build folder")
+    parser.add_argument("--picture", type=Path, help="a file to draw the map in")
+    given = parser.parse_args()
+    patches = trained_levels(given.build, PATCHES, SIDE)
+    steps = np.abs(
+        [np.diff(each.astype(int), axis=axis, append=each.take([0], axis)) for each in patches for axis in (0, 1)]
+    )
+    print(f"Neighbours differ by {steps.mean():.1f} levels on average, and {(steps > 8).mean():.0%} by more than 8.")
+
+    print("Thick / thin overlap. Pitches:", *PITCHES)
+    overlaps = []
+    for depth in DEPTHS:
+        plate = replace(PLATE, top=PLATE.bottom + depth)
+        overlaps.append([compare(patches, plate, pitch)[:2] for pitch in PITCHES])
+        print(f"depth {depth:4}", *("{:.3f} / {:.3f}".format(*pair) for pair in overlaps[-1]), sep=" | ", flush=True)
+    if given.picture:
+        draw(np.array(overlaps), given.picture)
+
+    print("On the line where the relief becomes deep: thick and thin overlap, then thick and thin power")
+    plates = [("printed resin", replace(PLATE, top=PLATE.bottom + depth)) for depth in (DEPTHS[0], DEPTHS[-1])]
+    for name, (n, kappa) in MATERIALS.items():
+        material = replace(PLATE, n=n, kappa=kappa)
+        plates.append((name, replace(material, top=PLATE.bottom + material.full_relief)))
+    for name, plate in plates:
+        pitch = round(on_the_line(plate.relief), 2) + 0.01  # just on the shallow side
+        print(
+            f"{name:14} depth {plate.relief:.2f} pitch {pitch:.2f}", compare(patches, plate, pitch).round(3), flush=True
+        )
+
+
+if __name__ == "__main__":
+    main()
