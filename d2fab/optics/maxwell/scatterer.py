@@ -129,11 +129,14 @@ class Response:
         sweep_in_the_dark = partial(solver.sweeps.sweep, self._polarisability, None)
         change = length(memory[0])
         history = [math.inf] * _PATIENCE
+        may_cut_short = True  # only once, since a run of short cycles can stall just above the aim
         while not (residual := self._relative(change)) <= aim:
             if not residual < history[-_PATIENCE] / 2:
                 raise Unsolved(residual, self.sweeps)
             history.append(residual)
-            count = min(math.ceil(math.log(aim / residual, _USUAL_FALL)) + 1, SWEEPS_PER_CYCLE)
+            needed = math.ceil(math.log(aim / residual, _USUAL_FALL)) + 1
+            count = min(needed, SWEEPS_PER_CYCLE) if may_cut_short else SWEEPS_PER_CYCLE
+            may_cut_short &= count == SWEEPS_PER_CYCLE
             change = gmres_cycle(sweep_in_the_dark, self._polarisation, memory[: count + 1])
             self.sweeps += count
         self._own_residual = residual

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.fft import fft2, ifft2
 
 from d2fab.optics.maxwell.background import Background
-from d2fab.optics.maxwell.recurrence import OfSlice, OfSliceAndWave, OfWave, Pair, Step
+from d2fab.optics.maxwell.recurrence import OfSlice, OfSliceAndWave, OfWave, Pair, Step, Triple
 
 
 class TorchSweeps:
@@ -53,10 +53,10 @@ class TorchSweeps:
         parts, below = self._descend(polarisation, drive)
         for number, (step, own) in enumerate(zip(self._steps, polarisation, strict=True)):
             here = step.ascend(parts[number], below)
-            field = self._at_samples(torch.stack(step.local_field(own.unbind(), below, here)))
+            field = self._at_samples(torch.stack(step.local_field(_components(own), below, here)))
             raised = fft2(polarisability[number] * field).flatten(1)
-            torch.stack(step.change(own.unbind(), raised.unbind()), out=change[number])
-            below = step.respond(change[number].unbind(), here)
+            torch.stack(step.change(_components(own), _components(raised)), out=change[number])
+            below = step.respond(_components(change[number]), here)
 
     def ends(self, drive: Tensor, polarisation: Tensor) -> Tensor:
         """Return the amplitudes at the ends of the chains, in the shape of the `drive`."""
@@ -72,7 +72,7 @@ class TorchSweeps:
         parts, below = self._descend(polarisation, drive)
         for number, (step, own) in enumerate(zip(self._steps, polarisation, strict=True)):
             here = step.ascend(parts[number], below)
-            local_field = self._at_samples(torch.stack(step.local_field(own.unbind(), below, here)))
+            local_field = self._at_samples(torch.stack(step.local_field(_components(own), below, here)))
             yield local_field * (1 + polarisability[number] * self_action[number])
             below = here
 
@@ -85,9 +85,14 @@ class TorchSweeps:
         handed_down = (top[0], top[1])
         parts: list[Pair] = []
         for step, own in zip(reversed(self._steps), reversed(polarisation.unbind()), strict=True):
-            part, handed_down = step.descend(own.unbind(), handed_down)
+            part, handed_down = step.descend(_components(own), handed_down)
             parts.insert(0, part)
         return parts, (bottom[0], self._lowest_pivots[1] * (handed_down[1] + bottom[1]))
 
     def _at_samples(self, waves: Tensor) -> Tensor:
         return ifft2(waves.unflatten(1, self._shape))
+
+
+def _components(vector: Tensor) -> Triple:
+    first, second, third = vector
+    return first, second, third
