@@ -84,6 +84,7 @@ nav:
   - Explanations:
       - physics.md
       - maxwell.md
+      - maxwell-checks.md
       - training.md
       - results.md
       - study.md

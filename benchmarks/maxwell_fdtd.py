@@ -7,7 +7,7 @@ It reads a scene from one .npz file, and writes the light to another. Lengths ar
     pitch, index, top, gap
     behind     how far behind the last plate's top the light is taken
     samples    across a pixel
-    waist      of a Gaussian beam along x, for plates of one row. It is 0 for periodic plates, which a plane wave lights.
+    waist      of a Gaussian beam along x, for plates of one row. With 0, a plane wave lights periodic plates.
     along      the beam's electric field (x, y)
 """
 

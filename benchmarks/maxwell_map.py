@@ -20,13 +20,15 @@ from d2fab.design.plate import Plate
 
 PITCHES = (0.42, 0.53, 0.75, 1.1, 1.5, 2.3, 3.9)  # no order of these cells travels at exactly 90°
 DEPTHS = (0.25, 0.5, 0.9, 1.34, 2, 3)
+LEFT_OUT = (3, 3.9)  # a depth and a pitch at which the iteration stalls
 PATCHES = 3
 SIDE = 5
 TOLERANCE = 0.01
 WIDE_SAMPLES = 8  # for the thick model, across a pixel that is wider than the wavelength: a build refines those too
 
-# On the line where the relief becomes deep, each of these has a relief of one wave.
-MATERIALS = {"silicon": (3.42, 0), "printed resin": (1.7227, 0.031), "glass": (1.46, 0)}
+# On the line where the relief becomes deep, each of these has a relief of one wave. Each is given some loss, since a
+# periodic cell of clear material traps light for so long that the iteration stalls.
+MATERIALS = {"silicon": (3.42, 0.03), "printed resin": (1.7227, 0.031), "glass": (1.46, 0.005)}
 
 
 def compare(patches: Sequence[np.ndarray], plate: Plate, pitch: float) -> Array:
@@ -50,29 +52,23 @@ def on_the_line(depth: float) -> float:
 
 def draw(overlaps: Array, path: Path) -> None:
     """`overlaps` is [depth, pitch, thick thin]."""
-    figure = Figure(figsize=(9, 3.4), layout="constrained")
+    figure = Figure(figsize=(10, 3.4), layout="constrained")
     panels = figure.subplots(1, 2, sharey=True)
     bounds = (0.8, 0.9, 0.95, 0.98, 0.99, 0.995, 1)
     colours = BoundaryNorm(bounds, 256, extend="min")
     for panel, name, values in zip(panels, ("Thick", "Thin"), overlaps.transpose(2, 0, 1), strict=True):
-        cells = panel.pcolormesh(_edges(PITCHES), _edges(DEPTHS), values, norm=colours, cmap="viridis")
-        line = _edges(DEPTHS)[[0, -1]]
-        panel.plot(list(map(on_the_line, line)), line, color="tab:red", label="deep to the left")
-        for (row, col), value in np.ndenumerate(values):
+        cells = panel.imshow(values, norm=colours, cmap="viridis", origin="lower", aspect="auto")
+        columns = np.interp(np.log(list(map(on_the_line, DEPTHS))), np.log(PITCHES), range(len(PITCHES)))
+        panel.plot(columns, range(len(DEPTHS)), color="tab:red", linewidth=3, alpha=0.5)
+        for (row, col), value in np.ma.ndenumerate(np.ma.masked_invalid(values)):
             ink = "black" if value > 0.98 else "white"
-            panel.text(PITCHES[col], DEPTHS[row], f"{value:.3f}", ha="center", va="center", size=8, color=ink)
-        panel.set(title=f"{name} model", xscale="log", yscale="log", xlabel="pitch / λ")
-        panel.set_xticks(PITCHES, map(str, PITCHES))
-        panel.set_yticks(DEPTHS, map(str, DEPTHS))
-        panel.minorticks_off()
+            panel.text(col, row, f"{value:.3f}", ha="center", va="center", size=8, color=ink)
+        panel.set(title=f"{name} model", xlabel="pitch / λ")
+        panel.set_xticks(range(len(PITCHES)), map(str, PITCHES))
+        panel.set_yticks(range(len(DEPTHS)), map(str, DEPTHS))
     panels[0].set_ylabel("depth of relief / λ")
     figure.colorbar(cells, ax=panels, label="overlap with the Maxwell model", format="%g")
     figure.savefig(path, dpi=100)
-
-
-def _edges(centres: Sequence[float]) -> Array:
-    logs = np.pad(np.log(centres), 1, mode="reflect", reflect_type="odd")
-    return np.exp((logs[1:] + logs[:-1]) / 2)
 
 
 def main() -> None:
@@ -90,13 +86,18 @@ def main() -> None:
     overlaps = []
     for depth in DEPTHS:
         plate = replace(PLATE, top=PLATE.bottom + depth)
-        overlaps.append([compare(patches, plate, pitch)[:2] for pitch in PITCHES])
+        overlaps.append(
+            [
+                (np.nan, np.nan) if (depth, pitch) == LEFT_OUT else compare(patches, plate, pitch)[:2]
+                for pitch in PITCHES
+            ]
+        )
         print(f"depth {depth:4}", *("{:.3f} / {:.3f}".format(*pair) for pair in overlaps[-1]), sep=" | ", flush=True)
     if given.picture:
         draw(np.array(overlaps), given.picture)
 
     print("On the line where the relief becomes deep: thick and thin overlap, then thick and thin power")
-    plates = [("printed resin", replace(PLATE, top=PLATE.bottom + depth)) for depth in (DEPTHS[0], DEPTHS[-1])]
+    plates = [("printed resin", replace(PLATE, top=PLATE.bottom + DEPTHS[0]))]
     for name, (n, kappa) in MATERIALS.items():
         material = replace(PLATE, n=n, kappa=kappa)
         plates.append((name, replace(material, top=PLATE.bottom + material.full_relief)))

@@ -43,7 +43,7 @@ def travelling(light, plane):
 
 
 def kept_energy(plate, thickness, light, tolerance):
-    """The share that leaves periodic plates on either side. The light has the samples' grid, which holds every order."""
+    """The share that leaves periodic plates on either side. The light is on the samples, which hold every order."""
     mesh = mesh_of(plate, light.shape[1:], samples=1, pitch=PITCH / 3)
     plane = plane_of(mesh)
     light = travelling(light, plane)
