@@ -81,8 +81,8 @@ class Build:
     def network(self) -> nn.Module:
         """The trained `Network`, or a unitary build's digital one. Changing it changes nothing else in the build.
 
-        It simulates the levels as the headline does. It leaves out only what has no gradient: the rounding and the
-        calibration of the files, and all that lies round the layers in a panel's whole frames.
+        It simulates the levels as the headline does. It leaves out only the rounding and the calibration of the
+        files, and all that lies round the layers in a panel's whole frames. What Maxwell's equations add is held fixed.
         """
         return self._inference().network()
 
@@ -126,8 +126,8 @@ class Build:
         """Return the accuracy on the whole test set, with each picture in one random pose.
 
         Args:
-            model: "thin" or "thick", for the levels in that plate model. The default is the system that gives the
-                headline, so that without any pose the result is the headline itself.
+            model: "thin", "thick" or "maxwell", for the levels in that plate model. The default is the system that
+                gives the headline, so that without any pose the result is the headline itself.
             shift: The half-width of the random shift along x and along y, such as "2 lambda".
             scale: The half-width of the random scale, as a fraction.
             rotation: The half-width of the random rotation, such as "10 deg".
@@ -142,10 +142,15 @@ class Build:
 
     @refusing_lack_of_memory()
     @torch_defaults()
-    def predict(self, images: Files) -> list[Prediction]:
-        """Classify picture files, prepared as the training pictures were. A folder stands for its pictures."""
+    def predict(self, images: Files, *, model: str | None = None) -> list[Prediction]:
+        """Classify picture files, prepared as the training pictures were.
+
+        Args:
+            images: Their paths. A folder stands for its pictures.
+            model: A plate model, as in `evaluate`. With "maxwell", each picture takes a solve of its own.
+        """
         paths = _paths("images", images)
-        return predict_files(self._stored, self._inference().classifier(), paths, Progress(True).warn)
+        return predict_files(self._stored, self._inference(model).classifier(), paths, Progress(True))
 
     @refusing_lack_of_memory()
     @torch_defaults()

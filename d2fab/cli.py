@@ -46,6 +46,7 @@ Memory = Annotated[str | None, typer.Option(metavar="SIZE", envvar="D2FAB_MEMORY
 Forget = Annotated[
     bool, typer.Option("--forget-settings", help="Drop the settings that `check` and `export` stored in the folder.")
 ]
+Model = Annotated[str | None, typer.Option(metavar="thin|thick|maxwell", help="[default: as for the headline]")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 Value = TypeVar("Value")
@@ -270,7 +271,7 @@ def retrain(
 @app.command()
 def evaluate(
     folder: BuildFolder,
-    model: Annotated[str | None, typer.Option(metavar="thin|thick", help="[default: as for the headline]")] = None,
+    model: Model = None,
     shift: Annotated[str, typer.Option(metavar="LENGTH", help='Half-width of a random shift: "4 lambda".')] = "0 m",
     scale: Annotated[float, typer.Option(metavar="X", help="Half-width of a random scale: 0.2.")] = 0.0,
     rotation: Annotated[str, typer.Option(metavar="ANGLE", help='Half-width of a random turn: "10 deg".')] = "0 deg",
@@ -279,20 +280,28 @@ def evaluate(
     memory: Memory = None,
 ) -> None:
     """Measure the accuracy on the test set."""
-    with _plain_errors():
+    with _plain_errors("Run the same command to resume." if model and model.lower() == "maxwell" else ""):
         from d2fab.compiler.stages import stages_for
         from d2fab.compiler.stored import read_build
         from d2fab.design.file import read_ranges
         from d2fab.design.machine import read_machine
+        from d2fab.report.solves import quality, remainder
 
-        stored = read_build(folder)
-        inference = stages_for(stored.plan.design).inference
-        classifier = inference(stored, model.lower() if model else None, read_machine(device, memory)).classifier()
-        accuracy = classifier.accuracy(read_ranges(stored.plan.design, shift=shift, scale=scale, rotation=rotation))
-    if as_json:
-        print(json.dumps({"accuracy": accuracy, "model": classifier.model}))
-    else:
-        print(f"accuracy {accuracy:.2%} ({classifier.description})")
+        def work(ranks: Ranks) -> None:
+            stored = read_build(folder)
+            inference = stages_for(stored.plan.design).inference
+            classifier = inference(stored, model and model.lower(), read_machine(device, memory), ranks).classifier()
+            accuracy = classifier.accuracy(read_ranges(stored.plan.design, shift=shift, scale=scale, rotation=rotation))
+            solves = classifier.solves
+            if as_json:
+                more = {"maxwell": solves.model_dump()} if solves else {}
+                print(json.dumps({"accuracy": accuracy, "model": classifier.model, **more}))
+            elif solves:
+                print(f"accuracy {accuracy:.2%}{remainder(solves)} ({classifier.description})\n{quality(solves)}")
+            else:
+                print(f"accuracy {accuracy:.2%} ({classifier.description})")
+
+        lead(work)
 
 
 @app.command()
@@ -301,11 +310,12 @@ def predict(
     images: Annotated[
         list[Path], typer.Argument(metavar="IMAGE...", help="Pictures like those that it was trained on, or folders.")
     ],
+    model: Model = None,
     as_json: AsJson = False,
 ) -> None:
     """Classify pictures, and show each detector's share of the light."""
     with _plain_errors():
-        results = [(result.path, result) for result in d2fab.load(folder).predict(images)]
+        results = [(each.path, each) for each in d2fab.load(folder).predict(images, model=model and model.lower())]
     if as_json:
         rows = [
             {"image": str(image), "class": result.index, "label": result.label, "powers": result.powers}

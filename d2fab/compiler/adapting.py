@@ -26,7 +26,7 @@ def for_other_layers(design: Design, geometry: Geometry, trained_for_plates: boo
     """Return what to train the copy with. It meets no errors, since those of [process] are the headline format's."""
     is_for_plates = not trained_for_plates
     model = FINE_MODEL if is_for_plates and design.check.thick else MASK_MODEL
-    train = design.train.model_copy(update={"model": model, "errors": False})
+    train = design.train.model_copy(update={"model": model, "errors": False, "solves": 0})
     train = train.model_copy(update={"smoothness": default_smoothness(train, geometry)})
     if not is_for_plates:
         geometry = replace(geometry, plate=replace(geometry.plate, kappa=0))

@@ -14,6 +14,7 @@ from d2fab.compiler.judging import Judge, judge_of
 from d2fab.compiler.keeping.settings import Carried
 from d2fab.compiler.plan import Plan
 from d2fab.compiler.read_back import headline_files
+from d2fab.compiler.solving import Solving
 from d2fab.compiler.stored import Plates, Stored
 from d2fab.data.datasets import Dataset
 from d2fab.design.machine import CPU, Machine
@@ -75,7 +76,8 @@ class Compilation:
 
     def __post_init__(self) -> None:
         self.stopwatch = Stopwatch(self.report.seconds)
-        self.judge = judge_of(self.plan, self.kept, self.report.sampling)
+        solving = Solving(self.plan, self.space.folder, lambda: self.data, self.progress, self.ranks, self.stored)
+        self.judge = judge_of(self.plan, self.kept, self.report.sampling, solving)
         self.add(Report(exports={}))
 
     @classmethod

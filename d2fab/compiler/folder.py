@@ -20,6 +20,7 @@ from d2fab.compiler.manifest import MANIFEST, Manifest, read_manifest
 from d2fab.errors import InputError
 from d2fab.runtime.saving import claim, replacing
 
+SOLVES_PREFIX = "maxwell-"  # of the files in the work folder that note solves of Maxwell's equations
 _WORK = ".work"
 _FORMS = ("stl/coupon.csv",)  # written blank, for the user to fill in
 
@@ -173,6 +174,8 @@ class Workspace:
                 os.fsync(file.fileno())
         self.staged.rename(self._ready)
         self.finish_publishing()
+        for path in self.work.glob(f"{SOLVES_PREFIX}*"):
+            path.unlink(missing_ok=True)
 
     def finish_publishing(self) -> None:
         """Move committed files into place, and remove the unchanged files that only the earlier build had.

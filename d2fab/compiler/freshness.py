@@ -26,6 +26,8 @@ _UNLISTED_TRAINED_KEYS: Inputs = {
     "train.balance": False,
     "train.samples": None,
     "train.stencils": 0.0,
+    "train.solves": 0,
+    "light.polarisation": "x",
     "input.invert": False,
     "input.classes": None,
     "unitary": None,
@@ -113,7 +115,7 @@ def evaluation_inputs(plan: Plan, report: Report) -> Inputs:
     """
     design = plan.design
     return {
-        "check.thick": design.check.thick,
+        **model_inputs(design),
         "headline": design.hardware.headline_format(design),
         **_judged_files(plan, report),
     }
@@ -125,6 +127,7 @@ def evaluation_changes(stored: Report, plan: Plan, report: Report) -> list[str]:
         return ["headline"]
     recorded = {
         "check.thick": FINE_MODEL in stored.scores,
+        "check.maxwell": _solves_asked_for(stored),
         "headline": stored.headline.export,
         **_judged_files(plan, stored),
     }
@@ -137,9 +140,21 @@ def _judged_files(plan: Plan, report: Report) -> Inputs:
     return {f"{name}/": report.exports[name].plates_sha256} if name in report.exports else {}
 
 
-def fine_model_changed(stored: Report, design: Design) -> bool:
-    """Tell whether `check.thick` has been turned on or off since a build was simulated."""
-    return bool(stored.scores) and design.check.thick != (FINE_MODEL in stored.scores)
+def model_changes(stored: Report, design: Design) -> list[str]:
+    """Return those of `check.thick` and `check.maxwell` that have changed since a build was simulated."""
+    if not stored.scores:
+        return []
+    recorded = {"check.thick": FINE_MODEL in stored.scores, "check.maxwell": _solves_asked_for(stored)}
+    return changed_keys(recorded, model_inputs(design))
+
+
+def model_inputs(design: Design) -> Inputs:
+    """Return the keys that decide in which model the files are judged."""
+    return {"check.thick": design.check.thick, "check.maxwell": str(design.check.maxwell or False)}  # True == 1
+
+
+def _solves_asked_for(stored: Report) -> str:
+    return str(stored.solves_asked_for or False)
 
 
 def tolerance_inputs(design: Design) -> Inputs:

@@ -3,22 +3,27 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
-from d2fab.compiler.data import dataset_of
-from d2fab.compiler.judging import Judged, judge_of
+from d2fab.compiler.data import data_of, dataset_of
+from d2fab.compiler.judging import Judge, Judged, judge_of
 from d2fab.compiler.objects import checked_objects
 from d2fab.compiler.read_back import changed_since_export, headline_files
+from d2fab.compiler.solving import Solving
 from d2fab.compiler.stored import READ_BACK, Stored
 from d2fab.data.matrices import WEIGHTS
 from d2fab.design import kinds
+from d2fab.design.full_wave import MOST_SOLVES
 from d2fab.design.machine import CPU, Machine
 from d2fab.design.schema import Robustness
 from d2fab.errors import InputError
-from d2fab.report.hardware import view_of
+from d2fab.fab.format import ReadBack
+from d2fab.report.hardware import WITH_SOLVES, view_of
 from d2fab.runtime.progress import Progress
+from d2fab.runtime.ranks import ALONE, Ranks
 from d2fab.tasks.fixed_inputs import FixedInputTask
+from d2fab.tolerance.records import Solves
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
@@ -36,29 +41,29 @@ class Inference(ABC):
         stored: The build.
         model: A plate model, or None for the system that gives the build's headline.
         machine: Where the light is simulated.
+        ranks: They share any solves of Maxwell's equations.
     """
 
-    def __init__(self, stored: Stored, model: str | None = None, machine: Machine = CPU) -> None:
+    def __init__(self, stored: Stored, model: str | None = None, machine: Machine = CPU, ranks: Ranks = ALONE) -> None:
         if model not in (None, *kinds.PLATE_MODELS):
-            raise InputError(f"model: there is no plate model {model!r}; use {' or '.join(kinds.PLATE_MODELS)}")
+            *others, last = kinds.PLATE_MODELS
+            raise InputError(f"model: there is no plate model {model!r}; use {', '.join(others)} or {last}")
         self._stored = stored
         self._design = stored.plan.design
         self._geometry = stored.plan.geometry
         self._model = model
         self._machine = machine
-        self._warn = Progress(True).warn
+        self._ranks = ranks
+        self._progress = Progress(True)
+        self._warn = self._progress.warn
 
     @cached_property
     def judged(self) -> Judged:
         """What the headline's files make, or else the levels in the model that was asked for."""
         stored = self._stored
-        judge = judge_of(stored.plan.on(self._machine), stored.kept, stored.report.sampling)
-        files = headline_files(stored, self._warn)
-        self._warn_of_changed_files()
-        judge.prepare_for(self._model or judge.model_of_files(files), stored.thickness, self.typical_objects)
         if self._model is None:
-            return judge.of_files(files, stored.thickness)
-        return Judged(judge.in_model(stored.thickness, self._model, files.missing_surround))
+            return self._judge.of_files(self._files, stored.thickness)
+        return Judged(self._judge.in_model(stored.thickness, self._model, self._files.missing_surround))
 
     @property
     def model(self) -> str:
@@ -66,18 +71,41 @@ class Inference(ABC):
         return self.judged.stack.model
 
     @property
+    def solves_each_object(self) -> bool:
+        """Whether the model that was asked for is one that takes long over every object."""
+        return self._model is not None and kinds.quick_model(self._model) != self._model
+
+    @property
     def description(self) -> str:
         """A few words on the system that gives the answers, such as "thick model"."""
         judged = self.judged
-        if self._model is None and judged.finer is not None:
+        if judged.finer is not None and not judged.solved:
             return view_of(self._design).model_aside(self.model)
-        return f"{self.model} model, without surrounds" if judged.stack.missing_surround else f"{self.model} model"
+        words = WITH_SOLVES if judged.solved else f"{self.model} model"
+        return f"{words}, without surrounds" if judged.stack.missing_surround else words
 
     def network(self) -> nn.Module:
         """Return a new torch module that holds the build's layers."""
         from d2fab.compiler.network import Network
 
-        return Network._of_build(self._stored, self.judged.stack)
+        return Network._of_build(self._stored, self.judged)
+
+    @cached_property
+    def _judge(self) -> Judge:
+        stored = self._stored
+        plan = stored.plan.on(self._machine)
+        if self.solves_each_object:
+            plan.check_solvable(MOST_SOLVES)
+        solving = Solving(plan, stored.folder, partial(data_of, stored), self._progress, self._ranks, stored)
+        judge = judge_of(plan, stored.kept, stored.report.sampling, solving)
+        judge.prepare_for(self._model or judge.model_of_files(self._files), stored.thickness, self.typical_objects)
+        return judge
+
+    @cached_property
+    def _files(self) -> ReadBack:
+        files = headline_files(self._stored, self._warn)
+        self._warn_of_changed_files()
+        return files
 
     def fields(self, objects: Tensor | None) -> dict[str, Field]:
         """Return the light at every plane, for these objects or else for a few of the task's own."""
@@ -124,7 +152,13 @@ class FixedInputInference(Inference):
 
 
 class ClassifierInference(Inference):
-    """Layers that classify pictures."""
+    """Layers that classify pictures.
+
+    Attributes:
+        solves: How good the last accuracy is, if it was asked for by Maxwell's equations.
+    """
+
+    solves: Solves | None = None
 
     def classifier(self) -> ClassifierInference:
         """Return this."""
@@ -141,9 +175,17 @@ class ClassifierInference(Inference):
         """Return the accuracy on the whole test set, with each picture in one random pose within these ranges."""
         test = dataset_of(self._stored).test  # first, so that changed data is reported without the wait for torch
         from d2fab.tolerance.evaluation import Evaluation
+        from d2fab.tolerance.solves import record_on
 
-        evaluation = Evaluation(self._design, self._geometry, test)
-        return evaluation.in_poses(ranges).accuracy(self.judged.system)
+        test_set = Evaluation(self._design, self._geometry, test).in_poses(ranges)
+        if not self.solves_each_object:
+            return test_set.accuracy(self.judged.system)
+        quick_model = kinds.quick_model(self.model)
+        stack = self._judge.in_model(self._stored.thickness, quick_model, self._files.missing_surround)
+        judged = self._judge.with_solves(stack, True, ranges)
+        assert judged.solved, "they were asked for"
+        self.solves = record_on(test_set, stack, judged.solved)
+        return test_set.accuracy(judged.system)
 
     def shares(self, objects: Tensor, leaving: Tensor) -> Tensor:
         """Return each detector's share [count, detectors] of the power `leaving` each of the objects."""
@@ -154,10 +196,10 @@ class ClassifierInference(Inference):
 class DigitalInference(ClassifierInference):
     """A digital network. Its fixed masks classify nothing by themselves."""
 
-    def __init__(self, stored: Stored, model: str | None = None, machine: Machine = CPU) -> None:
+    def __init__(self, stored: Stored, model: str | None = None, machine: Machine = CPU, ranks: Ranks = ALONE) -> None:
         if model is not None:
             raise InputError(f"model: {stored.folder} is a digital network, and has no plate model; leave it out")
-        super().__init__(stored, model, machine)
+        super().__init__(stored, model, machine, ranks)
 
     @property
     def model(self) -> str:

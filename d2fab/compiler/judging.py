@@ -1,8 +1,9 @@
 """The one place that decides which system judges a build. Nothing here loads torch until light is simulated.
 
-`of_files` says what a format's files make: plates in the finest model, bitmaps by their phase alone, and a panel by
-its whole frames. For the headline's files, that one system gives the headline, the efficiency, the confusion, the
-robustness, the tolerance and the signal, and it answers `evaluate`, `predict` and a sweep's curves.
+`of_files` says what a format's files make: plates in the finest model, with any solves of Maxwell's equations; bitmaps
+by their phase alone; and a panel by its whole frames. For the headline's files, that one system gives the headline,
+the efficiency, the confusion, the robustness, the tolerance and the signal, and it answers `evaluate`, `predict` and a
+sweep's curves.
 `in_model` gives the levels in any one plate model, for the report's other rows and for `--model`.
 """
 
@@ -16,11 +17,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from d2fab.compiler.plan import Plan
+from d2fab.compiler.solving import UPRIGHT, Solving
 from d2fab.design import kinds
 from d2fab.design.geometry import Geometry
 from d2fab.design.hardware import Modulators
 from d2fab.design.kinds import FINE_MODEL, MASK_MODEL
 from d2fab.design.sampling import samples_between_tiles
+from d2fab.design.schema import Robustness
 from d2fab.fab.format import ReadBack, Surround
 from d2fab.tolerance.records import Sampling
 
@@ -28,8 +31,10 @@ if TYPE_CHECKING:
     from torch import Tensor
 
     from d2fab.compiler.stored import Plates
+    from d2fab.optics.corrected import MaxwellDifference
     from d2fab.optics.design_system import DesignSystem
     from d2fab.tolerance.modelled import ModelledStack
+    from d2fab.tolerance.solves import Solved
 
 Thickness = NDArray[np.float64]  # [layer, row, col], in metres
 
@@ -38,10 +43,17 @@ _OBJECTS_TO_SETTLE_ON = 8
 
 @dataclass(frozen=True)
 class Judged:
-    """A stack, and any finer system that stands for it but cannot take process errors itself."""
+    """A stack, and any finer system that stands for it but cannot take process errors itself.
+
+    Attributes:
+        solved: The solves of Maxwell's equations that make the system finer, if it is they that do.
+        difference: What they add to the stack's light.
+    """
 
     stack: ModelledStack
     finer: DesignSystem | None = None
+    solved: Solved | None = None
+    difference: MaxwellDifference | None = None
 
     @property
     def system(self) -> DesignSystem:
@@ -54,9 +66,12 @@ class Judge:
 
     Attributes:
         samples: Across a pixel, in a model with depth. None leaves them to the model.
+        solving: Gives the solves of Maxwell's equations. Without it, the judge is good only for `in_model`.
     """
 
-    def __init__(self, plan: Plan, kept: Plates, samples: int | None) -> None:
+    def __init__(self, plan: Plan, kept: Plates, samples: int | None, solving: Solving | None) -> None:
+        self.solving = solving
+        self._last_solved: Judged | None = None
         self._design = plan.design
         self._geometry = plan.geometry
         self._kept = kept
@@ -71,7 +86,7 @@ class Judge:
     @property
     def reported_models(self) -> list[str]:
         """The plate models in which the report gives the score of the levels."""
-        return list(dict.fromkeys([MASK_MODEL, self.finest_model, self._design.train.model]))
+        return list(dict.fromkeys([MASK_MODEL, self.finest_model, kinds.quick_model(self._design.train.model)]))
 
     @property
     def reflection_loss(self) -> float:
@@ -100,7 +115,34 @@ class Judge:
             return Judged(self._shared(geometry, shown, MASK_MODEL))
         made = {**self._kept, **(measured or {})}
         self._plates(designed, self.finest_model, files.missing_surround, made)
-        return Judged(self._plates(files.thickness, self.finest_model, files.missing_surround, made))
+        return self.with_solves(self._plates(files.thickness, self.finest_model, files.missing_surround, made))
+
+    def with_solves(self, stack: ModelledStack, wanted: int | None = None, ranges: Robustness = UPRIGHT) -> Judged:
+        """Return a stack with the solves that the design asks for, or with others. `Solving` explains the arguments."""
+        wanted = self.solves_wanted if wanted is None else wanted
+        if not wanted:
+            return Judged(stack)
+        from d2fab.tolerance.solves import difference_of
+        from d2fab.tolerance.stray import corrected
+
+        assert self.solving, "a judge of files has been given one"
+        solved = self.solving.solved(stack, wanted, ranges)
+        last = self._last_solved
+        if not (last and last.stack is stack and last.solved is solved):  # or else its readings are known already
+            difference = difference_of(stack, solved)
+            last = self._last_solved = Judged(stack, corrected(stack.system, difference), solved, difference)
+        return last
+
+    @property
+    def solves_wanted(self) -> int:
+        """The design's `check.maxwell`."""
+        wanted = self._design.check.maxwell
+        assert not isinstance(wanted, str), "the plan has decided it"
+        return wanted
+
+    def solves_for(self, files: ReadBack) -> int:
+        """Return the `check.maxwell` that `of_files` heeds for these files."""
+        return self.solves_wanted if kinds.PLATE_MODELS[self.model_of_files(files)].has_depth else 0
 
     def model_of_files(self, files: ReadBack) -> str:
         """Name the model of `of_files`, without loading torch."""
@@ -147,7 +189,8 @@ class Judge:
         """Return one stack for layers that come out the same from several sources, so they are simulated once."""
         from d2fab.tolerance.modelled import ModelledStack
 
-        stack = ModelledStack(geometry, thickness, model, self.samples, frozenset(made), missing)
+        samples = None if kinds.PLATE_MODELS[model].corrects else self.samples  # they were settled for the quick model
+        stack = ModelledStack(geometry, thickness, model, samples, frozenset(made), missing)
         for known in self._stacks:
             if stack.is_like(known):
                 return known
@@ -166,8 +209,8 @@ class ModulatorJudge(Judge):
 class PanelJudge(ModulatorJudge):
     """Judges a known panel by its whole frames, with all that lies round each layer."""
 
-    def __init__(self, plan: Plan, kept: Plates, samples: int | None) -> None:
-        super().__init__(plan, kept, samples)
+    def __init__(self, plan: Plan, kept: Plates, samples: int | None, solving: Solving | None) -> None:
+        super().__init__(plan, kept, samples, solving)
         self._whole_frames: dict[str, DesignSystem] = {}  # the last ones, by their digest
 
     @property
@@ -205,13 +248,16 @@ class PanelJudge(ModulatorJudge):
 _JUDGES: dict[str, type[Judge]] = {"plates": Judge, "modulators": ModulatorJudge, "panel": PanelJudge}
 
 
-def judge_of(plan: Plan, kept: Plates | None = None, sampling: Sampling | None = None) -> Judge:
+def judge_of(
+    plan: Plan, kept: Plates | None = None, sampling: Sampling | None = None, solving: Solving | None = None
+) -> Judge:
     """Return the judge of a design's hardware.
 
     Args:
         plan: The design, and the machine to simulate it on.
         kept: Plates that were made and measured before this build was trained. They count in every figure.
         sampling: What an earlier command has settled on.
+        solving: Gives the solves of Maxwell's equations, which judging files may need.
     """
     samples = sampling.samples if sampling else None
-    return _JUDGES[plan.design.hardware.name](plan, kept or {}, samples)
+    return _JUDGES[plan.design.hardware.name](plan, kept or {}, samples, solving)

@@ -10,6 +10,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from d2fab.compiler.judging import Judged
 from d2fab.compiler.objects import checked_objects, place_pictures
 from d2fab.compiler.plan import Plan, make_plan
 from d2fab.compiler.stored import Stored
@@ -18,8 +19,10 @@ from d2fab.design.schema import Design
 from d2fab.design.source import source_of
 from d2fab.errors import InputError
 from d2fab.optics import Field
+from d2fab.optics.corrected import MaxwellDifference
+from d2fab.optics.design_system import DesignSystem
 from d2fab.tasks.fixed_inputs import FixedInputTask
-from d2fab.tolerance.modelled import ModelledStack
+from d2fab.tolerance.stray import corrected
 from d2fab.train import network
 from d2fab.train.classification import hold_out_validation
 from d2fab.train.fixed_inputs import input_fields, readings_of
@@ -63,20 +66,28 @@ class Network(network.Network):
         layer_stages_for(plan.design, InputError(f"{plan.source}: a design with [unitary] has no layers to train"))
         super().__init__(plan.geometry, starting_levels(plan.design, plan.geometry), plan.design.train.model)
         self._plan = plan
+        self._difference: MaxwellDifference | None = None
 
     @classmethod
-    def _of_build(cls, stored: Stored, judged: ModelledStack) -> Self:
+    def _of_build(cls, stored: Stored, judged: Judged) -> Self:
         """Return a build's levels, for light that meets them as it does the `judged` stack."""
         geometry = stored.plan.geometry
-        plate = dataclasses.replace(geometry.plate, kappa=judged.geometry.plate.kappa)  # modulators absorb nothing
+        plate = dataclasses.replace(
+            geometry.plate, kappa=judged.stack.geometry.plate.kappa
+        )  # modulators absorb nothing
         stack = dataclasses.replace(
-            judged, geometry=dataclasses.replace(geometry, plate=plate), thickness=stored.thickness
+            judged.stack, geometry=dataclasses.replace(geometry, plate=plate), thickness=stored.thickness
         )
         trained = cls.__new__(cls)
         network.Network.__init__(trained, stack.geometry, stored.levels, stack.model, stored.kept, stack.samples)
         trained.assembly = stack.assemble()
         trained._plan = stored.plan
+        trained._difference = judged.difference
         return trained
+
+    def system(self) -> DesignSystem:
+        """Return the optical system of the layers as they are now, with what a build's solves have added to it."""
+        return corrected(super().system(), self._difference)
 
     def forward(self, objects: Tensor) -> Tensor:
         """Return the detectors' powers [batch, detectors], in units of what one open pixel passes.

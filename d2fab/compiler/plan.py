@@ -16,6 +16,7 @@ from d2fab.data.splits import Dataset, Summary
 from d2fab.design import kinds
 from d2fab.design.advice import physics_warnings
 from d2fab.design.file import design_error, mistakes_error, read_draft
+from d2fab.design.full_wave import Cost, most_solves, require_room_to_solve, require_solvable
 from d2fab.design.geometry import Geometry
 from d2fab.design.layout import lay_out
 from d2fab.design.machine import Machine
@@ -87,6 +88,8 @@ class Plan:
     def sizes(self) -> dict[str, str]:
         """Return the figures that follow from the design, as text by label."""
         memory = estimated_bytes(self.design, self.geometry) + self._bytes_for_files
+        if self.design.train.solves or self.design.check.maxwell:
+            memory += Cost.of(self.geometry).least_bytes
         return size_table(self.design, self.geometry, memory)
 
     def check_inputs(self, formats: Collection[str] = ()) -> None:
@@ -105,6 +108,14 @@ class Plan:
         """Refuse a design that cannot fit in this computer."""
         with self._blaming_source():
             require_machine_memory(self.design, self.geometry, self._bytes_for_files)
+            if solves := int(self.design.train.solves) + most_solves(self.design.check.maxwell):
+                require_room_to_solve(self.geometry, solves, "check.maxwell")
+
+    def check_solvable(self, solves: int) -> None:
+        """Refuse so many solves of Maxwell's equations, if the design is too large for them or has no plates."""
+        with self._blaming_source():
+            require_solvable(self.design, self.geometry, solves, "model")
+            require_room_to_solve(self.geometry, solves, "model")
 
     def for_new_layers(self) -> "Plan":
         """Return the plan with the background phase that the files will add, which moves the wraps of the phase."""

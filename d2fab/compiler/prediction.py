@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -11,7 +11,9 @@ from d2fab.compiler.objects import as_bright_on_dark, place_pictures
 from d2fab.compiler.stored import Stored
 from d2fab.data.pictures import read_picture, with_folders_listed
 from d2fab.data.selection import looks_inverted
+from d2fab.design.full_wave import Cost
 from d2fab.errors import InputError
+from d2fab.runtime.progress import Progress
 
 
 @dataclass(frozen=True)
@@ -32,9 +34,10 @@ class Prediction:
 
 
 def predict_files(
-    stored: Stored, classifier: ClassifierInference, paths: Sequence[Path], warn: Callable[[str], None]
+    stored: Stored, classifier: ClassifierInference, paths: Sequence[Path], progress: Progress
 ) -> list[Prediction]:
     """Classify picture files, prepared as the training pictures were. A folder stands for its pictures."""
+    warn = progress.warn
     plan = stored.plan
     design = plan.design
     paths = with_folders_listed(list(paths), warn)
@@ -53,6 +56,8 @@ def predict_files(
             raise InputError(f"{path}: no light passes this picture; draw the object {ground}")
         if looks_inverted(as_bright_on_dark(design, picture[None])) and not trained_on_inverted:
             warn(f"{path} looks inverted; the design expects objects {ground}")
+        if classifier.solves_each_object:
+            progress.note(f"Solving Maxwell's equations for {path}: {Cost.of(plan.geometry).duration(1)}")
         shares = classifier.shares(placed, leaving)
         index = int(beamline.detectors.scores(shares).argmax())
         predictions.append(Prediction(index, plan.data.classes[index], tuple(shares[0].tolist()), path))

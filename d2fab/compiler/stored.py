@@ -28,6 +28,7 @@ PAGE = "report.html"
 ADAPTED = "adapted.npz"
 LIGHT = "light.npz"
 READ_BACK = "read_back.npz"
+MAXWELL = "maxwell.npz"
 MEASURED = "measured.npz"
 KEPT = "kept.npz"
 DATA = "data"  # holds the copy of a data set that came from Python

@@ -16,6 +16,7 @@ from d2fab.runtime.ranks import ALONE, Ranks
 Sample = Callable[[], Iterable[Tensor]]  # each call yields objects, in chunks [count, rows, cols]
 
 _ITERATIONS = 3
+_ROUNDING = 1e-6  # of the energy: an image with less is not in the objects at all
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,12 @@ class BasisImages:
     def first(self, count: int) -> "BasisImages":
         """Return the strongest `count` images, as a copy, so that the memory of the others can be freed."""
         return BasisImages(self.fields[:count].clone(), self.kept[:count])
+
+    def weighted(self, count: int) -> Tensor:
+        """Return at most `count` images, each scaled so that the sum of its squares is its share of the energy."""
+        shares = self.kept.diff(prepend=self.kept.new_zeros(1))[:count]
+        count = max(int((shares > _ROUNDING).sum()), 1)
+        return self.fields[:count] * shares[:count, None, None].clamp_min(0).sqrt().float().to(self.fields.device)
 
     def needed_for(self, energy: float) -> int:
         """Return how many images keep this share of the energy, or the number of all if they fall short."""

@@ -32,7 +32,12 @@ def belongs_to_a_build(file: Path) -> bool:
 def with_earlier_defaults(tables: Tables) -> Tables:
     """Return the raw tables of a build's design.toml, with the earlier defaults stated if the build needs them."""
     train = tables.get("train")
-    if not isinstance(train, dict) or "stencils" in train:  # today's builds all state this key
+    if not isinstance(train, dict):
+        return tables
+    if "solves" not in train and isinstance(tables.get("check", {}), dict):  # Maxwell's equations had no part in it
+        train = train | {"solves": 0}
+        tables = tables | {"train": train, "check": {"maxwell": False} | tables.get("check", {})}
+    if "stencils" in train:  # today's builds all state this key
         return tables
     tables = with_earlier_exports(tables)
     if "device" in tables and isinstance(tables.get("process"), dict):  # its panel was taken to be flat

@@ -3,13 +3,22 @@
 from __future__ import annotations
 
 import math
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from d2fab.design.grid import Grid
+from d2fab.design.kinds import FULL_MODEL
+from d2fab.design.memory import PROGRAM_BYTES
 from d2fab.design.plate import Plate
+from d2fab.design.values import KeyProblem
 
 if TYPE_CHECKING:
     from d2fab.design.geometry import Geometry
+    from d2fab.design.schema import Design
+
+ENERGY_SOLVED = 0.97  # the share of the objects' energy that a full figure solves for,
+MOST_SOLVES = 128  # unless that takes more basis images than this
+FINER = 4 / 3  # the factor on the samples and slices of the mesh that the usual one is compared with
 
 # In wavelengths of the denser of the two media. With these, trained patches agree with RCWA to 0.999.
 _WIDEST_SAMPLE = 0.32
@@ -17,6 +26,19 @@ _DEEPEST_SLICE = 0.21
 _FEWEST_SAMPLES = 3  # across a pixel: the field is sharp at the edges of even a narrow one
 _FEWEST_SLICES = 2
 _FEWEST_GUARD_PIXELS = 4
+
+_STEPS_PER_SOLVE = 8  # which keeps the solves quicker than the training
+_FEWEST_DEFAULT_SOLVES = 12
+_MOST_DEFAULT_SOLVES = 32
+_SOLVES_ASKED_FOR = 48  # by train.model
+_SLOWEST_DEFAULT_SOLVE = 60  # seconds
+_LONGEST_WAIT = 2 * 86_400  # seconds
+
+_SECONDS_PER_CELL = 1e-6
+_BYTES_PER_CELL = 26  # three complex components, and some padding
+_WORKING_POLARISATIONS = 6
+_TABLES = 4  # in the size of a polarisation
+_UNITS_OF_TIME = ((31_557_600, "years"), (86_400, "days"), (3600, "hours"), (60, "minutes"), (1, "seconds"))
 
 
 def samples_across(plate: Plate, grid: Grid) -> int:
@@ -43,6 +65,137 @@ def refinement(geometry: Geometry) -> int:
     span = max(grid.width, grid.height)
     steepest_sine = span / math.hypot(span, geometry.shortest_open(geometry.gaps))
     return math.ceil(steepest_sine / geometry.steepest_sine)
+
+
+@dataclass(frozen=True)
+class Cost:
+    """What solving a design takes. The figures are fitted to benchmarks/maxwell_speed.py.
+
+    Attributes:
+        layers: The plates.
+        cells: The samples in all the slices of one.
+    """
+
+    layers: int
+    cells: int
+
+    @classmethod
+    def of(cls, geometry: Geometry, fineness: float = 1) -> Cost:
+        """Return the cost on the usual mesh, or on one that is finer by a factor."""
+        plate = geometry.plate
+        grid = geometry.grid
+        factor = refinement(geometry)
+        samples = factor * math.ceil(fineness * samples_across(plate, grid) / factor)
+        guard = 2 * guard_pixels(plate, grid)
+        slices = round(fineness * slices_in(plate, plate.relief)) + 2
+        return cls(geometry.layers, (grid.rows + guard) * (grid.cols + guard) * samples**2 * slices)
+
+    @property
+    def seconds(self) -> float:
+        """The time of one solve on one core."""
+        return _SECONDS_PER_CELL * self.layers * self.cells
+
+    @property
+    def bytes_per_solve(self) -> int:
+        """What each solve that goes on at the same time needs."""
+        return _BYTES_PER_CELL * (self.layers + _WORKING_POLARISATIONS) * self.cells
+
+    @property
+    def least_bytes(self) -> int:
+        """What the plates and one solve need."""
+        return _BYTES_PER_CELL * (self.layers + _TABLES) * self.cells + self.bytes_per_solve
+
+    def duration(self, solves: int) -> str:
+        """Say how long so many solves take."""
+        seconds = solves * self.seconds
+        unit, name = next(each for each in _UNITS_OF_TIME if seconds >= 2 * each[0] or each[0] == 1)
+        return f"about {max(float(f'{seconds / unit:.2g}'), 2):,.0f} {name} of one core"
+
+
+def with_solves(design: Design, geometry: Geometry) -> Design:
+    """Return a filled design with `train.solves` and `check.maxwell` stated, or raise KeyProblem."""
+    train = design.train
+    is_asked_for = train.model == FULL_MODEL
+    in_check = design.check.maxwell
+    if in_check == "auto":
+        in_check = is_asked_for or _default_solves(design, geometry) or False
+    in_training = train.solves
+    if in_training == "auto" and is_asked_for:
+        in_training = _SOLVES_ASKED_FOR
+    elif in_training == "auto":
+        in_training = _default_solves(design, geometry) if train.has_depth and train.recipe != "paper" else 0
+
+    if in_training:
+        require_solvable(design, geometry, in_training, "train.model" if is_asked_for else "train.solves")
+    if in_training and not train.has_depth:
+        raise KeyProblem("train.solves", 'they correct the thick model; remove this, or set train.model = "thick"')
+    if is_asked_for and not in_training:
+        raise KeyProblem("train.solves", 'the maxwell model needs some; remove this, or set train.model = "thick"')
+    if in_check:
+        require_solvable(design, geometry, most_solves(in_check), "check.maxwell")
+    if in_check and not design.check.thick:
+        raise KeyProblem("check.maxwell", "its solves correct the thick model; set it to false, or check.thick to true")
+    check = design.check.model_copy(update={"maxwell": in_check})
+    return design.model_copy(update={"train": train.model_copy(update={"solves": in_training}), "check": check})
+
+
+def most_solves(wanted: int | str) -> int:
+    """Return how many solves a value of `check.maxwell` may come to."""
+    return MOST_SOLVES if wanted is True else int(wanted)
+
+
+def require_solvable(design: Design, geometry: Geometry, solves: int, key: str) -> None:
+    """Raise KeyProblem for `key` unless the design has plates, and so many solves of them end within days."""
+    if not _has_plates(design):
+        raise KeyProblem(key, "Maxwell's equations are solved for trained plates, and this design has none")
+    cost = Cost.of(geometry)
+    if solves * cost.seconds > _LONGEST_WAIT:
+        raise KeyProblem(
+            key,
+            f"this design is too large for Maxwell's equations. {solves} solves would take {cost.duration(solves)}, "
+            f"and {cost.least_bytes / 1e9:,.0f} GB; use the thick model, or fewer layers.pixels",
+        )
+
+
+def require_room_to_solve(geometry: Geometry, solves: int, key: str) -> None:
+    """Raise KeyProblem for `key` unless a solve fits in this computer, and in its budget."""
+    cost = Cost.of(geometry)
+    room = _room(geometry)
+    if cost.least_bytes > room:
+        raise KeyProblem(
+            key,
+            f"Maxwell's equations need {(cost.least_bytes + PROGRAM_BYTES) / 1e9:,.1f} GB for this design, and there "
+            f"are {(room + PROGRAM_BYTES) / 1e9:,.1f}. {solves} solves would take {cost.duration(solves)}; allow more "
+            "--memory, or do without them: check.maxwell = false and train.solves = 0",
+        )
+
+
+def has_room_for_finer(geometry: Geometry) -> bool:
+    """Tell whether a solve on the finer mesh fits in the memory too."""
+    return Cost.of(geometry, FINER).least_bytes <= _room(geometry)
+
+
+def _default_solves(design: Design, geometry: Geometry) -> int:
+    """Return how many solves "auto" stands for, in `check.maxwell` and in `train.solves`.
+
+    There are none where the thick model holds, where they would be slow, or in a run so short that it is only a trial.
+    """
+    needs_them = _has_plates(design) and design.check.thick and geometry.relief_is_deep
+    count = min(design.train.steps // _STEPS_PER_SOLVE, _MOST_DEFAULT_SOLVES)
+    if not needs_them or count < _FEWEST_DEFAULT_SOLVES or Cost.of(geometry).seconds > _SLOWEST_DEFAULT_SOLVE:
+        return 0
+    return design.task.solves_for(count, geometry)
+
+
+def _has_plates(design: Design) -> bool:
+    return design.hardware.has_relief and design.task.has_yield
+
+
+def _room(geometry: Geometry) -> int:
+    import psutil
+
+    total = psutil.virtual_memory().total
+    return min(total, geometry.machine.budget or total) - PROGRAM_BYTES
 
 
 def _shortest_wavelength(plate: Plate) -> float:

@@ -35,6 +35,10 @@ class Grid:
         """The extent along y, in metres."""
         return self.rows * self.pitch
 
+    def refined(self, factor: int) -> "Grid":
+        """Return the same window, with each pixel cut into `factor` × `factor`."""
+        return Grid(self.rows * factor, self.cols * factor, self.pitch / factor)
+
     def within(self, reach: float) -> "Grid":
         """Return the middle of the grid, as far as this distance from the axis along x and y."""
 

@@ -26,20 +26,28 @@ ELEMENTS = {
 
 
 class PlateModelKind(NamedTuple):
-    """Where a plate model is defined, and whether it follows the light through the depth of the relief."""
+    """A plate model.
+
+    Attributes:
+        place: Where it is defined.
+        has_depth: Whether it follows the light through the depth of the relief.
+        corrects: For a model that is too slow for many objects, the quick one that its solves correct.
+    """
 
     place: str
     has_depth: bool
+    corrects: str | None = None
 
 
 # By their name in `train.model` and `--model`, from the coarsest to the finest.
 PLATE_MODELS = {
     "thin": PlateModelKind("d2fab.optics.plates.thin:Thin", has_depth=False),
     "thick": PlateModelKind("d2fab.optics.plates.multislice:Multislice", has_depth=True),
-    "maxwell": PlateModelKind("d2fab.optics.plates.full_wave:Maxwell", has_depth=True),
+    "maxwell": PlateModelKind("d2fab.optics.plates.full_wave:Maxwell", has_depth=True, corrects="thick"),
 }
 MASK_MODEL = "thin"  # the one that every build is scored in
 FINE_MODEL = "thick"  # the one that `check.thick` asks for
+FULL_MODEL = "maxwell"  # the one that `check.maxwell` asks for
 
 # By their table under [export], in the order in which they supply the headline figure.
 FORMATS = {
@@ -47,6 +55,11 @@ FORMATS = {
     "gds": "d2fab.fab.gds.export:GdsFormat",
     "slm": "d2fab.fab.slm.export:SlmFormat",
 }
+
+
+def quick_model(name: str) -> str:
+    """Return the plate model that carries the many objects, and the process errors, for the one of this name."""
+    return PLATE_MODELS[name].corrects or name
 
 
 def load(place: str) -> Any:

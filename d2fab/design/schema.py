@@ -62,6 +62,7 @@ FORMAT = 1
 MODELS = tuple(kinds.PLATE_MODELS)
 DATASETS = ("mnist", "mnist-5k", "fashion-mnist", "cifar10", "xor")
 _MOST_PLATE_BITS = 8
+_MOST_SOLVES = 1024
 _USUAL_CORRECTION = "3 lambda"  # from peak to valley, over a whole panel
 # The half-widths of the poses that `train.augment = 1` stands for.
 _MILD_SHIFT = 0.03  # of the object's size
@@ -245,6 +246,7 @@ class Train(Table):
     augment: Annotated[Annotated[Number, Field(ge=0, le=10)] | Auto, OrAuto] = "auto"
     stencils: Annotated[Annotated[Number, Field(ge=0, le=1)] | Auto, OrAuto] = "auto"
     errors: Process | bool | Auto = "auto"
+    solves: Annotated[Annotated[Whole, Field(ge=0, le=_MOST_SOLVES)] | Auto, OrAuto] = "auto"
 
     @property
     def has_depth(self) -> bool:
@@ -268,9 +270,19 @@ class Check(Table):
     full_draws: Annotated[Whole, Field(ge=1, le=100_000)] = 1
     curve_draws: Annotated[Whole, Field(ge=0, le=1000)] = 4
     thick: Flag = True
+    maxwell: Flag | Annotated[Whole, Field(ge=0, le=_MOST_SOLVES)] | Auto = "auto"
     headline: Annotated[Literal["auto", "stl", "gds"], AnyCase] = "auto"
     required_accuracy: Annotated[Fraction | Auto, OrAuto] = "auto"
     required_yield: Fraction = 0.0
+
+    @field_validator("maxwell", mode="wrap")
+    @classmethod
+    def _flag_or_count(cls, value: object, _: object) -> int | Auto:
+        if lower_case(value) == "auto":
+            return "auto"
+        if not isinstance(value, int) or not 0 <= value <= _MOST_SOLVES:
+            raise ValueError(f'must be true, false, "auto" or a number of solves up to {_MOST_SOLVES}, not {value!r}')
+        return value
 
     @model_validator(mode="after")
     def _yield_needs_draws(self) -> Self:

@@ -1,6 +1,7 @@
 """The table of sizes that `d2fab validate` prints."""
 
 from d2fab.design.disk import disk_bytes
+from d2fab.design.full_wave import Cost, most_solves
 from d2fab.design.geometry import Geometry
 from d2fab.design.process import PROCESS_WORDS
 from d2fab.design.schema import Design
@@ -19,6 +20,7 @@ def size_table(design: Design, geometry: Geometry, memory_bytes: int) -> dict[st
         "detectors": f"{len(geometry.detectors)} of {detector_size} for {geometry.classes} {design.task.output_word}",
         **_process(design),
         **hardware.model_sizes(design),
+        **_solves(design, geometry),
         "propagation": ", ".join(methods),
         "memory": f"about {memory_bytes / 1e9:.1f} GB",
         "disk": f"up to about {disk_bytes(design, geometry) / 1e6:,.0f} MB",
@@ -37,6 +39,17 @@ def _process(design: Design) -> dict[str, str]:
     if design.suited_process == "resin":
         assumed += '; process.name = "resin" adds those of a usual beam, object and detectors'
     return {"process": assumed}
+
+
+def _solves(design: Design, geometry: Geometry) -> dict[str, str]:
+    """Say how often Maxwell's equations will be solved, and how long that takes."""
+    in_training = int(design.train.solves)
+    in_check = most_solves(design.check.maxwell)
+    if not (in_training or in_check):
+        return {}
+    up_to = "up to " if design.check.maxwell is True else ""
+    wait = Cost.of(geometry).duration(in_training + in_check)
+    return {"Maxwell": f"{in_training} images solved in training and {up_to}{in_check} for the headline, in {wait}"}
 
 
 def _elements(design: Design) -> dict[str, str]:

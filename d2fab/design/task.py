@@ -111,6 +111,10 @@ class Task(TableWithPaths):
         model = kinds.FINE_MODEL if is_thick else kinds.MASK_MODEL
         return {"model": model, "errors": True, "efficiency": 0.0, "stencils": 0.0}
 
+    def solves_for(self, affordable: int, geometry: Geometry) -> int:
+        """Return how many solves of Maxwell's equations a default build makes, given about how many it can afford."""
+        return affordable
+
     def default_tables(self, design: Design) -> dict[str, object]:
         """Return the tables that the design gets by default for this task, by name."""
         return {}

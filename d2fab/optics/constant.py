@@ -1,5 +1,6 @@
 """Things that are costly to make and never change, and so are kept. A copy or a pickle leaves them behind."""
 
+import threading
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
@@ -7,6 +8,8 @@ import torch
 from torch import Tensor
 
 Kept = TypeVar("Kept")
+
+_one_thread_at_a_time = threading.RLock()  # solves that go on side by side share their gaps
 
 
 class Constant:
@@ -47,12 +50,13 @@ class Cache:
 
     def get(self, key: Hashable, make: Callable[[], Kept]) -> Kept:
         """Return the result that is kept under `key`, or else call `make` and keep what it returns."""
-        if key in self._results:
-            result = self._results.pop(key)
-        else:
-            with torch.inference_mode(False):  # a later caller may need the result for a gradient
-                result = make()
-        self._results[key] = result
-        if len(self._results) > self._size:
-            del self._results[next(iter(self._results))]
+        with _one_thread_at_a_time:
+            if key in self._results:
+                result = self._results.pop(key)
+            else:
+                with torch.inference_mode(False):  # a later caller may need the result for a gradient
+                    result = make()
+            self._results[key] = result
+            if len(self._results) > self._size:
+                del self._results[next(iter(self._results))]
         return result

@@ -23,12 +23,14 @@ class DetectorArray:
     Each detector lists its own samples, so the memory grows with the area that they cover, and no faster.
 
     Attributes:
+        grid: The samples.
         pixels: The flat index of every sample that a detector touches, in rising order. Where a method takes
             `fields`, they are the light on these samples, as [batch, pixels].
         places: The same, for any processor.
     """
 
     def __init__(self, detectors: Sequence[Detector], grid: Grid) -> None:
+        self.grid = grid
         self._shape = grid.shape
         self._differential = any(each.sign < 0 for each in detectors)
         flat_indices, shares = _own_samples(detectors, grid)
@@ -114,33 +116,40 @@ class DetectorArray:
         return Constant(shares / shares.sum(0).sqrt())
 
 
-class PolarisedDetectors(DetectorArray):
-    """The same detectors, for light that has two polarisations.
+class VectorDetectors(DetectorArray):
+    """The same detectors, for light that has several `components` on each pixel. Their powers add.
 
-    Its `fields` are [batch, 2 × pixels]: the light in the beam's own polarisation, and then in the crossed one.
+    Its `fields` are [batch, components × pixels]. The first component is what a scalar model describes. The others are
+    the crossed polarisation, and any detail that is finer than a pixel.
     """
 
+    def __init__(self, detectors: Sequence[Detector], grid: Grid, components: int) -> None:
+        super().__init__(detectors, grid)
+        self._components = components
+
     def picked(self, light: Tensor) -> Tensor:
-        """Return the `fields` of the light [batch, own crossed, rows, cols] on the whole plane."""
-        return light.flatten(2)[:, :, self.places.on(light.device)].flatten(1)
+        """Return the `fields` of light [batch, own crossed, rows, cols], whose samples may be finer than the pixels."""
+        if not len(light):  # torch's FFT refuses an empty batch
+            return light.new_zeros(0, self._components * len(self.pixels))
+        rows, cols = self._shape
+        by_pixel = light.unflatten(3, (cols, -1)).unflatten(2, (rows, -1)).permute(0, 1, 3, 5, 2, 4).flatten(4)
+        return torch.fft.fft2(by_pixel[..., self.places.on(light.device)], dim=(2, 3), norm="ortho").flatten(1)
 
     def from_scalar(self, fields: Tensor) -> Tensor:
-        """Return the `fields` of light [batch, pixels] that is all in the beam's own polarisation."""
-        return torch.cat([fields, torch.zeros_like(fields)], dim=1)
+        """Return the `fields` of light [batch, pixels] that has only the first component."""
+        return torch.nn.functional.pad(fields, (0, (self._components - 1) * fields.shape[1]))
 
     def powers(self, fields: Tensor) -> Tensor:
-        """Return the power of both polarisations together."""
-        own, crossed = fields.chunk(2, dim=1)
-        return super().powers(own) + super().powers(crossed)
+        """Return the power of all components together."""
+        return torch.stack([*map(super().powers, fields.chunk(self._components, dim=1))]).sum(0)
 
     def amplitudes(self, fields: Tensor) -> Tensor:
         """Return the overlap with a flat field that has the beam's polarisation."""
-        return super().amplitudes(fields.chunk(2, dim=1)[0])
+        return super().amplitudes(fields[:, : len(self.pixels)])
 
     def by_detector(self, fields: Tensor) -> Tensor:
-        """Return each detector's samples in the one polarisation, and then in the other."""
-        own, crossed = fields.chunk(2, dim=1)
-        return torch.cat([super().by_detector(own), super().by_detector(crossed)], dim=2)
+        """Return each detector's samples of one component after another."""
+        return torch.cat([*map(super().by_detector, fields.chunk(self._components, dim=1))], dim=2)
 
 
 def power_ratio(exact: Tensor, approximate: Tensor) -> Tensor:

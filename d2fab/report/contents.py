@@ -15,6 +15,7 @@ _PURPOSES = {
     "measured.npz": "The thickness of the plates that the last check was given scans of.",
     "kept.npz": "The measured thickness of the plates that were made before the others were retrained.",
     "light.npz": "",  # this depends on the task
+    "maxwell.npz": "The solves of Maxwell's equations that the headline rests on.",
     "read_back.npz": "What was read back from the headline's files. `d2fab evaluate` and `predict` simulate this.",
     "report.html": "This page.",
     "report.json": "The figures of this page, for programs.",

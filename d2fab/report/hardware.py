@@ -18,6 +18,8 @@ from d2fab.report.model import Exported, Report, given
 from d2fab.report.pictures import HEIGHT, ColourBar
 from d2fab.report.tables import Row, plates_named
 
+WITH_SOLVES = "thick model and Maxwell's equations"
+
 _GREYS = 256  # of a modulator's bitmap
 _PHASE_ONLY = "phase only"
 _WHOLE_FRAMES = "whole frames"
@@ -54,6 +56,8 @@ class HardwareView(ABC):
 
     def files_label(self, format_name: str, files: Exported) -> str:
         """Name the simulation of one format's files. Plates may be exported as bitmaps too."""
+        if files.solves_asked_for:
+            return WITH_SOLVES
         return _PHASE_ONLY if self._holds_bitmaps(format_name) else self.model_label(given(files.model))
 
     def model_notes(self, report: Report) -> Iterator[str]:
@@ -62,6 +66,11 @@ class HardwareView(ABC):
         if any(map(has_depth, report.scores)):
             note = f"The thick model follows the light through each plate's relief. {note}"
         yield note
+        if report.maxwell:
+            yield (
+                "Maxwell’s equations were solved for the strongest part of the light, with both polarisations and all "
+                "reflections. They correct the thick model in every figure but those of the levels."
+            )
         if any(map(self._holds_bitmaps, report.exports)):
             yield "“Phase only” is a flat mask that absorbs nothing."
 

@@ -5,7 +5,7 @@ from typing import Any, Self, TypeVar
 
 from d2fab.design.score import Score
 from d2fab.runtime.record import Record
-from d2fab.tolerance.records import Sampling, Signal, Stencils, Sweeps, Tolerance
+from d2fab.tolerance.records import Sampling, Signal, Solves, Stencils, Sweeps, Tolerance
 from d2fab.train.record import Training
 from d2fab.unitary.records import UnitaryFigures
 
@@ -28,12 +28,14 @@ class Figures(Record):
         score: The task's score, with any objects as they are.
         score_transformed: With the objects under the design's shift, scale and rotation.
         efficiency: The share of a fixed input's power that reaches the outputs.
+        solves_asked_for: The `check.maxwell` that the figures are for, if Maxwell's equations corrected that model.
     """
 
     model: str | None = None
     score: float | None = None
     score_transformed: float | None = None
     efficiency: float | None = None
+    solves_asked_for: bool | int = False
 
 
 class Exported(Figures):
@@ -217,6 +219,8 @@ class Report(Record):
         designed: For a retrained build, the `scores` of the build that it started from.
         kept: The plates that were made and measured before this build was trained.
         model: The plate model of `efficiency`, `confusion` and `sweeps`.
+        solves_asked_for: The `check.maxwell` that those and the headline are for.
+        maxwell: What the solves were, and how good.
         reflection_loss: The share of the power that the plates' faces reflect.
         confusion: Counts of test pictures, as [true class][class read].
         custom_loss: The name of the user's loss, if the layers were trained with one.
@@ -237,6 +241,8 @@ class Report(Record):
     kept: tuple[ScannedPlate, ...] = ()
     model: str | None = None
     efficiency: float | None = None
+    solves_asked_for: bool | int = False
+    maxwell: Solves | None = None
     reflection_loss: float | None = None
     confusion: tuple[tuple[int, ...], ...] = ()
     sweeps: Sweeps | None = None
@@ -250,6 +256,15 @@ class Report(Record):
     verdict: Verdict | None = None
     seconds: Mapping[str, float] = {}
     stages: Mapping[str, Finished] = {}
+
+    def judged_scores(self) -> dict[str, float]:
+        """Return the `scores`, with the headline's own for the model that solves have corrected."""
+        scores = dict(self.scores)
+        files = self.exports.get(self.headline.export or "") if self.headline else None
+        if files and files.solves_asked_for:
+            own = {f"{files.model}": files.score, f"{files.model}_transformed": files.score_transformed}
+            scores |= {key: score for key, score in own.items() if score is not None}
+        return scores
 
     def figures_in(self, model: str) -> Figures:
         """Return the `scores` of the levels in one plate model."""

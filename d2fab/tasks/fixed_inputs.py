@@ -187,6 +187,11 @@ class FixedInputTask(Task):
         """Give the number of inputs, and the side of the square that they lie in."""
         return {"inputs": f"{self.input_count(geometry)}, {short_length(geometry.object_size)} across"}
 
+    def solves_for(self, affordable: int, geometry: Geometry) -> int:
+        """Solve all the inputs or none, since each counts as much as any other."""
+        inputs = len(self.inputs(geometry))
+        return inputs if inputs <= 2 * affordable else 0
+
     def footprint(self, design: Design, geometry: Geometry) -> Footprint:
         """Estimate the memory of training on all inputs in every step."""
         count = self.input_count(geometry)

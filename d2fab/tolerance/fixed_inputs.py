@@ -10,11 +10,13 @@ from torch import Tensor
 
 from d2fab.design.fabricated import FabricatedStack
 from d2fab.design.geometry import Geometry
+from d2fab.optics.corrected import MaxwellDifference
 from d2fab.optics.design_system import DesignSystem
 from d2fab.runtime.messages import shareable
 from d2fab.tasks.fixed_inputs import FixedInputTask
 from d2fab.tolerance.draws import Draws, Scores
 from d2fab.tolerance.modelled import ModelledStack
+from d2fab.tolerance.stray import corrected, enclosed
 from d2fab.train.fixed_inputs import input_fields, readings_of
 
 
@@ -52,22 +54,38 @@ class FixedInputEvaluation:
 
 @shareable
 class FixedInputDraws(Draws):
-    """Scores each copy by the task's own score. The inputs are few, so every copy is simulated in full."""
+    """Scores each copy by the task's own score. The inputs are few, so every copy is simulated in full.
 
-    def __init__(self, stack: ModelledStack, evaluation: FixedInputEvaluation, seed: int) -> None:
+    Args:
+        stack: The stack without errors.
+        evaluation: The task.
+        seed: The design's seed.
+        difference: What Maxwell's equations add to that stack's light, if they were solved. Each copy gets the same.
+    """
+
+    def __init__(
+        self,
+        stack: ModelledStack,
+        evaluation: FixedInputEvaluation,
+        seed: int,
+        difference: MaxwellDifference | None = None,
+    ) -> None:
         super().__init__(stack, evaluation.task.score, seed)
         self._evaluation = evaluation
+        self._difference = difference
 
     def without_errors(self) -> Scores:
         """Return the score of the stack itself."""
-        readings = self._evaluation.readings(self.stack.system)
-        return Scores(self._evaluation.score(readings))
+        return self._scores(self.stack.system, None)
 
     def scores(self, made: FabricatedStack, number: int, shortcut: bool, transformed: bool = False) -> Scores:
         """Return the score of one copy."""
-        system = self.stack.assemble(made).whole()
-        readings = self._evaluation.readings(system, torch.from_numpy(made.gains))
-        return Scores(self._evaluation.score(readings))
+        return self._scores(self.stack.assemble(made).whole(), torch.from_numpy(made.gains))
+
+    def _scores(self, system: DesignSystem, gains: Tensor | None) -> Scores:
+        if self._difference:
+            system = corrected(system, self._difference.following(enclosed(system)))
+        return Scores(self._evaluation.score(self._evaluation.readings(system, gains)))
 
     def _for_another_rank(self) -> Callable[[], Draws]:
-        return partial(FixedInputDraws, self.stack, self._evaluation, self._seed)
+        return partial(FixedInputDraws, self.stack, self._evaluation, self._seed, self._difference)

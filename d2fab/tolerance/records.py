@@ -94,6 +94,26 @@ class Tolerance(Spread):
     settings: Mapping[str, Any] = {}
 
 
+class Solves(Record):
+    """The solves of Maxwell's equations that a figure rests on.
+
+    Attributes:
+        count: How many images were solved.
+        energy: The share of the test objects' energy that they hold. The thick model carries the remainder.
+        residual: The rms of what the solves ended with, weighted by energy.
+        sampling_change: By what share a finer mesh changes the first image's field on the detectors, if one was tried.
+        remainder_error: An estimate of how far the score may be from that with the remainder solved too.
+        without_solves: The score of the same plates in the thick model alone.
+    """
+
+    count: int
+    energy: float
+    residual: float
+    sampling_change: float | None
+    remainder_error: float
+    without_solves: float
+
+
 class Signal(Record):
     """Whether the light on the detectors can be measured. Powers are in watts.
 

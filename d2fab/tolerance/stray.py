@@ -21,6 +21,7 @@ from d2fab.design.geometry import Geometry
 from d2fab.design.grid import Grid
 from d2fab.fab.format import Surround
 from d2fab.optics.assembly import Assembly
+from d2fab.optics.corrected import CorrectedSystem, MaxwellDifference
 from d2fab.optics.design_system import DesignSystem
 from d2fab.optics.enlarged import EnlargedSystem
 from d2fab.optics.field import Field
@@ -73,12 +74,19 @@ class OpenSystem(DesignSystem):
         like = torch.empty(0, dtype=enclosed.plane.dtype, device=enclosed.plane.device)
         super().__init__(enclosed.beamline, enclosed.layers, like, enclosed.object_grid)
         self.enclosed = enclosed
+        self.detectors = enclosed.detectors
+        self._card_side = card_side
         self._bare = bare
         self._screened = screened
         self._round_the_card = round_the_card(bare.geometry.grid, card_side)
         self._in_bare = _nearest_samples(bare, enclosed)
         self._in_screened = _nearest_samples(screened, enclosed)
-        self._stray_light = bare.on_detectors(self._round_the_card)[:, self._in_bare] / self._refinement
+        beside_the_card = bare.on_detectors(self._round_the_card)[:, self._in_bare] / self._refinement
+        self._stray_light = self.detectors.from_scalar(beside_the_card)
+
+    def round(self, enclosed: DesignSystem) -> "OpenSystem":
+        """Return the same stray light, round another account of the same plates."""
+        return OpenSystem(enclosed, self._bare, self._screened, self._card_side)
 
     @property
     def is_quick(self) -> bool:
@@ -103,7 +111,11 @@ class OpenSystem(DesignSystem):
         bare = self._bare.on_detectors(objects)[:, self._in_bare]
         screened = self._screened.on_detectors(objects)[:, self._in_screened]
         strayed = (bare - screened) / self._refinement  # a finer sample has less of the power
-        return self.enclosed.on_detectors(objects) + strayed + self.stray_light.to(objects.device)
+        return (
+            self.enclosed.on_detectors(objects)
+            + self.detectors.from_scalar(strayed)
+            + self.stray_light.to(objects.device)
+        )
 
     def on_detector_plane(self, objects: Tensor) -> Tensor:
         """Return the light behind the last gap as far as the plates reach, on the system's own pixels."""
@@ -124,6 +136,19 @@ class OpenSystem(DesignSystem):
         wide = bare.on_detector_plane(objects) + bare.on_detector_plane(self._round_the_card).to(objects.device)
         strayed = wide[:, top : top + grid.rows, left : left + grid.cols] - self._screened.on_detector_plane(objects)
         return strayed.repeat_interleave(self._refinement, 1).repeat_interleave(self._refinement, 2) / self._refinement
+
+
+def enclosed(system: DesignSystem) -> DesignSystem:
+    """Return a system without any light that passes round its plates."""
+    return system.enclosed if isinstance(system, OpenSystem) else system
+
+
+def corrected(system: DesignSystem, difference: MaxwellDifference | None) -> DesignSystem:
+    """Return a system with what Maxwell's equations add to the light within its plates, if they have been solved."""
+    if difference is None:
+        return system
+    within = CorrectedSystem(enclosed(system), difference)
+    return system.round(within) if isinstance(system, OpenSystem) else within
 
 
 def twice_as_wide(geometry: Geometry) -> Geometry:
@@ -176,7 +201,7 @@ def _nearest_samples(coarse: DesignSystem, system: DesignSystem) -> Tensor:
 
     The grid of `coarse` has the objects' pitch, and may be wider.
     """
-    grid = system.geometry.grid
+    grid = system.detectors.grid
     refinement = grid.rows // system.object_grid.rows
     top, left = coarse.geometry.grid.margins((0, *system.object_grid.shape))
     rows = system.detectors.pixels // grid.cols // refinement + top

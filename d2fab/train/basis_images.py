@@ -9,6 +9,7 @@ import math
 from collections.abc import Iterator
 from functools import cached_property, partial
 
+import numpy as np
 from torch import Tensor
 
 from d2fab.data.basis import BasisImages, find_basis_images
@@ -34,17 +35,7 @@ _FAINTEST = 1e-5  # of the strongest one's energy: below it, a basis image is ro
 def find_basis(setup: ClassifierSetup) -> BasisImages:
     """Return `train.modes` basis images of the posed objects, or else as many as hold the energy that is wanted."""
     design = setup.design
-    split = setup.split
-    rng = generator(design.seed, Stream.BASIS_IMAGES)
-
-    def sample(size: int) -> Iterator[Tensor]:
-        pictures = split.pictures[rng.integers(len(split), size=size)]
-        return (chunk.to(setup.network.phase.device) for chunk in setup.plane.draw(pictures, rng, setup.ranks.share))
-
-    def search(count: int) -> BasisImages:
-        size = max(_OBJECTS_PER_BASIS_IMAGE * count, _FEWEST_OBJECTS)
-        return find_basis_images(partial(sample, size), count, rng, setup.ranks)
-
+    search = partial(search_basis, setup, rng=generator(design.seed, Stream.BASIS_IMAGES))
     if design.train.modes != "auto":
         return search(design.train.modes)
     most = most_basis_images(design.input.object_bytes(setup.plane.window))
@@ -53,6 +44,18 @@ def find_basis(setup: ClassifierSetup) -> BasisImages:
     if basis.kept[-1] < wanted:
         basis = search(most)
     return basis.first(basis.needed_for(wanted))
+
+
+def search_basis(setup: ClassifierSetup, count: int, rng: np.random.Generator) -> BasisImages:
+    """Return the leading `count` basis images of the posed objects."""
+    split = setup.split
+    size = max(_OBJECTS_PER_BASIS_IMAGE * count, _FEWEST_OBJECTS)
+
+    def sample() -> Iterator[Tensor]:
+        pictures = split.pictures[rng.integers(len(split), size=size)]
+        return (chunk.to(setup.network.phase.device) for chunk in setup.plane.draw(pictures, rng, setup.ranks.share))
+
+    return find_basis_images(sample, count, rng, setup.ranks)
 
 
 class OnBasisImages(Method):
@@ -119,6 +122,10 @@ class OnBasisImages(Method):
         own_fields.backward(field_gradients * self._emphasis[:count, None][ranks.share])
         return figures
 
+    def strongest_inputs(self, count: int) -> Tensor:
+        """Return the leading basis images."""
+        return self._basis.weighted(count)
+
     def _on_detectors(self, system: DesignSystem, count: int) -> Tensor:
         """Return the field on the detectors for this rank's share of the first `count` basis images."""
         own = self._basis.fields[:count][self._setup.ranks.share]
@@ -132,6 +139,8 @@ class OnBasisImages(Method):
         correction = self._correction
         correction.renew(network.assembly, network.relief().detach(), step, self._setup.ranks)
         self.memory = correction.fields.numpy(force=True)
+        if self.difference:
+            correction.beyond_slices = self.difference.weights(self._basis.fields) @ self.difference.fields
         if errors_are_mild(self._setup.design):
             return fields + correction.difference_in_phase_with(fields.detach()), None
         if self._setup.design.train.errors:

@@ -2,7 +2,7 @@
 
 import json
 import zipfile
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,7 @@ class Checkpoint:
         curve: The loss and the score of each step so far, as [steps, 2].
         memory: What the method carries from one step to the next.
         facts: The fields of the `Training` record that say how the run trains.
+        solved: What the solves of Maxwell's equations have found so far.
     """
 
     phase: NDArray[np.float32]
@@ -31,6 +32,7 @@ class Checkpoint:
     curve: NDArray[np.float64]
     memory: NDArray[np.complex64]
     facts: dict[str, Any]
+    solved: NDArray[np.complex64] = field(default_factory=lambda: np.zeros(0, np.complex64))
 
     @property
     def step(self) -> int:
@@ -45,7 +47,7 @@ class Checkpoint:
     def load(cls, path: Path) -> "Checkpoint | None":
         """Read the state from a file. Return None if there is none, or if it is damaged."""
         arrays = load_arrays(path)
-        if arrays.keys() != {field.name for field in fields(cls)}:
+        if arrays.keys() != {each.name for each in fields(cls)}:
             return None
         return cls(**arrays | {"facts": json.loads(str(arrays["facts"]))})
 

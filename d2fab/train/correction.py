@@ -29,12 +29,14 @@ class Correction:
 
     Attributes:
         fields: Those two, as [2, basis images, detector pixels]. It is empty until the first renewal.
+        beyond_slices: What Maxwell's equations add to the first of those, or 0 while that is not known.
     """
 
     def __init__(self, basis: BasisImages, detectors: DetectorArray, fields: NDArray[np.complex64]) -> None:
         self._images = basis.fields
         self._detectors = detectors
         self.fields = torch.from_numpy(fields).to(basis.fields.device)
+        self.beyond_slices: Tensor | int = 0
         amplitudes = np.sqrt(np.diff(basis.kept.numpy(), prepend=0).clip(1e-12))
         self._energies = torch.from_numpy(amplitudes**2).float().to(basis.fields.device)
         self._turns_per_step = max(_RENEWED_PER_STEP * len(basis), 2) * amplitudes / amplitudes.sum()
@@ -54,8 +56,8 @@ class Correction:
 
     def difference(self, count: int) -> Tensor:
         """Return what to add to the masks' fields of the first `count` basis images."""
-        by_slices, by_masks = self.fields[:, :count]
-        return by_slices - by_masks
+        by_slices, by_masks = self.fields
+        return (by_slices + self.beyond_slices - by_masks)[:count]
 
     def difference_in_phase_with(self, fields: Tensor) -> Tensor:
         """Return the `difference` for the masks' `fields` [count, detector pixels] in a stack with mild errors.
@@ -71,9 +73,8 @@ class Correction:
 
         Unlike a difference of fields, this still holds once process errors have moved the plates far.
         """
-        by_slices, by_masks = (
-            Mixer.of(self._detectors, fields[:count], self._images.dtype, rough=True) for fields in self.fields
-        )
+        both = (self.fields[0] + self.beyond_slices, self.fields[1])
+        by_slices, by_masks = (Mixer.of(self._detectors, each[:count], self._images.dtype, rough=True) for each in both)
         return lambda coefficients: power_ratio(by_slices(coefficients), by_masks(coefficients))
 
     def _due(self, step: int) -> Tensor:

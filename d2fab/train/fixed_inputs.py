@@ -45,6 +45,11 @@ def input_fields(task: FixedInputTask, geometry: Geometry) -> Tensor:
     return fields / mean_power.sqrt().clamp_min(1e-30)
 
 
+def with_unit_energy(inputs: Tensor) -> Tensor:
+    """Return the inputs, scaled so that the squares of all of them add up to 1."""
+    return inputs / inputs.norm().clamp_min(1e-30)
+
+
 def readings_of(task: FixedInputTask, system: DesignSystem, inputs: Tensor, gains: Tensor) -> Tensor:
     """Send `inputs` through a system, and return what the task reads there as [inputs, detectors]."""
     return task.readings(system.detectors, system.on_detectors(inputs), gains)
@@ -78,7 +83,8 @@ class OnFixedInputs(Method):
         self._own_loss = objective.loss
         self._target = torch.from_numpy(objective.target).to(processor)
         self._numbers = torch.arange(len(inputs), device=processor)
-        self._own_inputs = inputs[ranks.share].to(processor)
+        self._inputs = inputs.to(processor)
+        self._own_inputs = self._inputs[ranks.share]
         self._detector_count = len(geometry.detectors)
         self._ranks = ranks
         self._errors = ProcessErrors(design, network)
@@ -97,7 +103,8 @@ class OnFixedInputs(Method):
 
         def simulate(inputs: Tensor) -> Tensor:
             system = assembly.whole(leaf) if sliced else assembly.as_masks(leaf)
-            return readings_of(self._task, system, inputs, gains.expand(self._detector_count))
+            fields = self._with_difference(inputs, system.on_detectors(inputs))
+            return self._task.readings(system.detectors, fields, gains.expand(self._detector_count))
 
         groups = self._own_inputs.split(_SLICED_AT_ONCE) if sliced else [self._own_inputs]
         simulation = Simulation([partial(simulate, inputs) for inputs in groups])
@@ -107,6 +114,10 @@ class OnFixedInputs(Method):
         relief.backward(gradient_of(leaf))
         score = self._task.score_of(readings, self._target).item()
         return StepFigures(loss, score / ranks.count)
+
+    def strongest_inputs(self, count: int) -> Tensor:
+        """Return all the inputs, since each counts as much as any other."""
+        return with_unit_energy(self._inputs)
 
     def _loss_and_gradient(self, readings: Tensor) -> tuple[float, Tensor]:
         """Return this rank's share of the loss, and the whole gradient with respect to the readings."""

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from d2fab.design.geometry import Geometry
+from d2fab.design.kinds import quick_model
 from d2fab.design.plate import Levels
 from d2fab.design.schema import Design
 from d2fab.design.seeds import Stream, generator
@@ -24,6 +25,7 @@ from d2fab.runtime.progress import Progress
 from d2fab.runtime.ranks import ALONE, Ranks
 from d2fab.train.checkpoint import Checkpoint
 from d2fab.train.diagnosis import require_light
+from d2fab.train.full_wave import FullWaveFinish
 from d2fab.train.loss import roughness
 from d2fab.train.method import NO_MEMORY, Method, StepFigures
 from d2fab.train.network import Network
@@ -122,10 +124,11 @@ class Run:
         self._ranks = ranks
         self._light_was_traced = False
         self._had_gradient = False
+        self._finish: FullWaveFinish | None = None
 
         recipe = recipe_for(design.train)
         levels = starting_levels(design, geometry, restart)
-        network = Network(geometry, levels, design.train.model, restart.kept if restart else None)
+        network = Network(geometry, levels, quick_model(design.train.model), restart.kept if restart else None)
         first = recipe.parameter(network.phase.detach(), network.top_phase).numpy().copy()
         self.state = state or Checkpoint(first, 0 * first, 0 * first, np.zeros((0, 2)), NO_MEMORY, {})
         network.to(processor_of(geometry.machine))
@@ -165,6 +168,9 @@ class Run:
             return
         method = self.choose_method(progress)
         method.memory = self.state.memory
+        if self._design.train.solves:
+            images = method.strongest_inputs(int(self._design.train.solves))
+            self._finish = FullWaveFinish(images, method.recipe, self.state.solved)
         progress.note(self._announcement(method))
         with progress.task("Training", len(steps), self.state.step) as advance:
             for step in steps[self.state.step :]:
@@ -208,6 +214,11 @@ class Run:
         network = self._network
         recipe = method.recipe
         done = (step + 1) / steps.stop
+        if self._finish:
+            since = -math.inf if step == steps.start else step / steps.stop
+            network.softness = recipe.softness(done)
+            self._finish.renew(network, since, done, self._ranks)
+            method.difference = self._finish.difference
         gradient, figures = self.gradient(method, step, done)
 
         parameter = self._adam.parameter.detach().requires_grad_()
@@ -228,13 +239,16 @@ class Run:
             curve=np.append(self.state.curve, [figures], axis=0),
             memory=method.memory,
             facts=method.facts | facts,
+            solved=self._finish.solved if self._finish else NO_MEMORY,
         )
         return figures
 
     def _announcement(self, method: Method) -> str:
-        clauses = [f"Training {self._design.train.model} plates on {method.description}"]
+        clauses = [f"Training {self._network.model} plates on {method.description}"]
         if self._design.train.errors:
             clauses.append("against the workshop's errors")
+        if self._finish:
+            clauses.append("finishing on Maxwell's equations")
         if self._ranks.count > 1:
             clauses.append(f"on {self._ranks.count} ranks")
         return ", ".join(clauses)

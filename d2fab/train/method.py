@@ -9,6 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from d2fab.optics.corrected import MaxwellDifference
 from d2fab.train.recipe import Recipe
 
 NO_MEMORY = np.zeros(0, np.complex64)
@@ -30,6 +31,7 @@ class Method(ABC):
         score_name: What the progress bar calls the score.
         facts: The fields of the `Training` record that describe this method.
         memory: What the method carries from one step to the next, which a checkpoint must keep.
+        difference: What Maxwell's equations add to the thick model's light, once the run has solved them.
     """
 
     recipe: Recipe
@@ -37,6 +39,7 @@ class Method(ABC):
     score_name: str
     facts: dict[str, object]
     memory: NDArray[np.complex64] = NO_MEMORY
+    difference: MaxwellDifference | None = None
 
     @abstractmethod
     def differentiate(self, step: int, done: float) -> StepFigures:
@@ -46,6 +49,14 @@ class Method(ABC):
             step: The step's number, which decides its random draws.
             done: The share of the run that is over after this step.
         """
+
+    @abstractmethod
+    def strongest_inputs(self, count: int) -> Tensor:
+        """Return about `count` fields to solve Maxwell's equations for, each with its share of the inputs' energy."""
+
+    def _with_difference(self, objects: Tensor, fields: Tensor) -> Tensor:
+        """Return the light that `objects` put on the detectors, given their `fields` in the scalar model."""
+        return fields if self.difference is None else fields + self.difference.in_phase_with(objects, fields)
 
 
 class Simulation:

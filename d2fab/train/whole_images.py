@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from d2fab.design.seeds import Stream, generator
+from d2fab.train.basis_images import search_basis
 from d2fab.train.classifier_setup import ClassifierSetup
 from d2fab.train.loss import BatchPart
 from d2fab.train.method import Method, StepFigures, gradient_of
@@ -42,13 +43,17 @@ class OnWholeImages(Method):
 
         def powers(objects: Tensor) -> Tensor:
             system = assembly.whole(leaf) if sliced else assembly.as_masks(leaf, pinholes)
-            return system.detectors.powers(system.on_detectors(objects)) * gains
+            return system.detectors.powers(self._with_difference(objects, system.on_detectors(objects))) * gains
 
         parts = (BatchPart(partial(powers, objects), labels) for objects, labels in self._objects(step, sliced))
         loss = self._setup.loss(self.recipe.batch, self.recipe.sharpness(done))
         figures = loss.differentiate(parts)
         relief.backward(gradient_of(leaf))
         return figures
+
+    def strongest_inputs(self, count: int) -> Tensor:
+        """Return the leading basis images."""
+        return search_basis(self._setup, count, generator(self._setup.design.seed, Stream.BASIS_IMAGES)).weighted(count)
 
     def _objects(self, step: int, sliced: bool) -> Iterator[tuple[Tensor, Tensor]]:
         """Yield this rank's share of a step's objects with their labels, as many at a time as there is room for."""

@@ -13,7 +13,7 @@ from d2fab.compiler.commands.reopening import (
 )
 from d2fab.compiler.compilation import Compilation
 from d2fab.compiler.folder import Workspace
-from d2fab.compiler.freshness import calibration_changes, fine_model_changed, format_changes
+from d2fab.compiler.freshness import calibration_changes, format_changes, model_changes
 from d2fab.compiler.keeping.settings import store_settings
 from d2fab.compiler.publishing import publish
 from d2fab.compiler.scans import Scans
@@ -94,7 +94,7 @@ def _needs_files(stored: Stored) -> bool:
     """Tell whether the formats' own figures must be simulated from the files that the build has."""
     if stored.plan.design.hardware.judged_formats or not stored.simulated:
         return True
-    return fine_model_changed(stored.report, stored.plan.design)
+    return bool(model_changes(stored.report, stored.plan.design))
 
 
 def _renamed_formats(stored: Stored) -> list[str]:

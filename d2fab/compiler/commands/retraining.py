@@ -12,6 +12,7 @@ from d2fab.compiler.plan import Plan
 from d2fab.compiler.scans import Scans
 from d2fab.compiler.stored import Stored, read_build
 from d2fab.design.file import design_error
+from d2fab.design.kinds import quick_model
 from d2fab.design.machine import CPU, Machine
 from d2fab.errors import InputError
 from d2fab.report.model import Report
@@ -33,8 +34,8 @@ def retrain(
     stored = read_build(source, overrides, retraining=True)
     stages_class = require_layers(stored, "retrain")
     _require_retrainable(stored, folder)
-    designed = stored.report.designed or stored.report.scores
-    if stored.plan.design.train.model not in designed:
+    designed = stored.report.designed or stored.report.judged_scores()
+    if quick_model(stored.plan.design.train.model) not in designed:
         problem = "the first build has no thick figures to compare with; `d2fab check` it with --set check.thick=true"
         raise design_error(stored.plan.source, [("train.model", problem)])
 

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from d2fab import __version__
 from d2fab.compiler.compilation import Compilation
 from d2fab.compiler.folder import sha256
-from d2fab.compiler.freshness import Inputs, training_inputs
+from d2fab.compiler.freshness import Inputs, model_inputs, training_inputs
 from d2fab.compiler.inference import Inference
 from d2fab.compiler.journal import Stage, run_stage
 from d2fab.compiler.stored import KEPT, NETWORK, Stored, read_arrays, save_plates
@@ -180,7 +180,7 @@ class Stages(ABC):
             **self._trained_keys(),
             **{name: sha256(path) for name, path in staged.items() if path.exists()},
             data_key: self._fingerprints[data_key],
-            "check.thick": self._design.check.thick,
+            **model_inputs(self._design),
         }
 
     @contextmanager

@@ -15,6 +15,7 @@ from d2fab.compiler.stages.layers import LayerStages
 from d2fab.compiler.stored import Plates
 from d2fab.data.datasets import Split
 from d2fab.data.store import stretches
+from d2fab.design.kinds import quick_model
 from d2fab.design.plate import Levels
 from d2fab.fab.exports import format_named
 from d2fab.fab.format import Accessories
@@ -25,6 +26,8 @@ from d2fab.train.record import Validation
 if TYPE_CHECKING:  # torch loads only in the stages that simulate light
     from d2fab.tolerance.evaluation import Evaluation
     from d2fab.tolerance.modelled import ModelledStack
+    from d2fab.tolerance.records import Solves
+    from d2fab.tolerance.solves import Solved
     from d2fab.train.objective import Objective
     from d2fab.train.own_loss import OwnLoss
 
@@ -79,7 +82,7 @@ class ClassifierStages(LayerStages):
                 scores[f"{model}_transformed"] = transformed
             made = self._headline(levels)
             self._save_evaluated(evaluation.samples(made.system))
-            return Report(
+            evaluated = Report(
                 test_images=len(self.compilation.dataset.test),
                 scores=scores,
                 model=made.stack.model,
@@ -88,6 +91,7 @@ class ClassifierStages(LayerStages):
                 confusion=tuple(map(tuple, evaluation.confusion(made.system))),
                 sweeps=evaluation.sweeps(made.system),
             )
+            return self._with_solves(evaluated, made)
 
     def simulate_errors(self, levels: Levels, measured: Plates) -> Report:
         """Give the tolerance, and whether the signal rises above the detectors' noise."""
@@ -139,22 +143,29 @@ class ClassifierStages(LayerStages):
         upright, transformed = self._on_test_set.accuracies(judged.system)
         return Figures(model=judged.stack.model, score=upright, score_transformed=transformed)
 
-    def _accessory_figures(self, accessories: Accessories, stack: ModelledStack, name: str) -> Exported:
-        from d2fab.tolerance.stencils import stencil_figures
+    def _solves(self, stack: ModelledStack, solved: Solved) -> Solves:
+        from d2fab.tolerance.solves import record_on
 
+        return record_on(self._on_test_set.upright, stack, solved)
+
+    def _accessory_figures(self, accessories: Accessories, judged: Judged, name: str) -> Exported:
+        from d2fab.tolerance.stencils import stencil_figures
+        from d2fab.tolerance.stray import corrected, enclosed
+
+        stack = judged.stack
+        system = corrected(stack.system, judged.difference)
         figures = Exported()
         if accessories.stencils:  # first, because it may leave a matrix that serves both
             test = self.compilation.dataset.test
             folder = self.compilation.folder_with(name)
-            stencils = stencil_figures(format_named(name), self._design, self._geometry, folder, test, stack.system)
+            stencils = stencil_figures(format_named(name), self._design, self._geometry, folder, test, system)
             figures = figures.updated(Exported(stencils=stencils))
         upright = self._on_test_set.upright
         if stack.missing_surround:
-            enclosed = self.compilation.judge.in_model(stack.thickness, stack.model)
-            figures = figures.updated(Exported(accuracy_with_surrounds=upright.accuracy(enclosed.system)))
-            figures = figures.updated(Exported(accuracy_without_surrounds=upright.accuracy(stack.system)))
+            figures = figures.updated(Exported(accuracy_with_surrounds=upright.accuracy(enclosed(system))))
+            figures = figures.updated(Exported(accuracy_without_surrounds=upright.accuracy(system)))
         elif accessories.surround and self._geometry.grid.pixels <= _MOST_PIXELS_TO_OPEN:
-            accuracy = upright.accuracy(stack.system_without(accessories.surround))
+            accuracy = upright.accuracy(corrected(stack.system_without(accessories.surround), judged.difference))
             figures = figures.updated(Exported(accuracy_without_surrounds=accuracy))
         return figures
 
@@ -179,7 +190,11 @@ class ClassifierStages(LayerStages):
     def _validate(self, levels: Levels, evaluation: Evaluation, count: int) -> Validation:
         if count == 0:
             return Validation(images=0, accuracy=None, accuracy_transformed=None)
-        stack = self.compilation.judge.in_model(self._geometry.plate.thickness(levels), self._design.train.model)
-        upright, transformed = evaluation.accuracies(stack.system)
+        judge = self.compilation.judge
+        train = self._design.train
+        stack = judge.in_model(self._geometry.plate.thickness(levels), quick_model(train.model))
+        # Plates that were finished on Maxwell's equations are no longer at their best in the thick model.
+        judged = judge.with_solves(stack) if train.solves else Judged(stack)
+        upright, transformed = evaluation.accuracies(judged.system)
         self._progress.note(f"Validation accuracy {upright:.2%}, and {transformed:.2%} with the objects transformed")
         return Validation(images=count, accuracy=upright, accuracy_transformed=transformed)

@@ -18,6 +18,9 @@ from d2fab.tasks.fixed_inputs import FixedInputTask
 
 if TYPE_CHECKING:  # torch loads only in the stages that simulate light
     from d2fab.tolerance.fixed_inputs import FixedInputEvaluation
+    from d2fab.tolerance.modelled import ModelledStack
+    from d2fab.tolerance.records import Solves
+    from d2fab.tolerance.solves import Solved
     from d2fab.train.objective import Objective
     from d2fab.train.own_loss import OwnLoss
 
@@ -53,15 +56,23 @@ class FixedInputStages(LayerStages):
             made = self._headline(levels)
             readings = evaluation.readings(made.system)
             self._save_evaluated({"target": self._target, "made": readings.T.numpy()})
-            return Report(scores=scores, model=made.stack.model, efficiency=evaluation.efficiency(readings))
+            evaluated = Report(scores=scores, model=made.stack.model, efficiency=evaluation.efficiency(readings))
+            return self._with_solves(evaluated, made)
 
     def simulate_errors(self, levels: Levels, measured: Plates) -> Report:
         """Give the tolerance."""
         from d2fab.tolerance.fixed_inputs import FixedInputDraws
 
-        stack = self._headline_to_check(levels, measured).stack
+        judged = self._headline_to_check(levels, measured)
         with self._timing("check"):
-            return Report(tolerance=self._tolerance(FixedInputDraws(stack, self._evaluation, self._design.seed)))
+            draws = FixedInputDraws(judged.stack, self._evaluation, self._design.seed, judged.difference)
+            return Report(tolerance=self._tolerance(draws))
+
+    def _solves(self, stack: ModelledStack, solved: Solved) -> Solves:
+        from d2fab.tolerance.solves import record_of
+
+        scalar = self._evaluation.score(self._evaluation.readings(stack.system))
+        return record_of(solved, energy=1, remainder_error=0, without_solves=scalar)  # every input is solved
 
     def _objective(self, loss: OwnLoss | None = None) -> Objective:
         from d2fab.train.fixed_inputs import FixedInputs

@@ -14,8 +14,8 @@ from d2fab.compiler.folder import sha256
 from d2fab.compiler.freshness import (
     evaluation_changes,
     evaluation_inputs,
-    fine_model_changed,
     format_inputs,
+    model_changes,
     tolerance_changes,
     tolerance_inputs,
 )
@@ -27,6 +27,7 @@ from d2fab.compiler.stored import (
     ADAPTED,
     DESIGN,
     LIGHT,
+    MAXWELL,
     MEASURED,
     NETWORK,
     READ_BACK,
@@ -36,26 +37,29 @@ from d2fab.compiler.stored import (
     save_plates,
 )
 from d2fab.design.file import design_error
+from d2fab.design.kinds import FULL_MODEL
 from d2fab.design.plate import Levels
 from d2fab.fab.exports import format_named
 from d2fab.fab.format import ACCESSORY_FIGURES, Accessories, ReadBack
 from d2fab.report.model import Exported, Figures, Measured, Report, ScannedPlate
-from d2fab.tolerance.records import Tolerance
+from d2fab.tolerance.records import Solves, Tolerance
 
 if TYPE_CHECKING:  # torch loads only in the stages that simulate light
     from d2fab.tolerance.draws import Draws
     from d2fab.tolerance.modelled import ModelledStack
+    from d2fab.tolerance.solves import Solved
     from d2fab.train.loop import Trained
     from d2fab.train.objective import Objective
     from d2fab.train.own_loss import OwnLoss
 
 _EVALUATED = ("test_images", "scores", "model", "efficiency", "reflection_loss", "confusion", "sweeps")
+_SOLVED = ("solves_asked_for", "maxwell")
 
 
 class LayerStages(Stages):
     """Train, export each format, evaluate the levels, and simulate the process errors."""
 
-    own_files = (LIGHT, READ_BACK)
+    own_files = (LIGHT, READ_BACK, MAXWELL)
     command_of_table: ClassVar = {"export": "export", "frames": "export", "process": "check", "check": "check"}
     can_adopt = True
 
@@ -83,7 +87,11 @@ class LayerStages(Stages):
     def _figures(self, judged: Judged) -> Figures:
         """Return the score of one stack."""
 
-    def _accessory_figures(self, accessories: Accessories, stack: ModelledStack, name: str) -> Exported:
+    @abstractmethod
+    def _solves(self, stack: ModelledStack, solved: Solved) -> Solves:
+        """Return the account of a stack's solves."""
+
+    def _accessory_figures(self, accessories: Accessories, judged: Judged, name: str) -> Exported:
         """Return what the parts beside the layers, in the format `name`, do to the score."""
         return Exported()
 
@@ -115,7 +123,8 @@ class LayerStages(Stages):
 
         inputs = {**simulation, **evaluation_inputs(self._plan, compilation.report)}
         work = partial(self.evaluate, levels)
-        run_stage(compilation, Stage("evaluate", inputs, work, selecting(*_EVALUATED), self.own_files))
+        files = tuple(name for name in self.own_files if name != MAXWELL or self._design.check.maxwell)
+        run_stage(compilation, Stage("evaluate", inputs, work, selecting(*_EVALUATED, *_SOLVED), files))
 
         inputs = {**inputs, **tolerance_inputs(self._design)}
         work = partial(self.simulate_errors, levels, {})
@@ -147,8 +156,8 @@ class LayerStages(Stages):
         """Write these formats, and renew whichever of the evaluation and the tolerance are then out of date."""
         compilation = self.compilation
         measured = stored.measured()
-        if fine_model_changed(stored.report, self._design):
-            raise design_error(self._plan.source, [("check.thick", "has been edited; run `d2fab check` first")])
+        if edited := model_changes(stored.report, self._design):
+            raise design_error(self._plan.source, [(key, "has been edited; run `d2fab check` first") for key in edited])
         added = set(formats).difference(stored.report.exports)
         if added.intersection(self._formats_to_adapt()) and ADAPTED not in stored.manifest.files:
             compilation.space.claim([ADAPTED])
@@ -169,6 +178,8 @@ class LayerStages(Stages):
         if not evaluation_changes(stored.report, self._plan, self.compilation.report):
             return []
         self.compilation.space.claim(self.own_files)
+        for part in _SOLVED:
+            self.compilation.discard(part)
         self.compilation.add(self.evaluate(stored.levels))
         return list(self.own_files)
 
@@ -281,6 +292,20 @@ class LayerStages(Stages):
         name = self._design.hardware.headline_format(self._design)
         save_read_back(self._staged / READ_BACK, name, self._headline_files)
 
+    def _with_solves(self, evaluated: Report, made: Judged) -> Report:
+        """Add the solves of the headline's files to the `evaluated` part of the report, and stage them."""
+        judge = self.compilation.judge
+        if not (made.solved and judge.solving):
+            return evaluated
+        judge.solving.save(self._staged / MAXWELL, made.stack, judge.solves_wanted)
+        scores = dict(evaluated.scores)
+        if judge.solves_wanted is True:
+            figures = self._figures(made)
+            own = {FULL_MODEL: figures.score, f"{FULL_MODEL}_transformed": figures.score_transformed}
+            scores |= {key: score for key, score in own.items() if score is not None}
+        solves = self._solves(made.stack, made.solved)
+        return evaluated.updated(Report(scores=scores, solves_asked_for=judge.solves_wanted, maxwell=solves))
+
     def _headline_to_check(self, levels: Levels, measured: Plates) -> Judged:
         judged = self._headline(levels, measured)
         stack = judged.stack
@@ -302,7 +327,7 @@ class LayerStages(Stages):
         report = self.compilation.report
         designed = None
         if draws.stack.measured:
-            scores = report.designed or report.scores
+            scores = report.designed or report.judged_scores()
             designed = Scores(scores[draws.stack.model], scores.get(f"{draws.stack.model}_transformed"))
         tolerance = assess_tolerance(self._design, draws, self._progress, designed, self.compilation.ranks)
         return tolerance.model_copy(update={"settings": tolerance_inputs(self._design)})
@@ -313,7 +338,10 @@ class LayerStages(Stages):
 
     def _has_figures(self, exported: Exported, files: ReadBack) -> bool:
         """Tell whether a format's entry was scored on these layers, in the model that would score them now."""
-        return exported.plates_sha256 == files.digest and exported.model == self.compilation.judge.model_of_files(files)
+        judge = self.compilation.judge
+        solves = (exported.solves_asked_for or False, judge.solves_for(files) or False)
+        same_model = exported.model == judge.model_of_files(files) and len(set(map(str, solves))) == 1  # True == 1
+        return same_model and exported.plates_sha256 == files.digest
 
     def _with_figures(self, exported: Exported, name: str, files: ReadBack, levels: Levels) -> Exported:
         """Score a format's files, unless its entry has the figures of the same layers in the same model."""
@@ -329,7 +357,10 @@ class LayerStages(Stages):
         with self._timing("evaluate"):
             judged = judge.of_files(files, self._geometry.plate.thickness(levels))
             figures = self._figures(judged).model_dump(exclude_unset=True)
-            beside = self._accessory_figures(accessories, judged.stack, name)
+            beside = self._accessory_figures(accessories, judged, name)
+        exported = exported.without("solves_asked_for")
+        if judged.solved:
+            figures["solves_asked_for"] = judge.solves_wanted
         if accessories:
             beside = beside.updated(Exported(accessories_sha256=accessories.digest))
         return exported.updated(Exported(**figures, plates_sha256=files.digest)).updated(beside)

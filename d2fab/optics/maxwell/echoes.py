@@ -70,29 +70,33 @@ class PlateRow:
         return leaving
 
     @torch.no_grad()
-    def solve(self, light: Tensor, from_behind: bool = False, transposed: bool = False) -> Solution:
+    def solve(
+        self, light: Tensor, from_behind: bool = False, transposed: bool = False, tolerance: float | None = None
+    ) -> Solution:
         """Solve the plates in turn, to and fro, until no plate's light changes any more.
 
         Args:
             light: The tangential electric field [x y, rows, cols] that meets the first plate.
             from_behind: Whether it meets the top of the last plate instead.
             transposed: Whether to solve the transposed problem.
+            tolerance: The residual to end at, if not the row's own.
 
         Raises:
             Unsolved: If the iteration does not converge.
         """
+        tolerance = tolerance or self.tolerance
         responses = [Response(self._solver, each, transposed) for each in self._polarisabilities]
         order = list(range(len(responses)))[:: -1 if from_behind else 1]
         responses[order[0]].arriving[int(from_behind)] = light
         memory = self._solver.sweeps.zeros(1 + SWEEPS_PER_CYCLE)
         solution = Solution(responses)
         for count in range(_MOST_PASSES):
-            aim = max(_FIRST_AIM * _TIGHTENING**count, self.tolerance) if self._gaps else self.tolerance
+            aim = max(_FIRST_AIM * _TIGHTENING**count, tolerance) if self._gaps else tolerance
             for number in order:
                 if not responses[number].residual <= aim:
                     responses[number].improve(aim, memory)
                     self._pass_on(responses, number)
-            if solution.residual <= self.tolerance:
+            if solution.residual <= tolerance:
                 self.worst_residual = max(self.worst_residual, solution.residual)
                 return solution
             order.reverse()

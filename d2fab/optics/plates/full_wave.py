@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -15,21 +16,27 @@ from d2fab.design.grid import Grid
 from d2fab.design.plate import Plate
 from d2fab.optics.beamline import Beamline
 from d2fab.optics.design_system import DesignSystem
-from d2fab.optics.detectors import PolarisedDetectors
+from d2fab.optics.detectors import VectorDetectors
 from d2fab.optics.elements.base import Element
 from d2fab.optics.field import Field, Plane
 from d2fab.optics.maxwell.echoes import PlateRow
 from d2fab.optics.maxwell.mesh import Mesh
 from d2fab.optics.maxwell.permittivity import permittivity
 from d2fab.optics.pixels import centred
+from d2fab.optics.plates.base import PlateModel
 from d2fab.optics.plates.multislice import Multislice, between_real_plates, fine_relief
+from d2fab.optics.processor import processor_of
 from d2fab.optics.surfaces import split_pixels
 from d2fab.optics.system import System
 
 if TYPE_CHECKING:
+    from d2fab.design.geometry import Geometry
     from d2fab.optics.assembly import Assembly
 
-TOLERANCE = 0.02  # the residual. It leaves about as much error in the field as the sampling does.
+TOLERANCE = 0.01  # the residual, which is about the error that it leaves in the field
+# A weak image counts for little in any object, so it is solved less closely.
+_RESIDUALS = (0.02, 0.08)  # for an image with this share of the objects' energy or more, and the most for any
+_STRONG_IMAGE = 0.05
 
 # The tangential electric field (x, y) of each `light.polarisation`, and of the one that is crossed with it.
 _HALF = math.sqrt(0.5)
@@ -40,18 +47,31 @@ _POLARISATIONS = {
 }
 
 
-class Maxwell(Multislice):
-    """Plates by Maxwell's equations. Its masks, which carry process errors and gradients, are the thick model's."""
+@dataclass(frozen=True)
+class Maxwell(PlateModel):
+    """Plates by Maxwell's equations.
+
+    Attributes:
+        fineness: A factor on the samples and the slices, to see how much they matter.
+        readout_refinement: The samples across a pixel on which the detectors are read.
+    """
+
+    fineness: float = 1
+    readout_refinement: int = 1
 
     def element(self, plate: Plate, grid: Grid, relief: Tensor) -> Element:
         """Return the plate for light that is polarised along x, and leaves so polarised."""
-        samples = self.samples or full_wave.samples_across(plate, grid)
+        samples = self._samples_for(plate, grid)
         thickness = split_pixels(relief, samples) + plate.bottom
         return _LonePlate(self._mesh(plate, grid, thickness, samples), thickness)
 
     def masks(self, made: FabricatedStack, relief: Tensor | None) -> Tensor:
-        """Return the thick model's equivalent masks, with its own samples."""
+        """Return the thick model's equivalent masks."""
         return Multislice().masks(made, relief)
+
+    def mask_geometry(self, geometry: "Geometry") -> "Geometry":
+        """Return the planes of the thick model's masks."""
+        return Multislice().mask_geometry(geometry)
 
     def system(self, assembly: "Assembly", relief: Tensor | None) -> "MaxwellSystem":
         """Return the plates with all their echoes."""
@@ -59,19 +79,24 @@ class Maxwell(Multislice):
         if made.mounting.rotations.any() or made.mounting.tilts.any() or made.mounting.bows.any():
             raise ValueError("the maxwell model takes plates that are shifted, but not turned, tilted or bowed")
         nominal = made.geometry
-        refinement = full_wave.refinement(nominal)
-        grid = Grid(nominal.grid.rows * refinement, nominal.grid.cols * refinement, nominal.grid.pitch / refinement)
-        samples = math.ceil((self.samples or full_wave.samples_across(nominal.plate, nominal.grid)) / refinement)
-        thickness = fine_relief(made, relief, samples * refinement) + nominal.plate.bottom
+        plate = nominal.plate
+        refinement = self.readout_refinement * math.ceil(full_wave.refinement(nominal) / self.readout_refinement)
+        grid = nominal.grid.refined(refinement)
+        samples = math.ceil(self._samples_for(plate, nominal.grid) / refinement)
+        thickness = fine_relief(made, relief, samples * refinement) + plate.bottom
         beamline = assembly.beamline(replace(between_real_plates(nominal), grid=grid).without_aliasing())
-        return MaxwellSystem(beamline, self._mesh(nominal.plate, grid, thickness, samples), thickness, nominal.grid)
+        mesh = self._mesh(plate, grid, thickness, samples)
+        return MaxwellSystem(beamline, mesh, thickness, nominal.grid, nominal.grid.refined(self.readout_refinement))
+
+    def _samples_for(self, plate: Plate, grid: Grid) -> int:
+        return round(self.fineness * (self.samples or full_wave.samples_across(plate, grid)))
 
     def _mesh(self, plate: Plate, grid: Grid, thickness: Tensor, samples: int) -> Mesh:
         """Span the levels, and any measured height that lies beyond them."""
         lowest, highest = map(float, thickness.detach().real.aminmax())
         rounding = 1e-5 * plate.top
         span = (min(plate.bottom, lowest + rounding), max(plate.top, highest - rounding))
-        slices = self.slices or full_wave.slices_in(plate, span[1] - span[0])
+        slices = round(self.fineness * (self.slices or full_wave.slices_in(plate, span[1] - span[0])))
         return Mesh.spanning(grid, plate, span, samples, slices, full_wave.guard_pixels(plate, grid))
 
 
@@ -86,28 +111,33 @@ class MaxwellSystem(DesignSystem):
         mesh: The samples in each plate.
         thickness: That of each sample in metres, as [layers, rows, cols].
         object_grid: The grid that objects come on.
+        readout_grid: The grid that the detectors are read on. The beamline's is a whole multiple finer.
     """
 
-    def __init__(self, beamline: Beamline, mesh: Mesh, thickness: Tensor, object_grid: Grid) -> None:
+    detectors: VectorDetectors
+
+    def __init__(
+        self, beamline: Beamline, mesh: Mesh, thickness: Tensor, object_grid: Grid, readout_grid: Grid
+    ) -> None:
         super().__init__(beamline, [_LonePlate(mesh, each) for each in thickness], thickness, object_grid)
-        self.detectors = PolarisedDetectors(self.geometry.detectors, self.geometry.grid)
-        self.mesh = mesh
+        samples_per_pixel = self.plane.grid.pixels // readout_grid.pixels
+        self.detectors = VectorDetectors(self.geometry.detectors, readout_grid, 2 * samples_per_pixel)
+        self._mesh = mesh
         self._thickness = thickness
-        self._axes = torch.tensor(_POLARISATIONS[self.geometry.light.polarisation]).to(
-            self.plane.device, self.plane.dtype
-        )
+        axes = _POLARISATIONS[self.geometry.light.polarisation]
+        self._axes = torch.tensor(axes, dtype=self.plane.dtype, device=self.plane.device)
 
     @cached_property
     def row(self) -> PlateRow:
         """The plates and the gaps between them. It takes much memory, so it is made only when light is simulated."""
         gaps = [System(*gap) for gap in self.beamline.gaps[1:-1]]
-        return _row(self.mesh, self._thickness, gaps, self.plane)
+        return _row(self._mesh, self._thickness, gaps, self.plane)
 
     def precompute(self, count: int) -> None:
         """Do nothing: a matrix would take a solve for every pixel."""
 
     def on_detectors(self, objects: Tensor) -> Tensor:
-        """Return the light on `detectors.pixels` in the beam's polarisation and then in the crossed one."""
+        """Return the light on `detectors.pixels`, as [batch, components × pixels]."""
         return self.detectors.picked(self._arriving(objects)).to(objects.device)
 
     def on_detector_plane(self, objects: Tensor) -> Tensor:
@@ -118,10 +148,37 @@ class MaxwellSystem(DesignSystem):
         """Return the light that goes towards the detectors, in the beam's polarisation. Echoes are part of it."""
         behind_plates = []
         for light in self._on_first_plate(objects):
-            responses = self.row.solve(light).responses
-            behind_plates.append(torch.stack([self._by_polarisation(each.leaving[1])[0] for each in responses]))
+            leaving = torch.stack([response.leaving[1] for response in self.row.solve(light).responses])
+            behind_plates.append(self._by_polarisation(leaving)[:, 0])
         solved = [_Known(light * self._refinement) for light in torch.stack(behind_plates, dim=1)]
         return DesignSystem(self.beamline, solved, self._thickness, self.object_grid).named_fields(objects)
+
+    @torch.no_grad()
+    def solve_images(self, images: Tensor, at_once: int) -> tuple[Tensor, Tensor]:
+        """Return `on_detectors` of some basis images, and the residual of each.
+
+        Args:
+            images: As [count, rows, cols]. The sum of each one's squares is its share of the objects' energy.
+            at_once: How many may be solved side by side, each on one core.
+        """
+        if not len(images):
+            return self.on_detectors(images), torch.zeros(0)
+        row = self.row
+        closest, roughest = _RESIDUALS
+        shares = images.abs().square().sum((1, 2))
+        tolerances = (closest * (_STRONG_IMAGE / shares).sqrt()).clamp(closest, roughest).tolist()
+
+        def solve(light: Tensor, tolerance: float) -> tuple[Tensor, float]:
+            solution = row.solve(light, tolerance=tolerance)
+            return solution.responses[-1].leaving[1], solution.residual
+
+        threads = torch.get_num_threads()
+        try:
+            with ThreadPoolExecutor(at_once, initializer=torch.set_num_threads, initargs=(1,)) as pool:
+                leaving, residuals = zip(*pool.map(solve, self._on_first_plate(images), tolerances), strict=True)
+        finally:
+            torch.set_num_threads(threads)
+        return self.detectors.picked(self._to_detectors(leaving)).to(images.device), torch.tensor(residuals)
 
     def _on_first_plate(self, objects: Tensor) -> Tensor:
         """Return Ex and Ey, as [batch, x y, rows, cols]."""
@@ -132,11 +189,15 @@ class MaxwellSystem(DesignSystem):
         """Return the light on the detectors' plane, as [batch, own crossed, rows, cols]."""
         if not len(objects):
             return self._axes.new_zeros(0, 2, *self.plane.shape)
-        leaving = (self._by_polarisation(self.row(light)) for light in self._on_first_plate(objects))
-        return torch.stack([self.beamline.across(-1, light) for light in leaving])
+        return self._to_detectors([self.row(light) for light in self._on_first_plate(objects)])
+
+    def _to_detectors(self, leaving: Sequence[Tensor]) -> Tensor:
+        light = self._by_polarisation(torch.stack(list(leaving)))
+        return self.beamline.across(-1, light.flatten(0, 1)).view_as(light)
 
     def _by_polarisation(self, light: Tensor) -> Tensor:
-        return torch.tensordot(self._axes.conj(), light, dims=1)
+        """Turn [batch, x y, rows, cols] into [batch, own crossed, rows, cols]."""
+        return (self._axes.conj() @ light.flatten(2)).view_as(light)
 
 
 class _LonePlate(Element):
@@ -170,3 +231,10 @@ class _Known(Element):
 def _row(mesh: Mesh, thickness: Tensor, gaps: Sequence[Element], plane: Plane) -> PlateRow:
     permittivities = [permittivity(mesh, each).to(plane.dtype) for each in thickness]
     return PlateRow(mesh, permittivities, gaps, plane, TOLERANCE)
+
+
+def solves_at_once(geometry: "Geometry") -> int:
+    """Return how many solves can go side by side, on the cores and in the memory that there are."""
+    if processor_of(geometry.machine).type != "cpu":
+        return 1
+    return min(torch.get_num_threads(), 1 + geometry.machine.spare // full_wave.Cost.of(geometry).bytes_per_solve)

@@ -163,7 +163,6 @@ def _refined(geometry: Geometry, samples: int) -> Geometry:
     """
     shortest = geometry.shortest_open(geometry.gaps)
     while samples % 4 == 0 and geometry.grid.pitch > geometry.medium_wavelength and shortest < geometry.connecting_gap:
-        grid = geometry.grid
-        geometry = replace(geometry, grid=Grid(2 * grid.rows, 2 * grid.cols, grid.pitch / 2))
+        geometry = replace(geometry, grid=geometry.grid.refined(2))
         samples //= 2
     return geometry

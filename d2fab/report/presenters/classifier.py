@@ -6,7 +6,7 @@ from d2fab.design.kinds import PLATE_MODELS
 from d2fab.design.schema import Design, Robustness
 from d2fab.design.units import short_length, short_power
 from d2fab.fab.exports import format_named, violations
-from d2fab.report import change, verdict
+from d2fab.report import change, solves, verdict
 from d2fab.report.chance import guessing, wilson_interval
 from d2fab.report.classification import confusion, transformation_charts
 from d2fab.report.evidence import Evidence
@@ -81,7 +81,12 @@ class ClassifierPresenter(Presenter):
                 *_poor_stencils(evidence),
                 *verdict.altered_files(altered),
             ],
-            prospects=[*_measured_plates(report), *verdict.outlook(evidence), *_signal(evidence)],
+            prospects=[
+                *solves.finding(evidence),
+                *_measured_plates(report),
+                *verdict.outlook(evidence),
+                *_signal(evidence),
+            ],
             cautions=[
                 *_rough_shortcut(evidence),
                 *verdict.unsettled_sampling(evidence, "class scores"),
@@ -103,6 +108,7 @@ class ClassifierPresenter(Presenter):
         for name, files in report.exports.items():
             rows += _accessory_rows(name, files)
         rows += self._level_rows(report)
+        rows += solves.rows(report)
         if report.measured:
             rows.append((f"as measured, {report.measured.model} model", self._accuracies(report.measured)))
         rows += self._tolerance_rows(given(report.tolerance))

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from d2fab.design.geometry import Geometry
 from d2fab.design.schema import Design
-from d2fab.report import change, verdict
+from d2fab.report import change, solves, verdict
 from d2fab.report.chance import Chance
 from d2fab.report.evidence import Evidence
 from d2fab.report.learning import score_curve
@@ -70,7 +70,12 @@ class FixedInputPresenter(Presenter):
                 *verdict.broken_rules(report),
             ],
             obstacles=[*self._poor_fit(evidence), *verdict.unreal_plates(evidence), *verdict.altered_files(altered)],
-            prospects=[*self._measured_plates(report), *verdict.outlook(evidence), self._light(evidence)],
+            prospects=[
+                *solves.finding(evidence),
+                *self._measured_plates(report),
+                *verdict.outlook(evidence),
+                self._light(evidence),
+            ],
             cautions=list(verdict.unsettled_sampling(evidence, "detectors' powers")),
             details=[*verdict.full_texts(report, altered), *verdict.culprits(evidence)],
         )
@@ -150,6 +155,7 @@ class FixedInputPresenter(Presenter):
             yield _stack_row("as measured", report.measured)
         for model, score in report.scores.items():
             yield f"{origin_of(report).adjective} levels, {model} model", f"{score:.2%}"
+        yield from solves.rows(report)
         tolerance = given(report.tolerance)
         if tolerance.draws:
             label = f"with errors, {tolerance.model} model"

@@ -1,0 +1,37 @@
+"""What the report says of the solves of Maxwell's equations."""
+
+from collections.abc import Iterator
+
+from d2fab.report.evidence import Evidence
+from d2fab.report.model import Report
+from d2fab.report.tables import Row
+from d2fab.tolerance.records import Solves
+
+
+def finding(evidence: Evidence) -> Iterator[str]:
+    """Yield the verdict's line on what the solves found, if there were any."""
+    solves = evidence.report.maxwell
+    if solves and evidence.beats_chance:
+        yield (
+            f"That is by Maxwell's equations, from {solves.count} solves{remainder(solves)}. "
+            f"The scalar model alone gives {solves.without_solves:.2%}."
+        )
+
+
+def rows(report: Report) -> Iterator[Row]:
+    """Yield the table's row on how good the solves are."""
+    if report.maxwell:
+        yield "Maxwell's equations", quality(report.maxwell)
+
+
+def remainder(solves: Solves) -> str:
+    """Return the clause that gives the error of what was not solved, if there is any."""
+    return f", to ±{100 * solves.remainder_error:.1f} points" if solves.remainder_error else ""
+
+
+def quality(solves: Solves) -> str:
+    """Say how much was solved, and how closely."""
+    clauses = [f"{solves.count} solves hold {solves.energy:.1%} of the light", f"residual {solves.residual:.3f}"]
+    if solves.sampling_change is not None:
+        clauses.append(f"a finer mesh changes the field by {solves.sampling_change:.1%}")
+    return "; ".join(clauses)
