@@ -103,9 +103,12 @@ def _elements(geometry: Geometry) -> Iterator[str]:
 
 def _connection(design: Design, geometry: Geometry) -> Iterator[str]:
     shortest = geometry.shortest_open(geometry.gaps)
-    # Wide pixels connect only across gaps so long that the beam's error of pointing would cost more than they gain.
-    longest_steady = walking_distance(_HARMLESS_WALK * geometry.grid.pitch, design.process.beam_tilt)
-    if shortest < min(geometry.connecting_gap, longest_steady):
+    wanted = geometry.connecting_gap
+    if design.hardware.has_relief:
+        # Wide pixels connect only across gaps so long that the beam's error of pointing would cost plates more than
+        # they gain. A modulator gains more, since long gaps also take its stray orders off the next layer.
+        wanted = min(wanted, walking_distance(_HARMLESS_WALK * geometry.grid.pitch, design.process.beam_tilt))
+    if shortest < wanted:
         yield (
             f"layers.spacing: layers {short_length(shortest)} apart are too close to connect all pixels; "
             f"light from one pixel reaches the whole next layer from {short_length(geometry.connecting_gap)} on"

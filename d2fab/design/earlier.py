@@ -21,6 +21,7 @@ _NO_PARTS: dict[str, Tables] = {
         "stencils": False,
     },
 }
+_LATER_TRAINING: Tables = {"stencils": 0.0, "solves": 0}  # today's builds all state these keys
 _SURROUND_KEYS = {"stl": "surrounds", "gds": "surround"}
 
 
@@ -32,17 +33,15 @@ def belongs_to_a_build(file: Path) -> bool:
 def with_earlier_defaults(tables: Tables) -> Tables:
     """Return the raw tables of a build's design.toml, with the earlier defaults stated if the build needs them."""
     train = tables.get("train")
-    if not isinstance(train, dict):
-        return tables
-    if "solves" not in train and isinstance(tables.get("check", {}), dict):  # Maxwell's equations had no part in it
-        train = train | {"solves": 0}
-        tables = tables | {"train": train, "check": {"maxwell": False} | tables.get("check", {})}
-    if "stencils" in train:  # today's builds all state this key
+    if not isinstance(train, dict) or _LATER_TRAINING.keys() <= train.keys():  # a user may have added one of them
         return tables
     tables = with_earlier_exports(tables)
     if "device" in tables and isinstance(tables.get("process"), dict):  # its panel was taken to be flat
         tables = tables | {"process": {"driver_correction": "0 m"} | tables["process"]}
-    return tables | {"train": train | {"stencils": 0.0}}
+    check = tables.get("check", {})
+    if isinstance(check, dict):
+        tables = tables | {"check": {"maxwell": False} | check}
+    return tables | {"train": _LATER_TRAINING | train}
 
 
 def with_earlier_exports(tables: Tables) -> Tables:

@@ -123,9 +123,11 @@ def record_on(test_set: PosedTestSet, stack: ModelledStack, solved: Solved) -> S
     energies = _energies(test_set, difference)
     held = min(float(energies.sum()), 1)
     still_to_come = (1 - held) / max(float(energies[half:].sum()), _FAINTEST)
-    drift = float(is_right.sum() - was_right.sum()) * still_to_come
-    turned = max(int((is_right != was_right).sum()), 1) * math.sqrt(still_to_come)
-    error = min(math.hypot(drift, math.sqrt(turned)) / len(is_right), 1)
+    turned = max(int((is_right != was_right).sum()), 1)
+    net_change = int(is_right.sum() - was_right.sum())
+    drift = math.sqrt(max(net_change**2 - turned, 0)) * still_to_come  # beyond what chance alone would give
+    scatter = math.sqrt(turned * math.sqrt(still_to_come))
+    error = min(math.hypot(drift, scatter) / len(is_right), 1)
     return record_of(solved, held, error, test_set.accuracy(stack.system))
 
 

@@ -44,10 +44,8 @@ class ClassifierStages(LayerStages):
     def train_layers(self, start: Levels | None, loss: OwnLoss | None = None) -> Report:
         """Train, and measure the accuracy on the pictures that were held out."""
         part = self._inspect_dataset()  # first, so that missing data is reported without the wait for torch
-        from d2fab.train.classification import hold_out_validation
-
-        training, held_out = hold_out_validation(self._design, self.compilation.dataset.train)
         trained = self._descend(self._objective(loss), start)
+        training, held_out = self._training_and_validation()
         with self._timing("evaluate"):
             self._progress.note(f"Simulating the trained levels as {self._design.train.model} plates")
             evaluation = self._evaluation_without_test_set(training, held_out)
@@ -59,9 +57,7 @@ class ClassifierStages(LayerStages):
     def adopt(self, levels: Levels) -> Report:
         """Settle the sampling as training would have, and stage the levels."""
         part = self._inspect_dataset()
-        from d2fab.train.classification import hold_out_validation
-
-        training, held_out = hold_out_validation(self._design, self.compilation.dataset.train)
+        training, held_out = self._training_and_validation()
         self.save_network(levels)
         return part.updated(self._settle(levels, self._evaluation_without_test_set(training, held_out)))
 
@@ -114,14 +110,19 @@ class ClassifierStages(LayerStages):
     def _training_objects(self) -> Split:
         """The training pictures, with the share `train.stencils` of them cut as stencils. They are in random order."""
         from d2fab.fab.stl.accessories.stencil_pictures import as_stencils
-        from d2fab.train.classification import hold_out_validation
 
-        training, _ = hold_out_validation(self._design, self.compilation.dataset.train)
+        training, _ = self._training_and_validation()
         count = round(float(self._design.train.stencils) * len(training))
         recipe = self._cutting_recipe()
         for part in stretches(count, training.pictures.shape[1:]):
             training.pictures[part] = as_stencils(training.pictures[part], recipe)  # the split is a copy
         return training
+
+    def _training_and_validation(self) -> tuple[Split, Split]:
+        """Return new copies, which the caller may change."""
+        from d2fab.train.classification import hold_out_validation
+
+        return hold_out_validation(self._design, self.compilation.dataset.train)
 
     def _cutting_recipe(self) -> Recipe:
         """Return how the headline's format makes stencils, or else how a printer would."""
