@@ -89,7 +89,9 @@ def with_sampling_change(stack: ModelledStack, solved: Solved) -> Solved:
     """Solve the first image again on a finer mesh, and return the solves with the change that this makes."""
     model = Maxwell(fineness=full_wave.FINER, readout_refinement=_readout_refinement(stack))
     finer, _ = _system(model, stack.geometry, stack.thickness).solve_images(solved.images[:1], at_once=1)
-    change = (finer - solved.fields[:1]).norm() / finer.norm()
+    usual = solved.fields[:1]
+    turn = (finer * usual.conj()).sum().sgn()  # a constant phase changes no reading
+    change = (finer - turn * usual).norm() / finer.norm()
     return replace(solved, sampling_change=float(change.nan_to_num()))
 
 

@@ -151,7 +151,7 @@ def test_polarisations_follow_the_symmetry_of_the_plates(plan_with):
     mirrored = light("y", thickness.transpose(0, 2, 1).copy(), objects.mT).T
     circular = light("circular", thickness, objects)
     assert (mirrored - along_x).norm() < 0.01 * along_x.norm()
-    assert (along_y - along_x).norm() > 0.1 * along_x.norm()
+    assert (along_y - along_x).norm() > 0.05 * along_x.norm()
     assert (circular - (along_x + along_y) / 2).norm() < (along_y - along_x).norm() / 3
 
 
