@@ -35,7 +35,8 @@ class Unsolved(InputError):
     def __init__(self, residual: float, sweeps: int) -> None:
         super().__init__(
             f"Maxwell's equations did not converge: a plate's residual is still {residual:.2g} after {sweeps} sweeps. "
-            "Light rings for long in a clear material of high index; give it a material.kappa, or use the thick model"
+            "Light rings for long in a clear material of high index; use the thick model alone, "
+            "with check.maxwell = false and train.solves = 0"
         )
 
 

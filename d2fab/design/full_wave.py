@@ -69,7 +69,7 @@ def refinement(geometry: Geometry) -> int:
 
 @dataclass(frozen=True)
 class Cost:
-    """What solving a design takes. The figures are fitted to benchmarks/maxwell_speed.py.
+    """What solving a design takes. The figures are fitted to benchmarks/solve_speed.py.
 
     Attributes:
         layers: The plates.
@@ -139,6 +139,12 @@ def with_solves(design: Design, geometry: Geometry) -> Design:
     return design.model_copy(update={"train": train.model_copy(update={"solves": in_training}), "check": check})
 
 
+def needs_solves(design: Design, geometry: Geometry) -> bool:
+    """Tell whether the relief is too deep for the thick model alone. A short trial run needs no solves."""
+    is_trial = design.train.steps < _FEWEST_DEFAULT_SOLVES * _STEPS_PER_SOLVE
+    return _has_plates(design) and design.check.thick and geometry.relief_is_deep and not is_trial
+
+
 def most_solves(wanted: int | str) -> int:
     """Return how many solves a value of `check.maxwell` may come to."""
     return MOST_SOLVES if wanted is True else int(wanted)
@@ -176,15 +182,10 @@ def has_room_for_finer(geometry: Geometry) -> bool:
 
 
 def _default_solves(design: Design, geometry: Geometry) -> int:
-    """Return how many solves "auto" stands for, in `check.maxwell` and in `train.solves`.
-
-    There are none where the thick model holds, where they would be slow, or in a run so short that it is only a trial.
-    """
-    needs_them = _has_plates(design) and design.check.thick and geometry.relief_is_deep
-    count = min(design.train.steps // _STEPS_PER_SOLVE, _MOST_DEFAULT_SOLVES)
-    if not needs_them or count < _FEWEST_DEFAULT_SOLVES or Cost.of(geometry).seconds > _SLOWEST_DEFAULT_SOLVE:
+    """Return how many solves "auto" stands for. There are none if they would be slow."""
+    if not needs_solves(design, geometry) or Cost.of(geometry).seconds > _SLOWEST_DEFAULT_SOLVE:
         return 0
-    return design.task.solves_for(count, geometry)
+    return design.task.solves_for(min(design.train.steps // _STEPS_PER_SOLVE, _MOST_DEFAULT_SOLVES), geometry)
 
 
 def _has_plates(design: Design) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from d2fab.design.full_wave import needs_solves
 from d2fab.report.evidence import Evidence
 from d2fab.report.model import Report
 from d2fab.report.tables import Row
@@ -9,9 +10,13 @@ from d2fab.tolerance.records import Solves
 
 
 def finding(evidence: Evidence) -> Iterator[str]:
-    """Yield the verdict's line on what the solves found, if there were any."""
+    """Yield the verdict's line on what the solves found, or on their lack where that matters."""
     solves = evidence.report.maxwell
-    if solves and evidence.beats_chance:
+    if not evidence.beats_chance:
+        return
+    if solves is None and needs_solves(evidence.design, evidence.geometry):
+        yield "That is by a scalar model, which flatters a relief as deep as this. check.maxwell finds by how much."
+    if solves:
         yield (
             f"That is by Maxwell's equations, from {solves.count} solves{remainder(solves)}. "
             f"The scalar model alone gives {solves.without_solves:.2%}."

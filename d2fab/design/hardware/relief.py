@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from d2fab.design.hardware.base import Hardware
+from d2fab.design.kinds import quick_model
 from d2fab.design.memory import ReliefMemory, field_bytes, may_keep_matrix
 from d2fab.design.plate import Plate
 from d2fab.design.process import PRINTERS
@@ -68,7 +69,7 @@ class ReliefLayers(Hardware):
 
     def model_sizes(self, design: Design) -> dict[str, str]:
         """Name the plate model of training."""
-        return {"model": f"trained as {design.train.model} plates"}
+        return {"model": f"trained as {quick_model(design.train.model)} plates"}
 
     def level_advice(self, geometry: Geometry) -> Iterator[str]:
         """Warn of levels that do not divide one wave of phase evenly."""
