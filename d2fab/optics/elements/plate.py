@@ -20,7 +20,8 @@ class Plate(Element):
 
     The "thin" model multiplies the field by t = exp(−2π κ h / λ) exp(j2π (n − n_medium) h / λ), for the vacuum
     wavelength λ, and takes no room. The "thick" model follows the light through the relief slice by slice, from the
-    flat side to the plane of the highest point, and loses what the two faces reflect.
+    flat side to the plane of the highest point, and loses what the two faces reflect. The "maxwell" model solves
+    Maxwell's equations for each field, taken as Ex, and returns the Ex that leaves. What it reflects is lost.
 
     Args:
         thickness: h in metres, as [rows, cols] with the field's shape. A `torch.nn.Parameter` becomes the plate's
