@@ -17,13 +17,12 @@ from d2fab.optics.field import Plane
 from d2fab.optics.maxwell.echoes import PlateRow, Solution
 from d2fab.optics.maxwell.mesh import Mesh
 from d2fab.optics.maxwell.permittivity import permittivity
-from d2fab.optics.plates.full_wave import TOLERANCE
 from d2fab.optics.surfaces import split_pixels
 
 MATERIALS = ((1.7227, 0.031), (1.5, 0), (1.72, 0), (3.42, 0))
 SIDE = 30
 PERIODS = (5, 15)  # in pixels
-TIGHTER = 4  # times the default tolerance
+RESIDUALS = (0.02, 0.005)  # those of a strong basis image, and of a solve by itself
 
 
 def random_cell(n: float, kappa: float, side: int) -> Cell:
@@ -59,12 +58,12 @@ def main() -> None:
     for n, kappa in MATERIALS:
         cell = random_cell(n, kappa, SIDE)
         guard = full_wave.guard_pixels(cell.plate, cell.grid())
-        usual, tight = (solve(cell, cell.grid(), guard, each) for each in (TOLERANCE, TOLERANCE / TIGHTER))
+        usual, tight = (solve(cell, cell.grid(), guard, each) for each in RESIDUALS)
         found, exact = (each.responses[0].leaving[1] for each in (usual, tight))
         change = (found - exact).norm() / exact.norm()
         print(f"n {n}, kappa {kappa}: {usual.sweeps} sweeps. With {tight.sweeps}, the field moves by {change:.1%}")
         for side in () if kappa else PERIODS:
-            kept = (kept_energy(random_cell(n, 0, side), each) for each in (TOLERANCE, TOLERANCE / TIGHTER))
+            kept = (kept_energy(random_cell(n, 0, side), each) for each in RESIDUALS)
             print(f"  a period of {side} pixels keeps this share of the energy:", *kept, flush=True)
 
 

@@ -22,7 +22,7 @@ FINER = 4 / 3  # the factor on the samples and slices of the mesh that the usual
 
 # In wavelengths of the denser of the two media. With these, trained patches agree with RCWA to 0.999.
 _WIDEST_SAMPLE = 0.32
-_DEEPEST_SLICE = 0.21
+_DEEPEST_SLICE = 0.18
 _FEWEST_SAMPLES = 3  # across a pixel: the field is sharp at the edges of even a narrow one
 _FEWEST_SLICES = 2
 _FEWEST_GUARD_PIXELS = 4
@@ -35,6 +35,7 @@ _SLOWEST_DEFAULT_SOLVE = 60  # seconds
 _LONGEST_WAIT = 2 * 86_400  # seconds
 
 _SECONDS_PER_CELL = 1e-6
+_DENSE_INDEX = 2  # over the medium's. Light rings for longer in a denser material.
 _BYTES_PER_CELL = 26  # three complex components, and some padding
 _WORKING_POLARISATIONS = 6
 _TABLES = 4  # in the size of a polarisation
@@ -59,6 +60,11 @@ def guard_pixels(plate: Plate, grid: Grid) -> int:
     return max(math.ceil(walk / grid.pitch), _FEWEST_GUARD_PIXELS)
 
 
+def ringing(plate: Plate) -> float:
+    """Return by what factor a dense material needs more sweeps than a resin does, and has more error in a residual."""
+    return max(plate.n / plate.n_medium / _DENSE_INDEX, 1) ** 2
+
+
 def refinement(geometry: Geometry) -> int:
     """Return the samples across a pixel between the plates, which hold all the light that can land on the next."""
     grid = geometry.grid
@@ -74,10 +80,12 @@ class Cost:
     Attributes:
         layers: The plates.
         cells: The samples in all the slices of one.
+        ringing: See the function of that name.
     """
 
     layers: int
     cells: int
+    ringing: float
 
     @classmethod
     def of(cls, geometry: Geometry, fineness: float = 1) -> Cost:
@@ -88,12 +96,12 @@ class Cost:
         samples = factor * math.ceil(fineness * samples_across(plate, grid) / factor)
         guard = 2 * guard_pixels(plate, grid)
         slices = round(fineness * slices_in(plate, plate.relief)) + 2
-        return cls(geometry.layers, (grid.rows + guard) * (grid.cols + guard) * samples**2 * slices)
+        return cls(geometry.layers, (grid.rows + guard) * (grid.cols + guard) * samples**2 * slices, ringing(plate))
 
     @property
     def seconds(self) -> float:
         """The time of one solve on one core."""
-        return _SECONDS_PER_CELL * self.layers * self.cells
+        return _SECONDS_PER_CELL * self.layers * self.cells * self.ringing**2  # more sweeps, to a lower residual
 
     @property
     def bytes_per_solve(self) -> int:
@@ -140,9 +148,10 @@ def with_solves(design: Design, geometry: Geometry) -> Design:
 
 
 def needs_solves(design: Design, geometry: Geometry) -> bool:
-    """Tell whether the relief is too deep for the thick model alone. A short trial run needs no solves."""
+    """Tell whether the plates are too deep or too dense for the thick model alone. A short trial needs no solves."""
     is_trial = design.train.steps < _FEWEST_DEFAULT_SOLVES * _STEPS_PER_SOLVE
-    return _has_plates(design) and design.check.thick and geometry.relief_is_deep and not is_trial
+    is_beyond_thick = geometry.relief_is_deep or ringing(geometry.plate) > 1
+    return _has_plates(design) and design.check.thick and is_beyond_thick and not is_trial
 
 
 def most_solves(wanted: int | str) -> int:

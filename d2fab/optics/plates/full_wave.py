@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from d2fab.design.geometry import Geometry
     from d2fab.optics.assembly import Assembly
 
-TOLERANCE = 0.01  # the residual, which is about the error that it leaves in the field
+TOLERANCE = 0.005  # the residual in a resin or a glass. It leaves about 1% of error in the field.
 # A weak image counts for little in any object, so it is solved less closely.
 _RESIDUALS = (0.02, 0.08)  # for an image with this share of the objects' energy or more, and the most for any
 _STRONG_IMAGE = 0.05
@@ -166,7 +166,8 @@ class MaxwellSystem(DesignSystem):
         row = self.row
         closest, roughest = _RESIDUALS
         shares = images.abs().square().sum((1, 2))
-        tolerances = (closest * (_STRONG_IMAGE / shares).sqrt()).clamp(closest, roughest).tolist()
+        in_resin = (closest * (_STRONG_IMAGE / shares).sqrt()).clamp(closest, roughest)
+        tolerances = (in_resin / full_wave.ringing(self._mesh.plate)).tolist()
 
         def solve(light: Tensor, tolerance: float) -> tuple[Tensor, float]:
             solution = row.solve(light, tolerance=tolerance)
@@ -230,7 +231,7 @@ class _Known(Element):
 
 def _row(mesh: Mesh, thickness: Tensor, gaps: Sequence[Element], plane: Plane) -> PlateRow:
     permittivities = [permittivity(mesh, each).to(plane.dtype) for each in thickness]
-    return PlateRow(mesh, permittivities, gaps, plane, TOLERANCE)
+    return PlateRow(mesh, permittivities, gaps, plane, TOLERANCE / full_wave.ringing(mesh.plate))
 
 
 def solves_at_once(geometry: "Geometry") -> int:
