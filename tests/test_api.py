@@ -51,7 +51,7 @@ def test_public_members_arguments_and_flags(small_build):
         "check": f"folder --set {scans} --coupon {machine}",
         "retrain": f"folder --out --set {scans} {machine} --forget-settings",
         "evaluate": f"folder --model --shift --scale --rotation --json {machine}",
-        "predict": "folder images --json",
+        "predict": "folder images --model --json",
         "init": "--preset --wavelength --process --out",
         "schema": "",
     }

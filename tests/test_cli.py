@@ -133,7 +133,7 @@ def test_missing_build_exits_2_and_creates_nothing(tmp_path, command):
     [
         (["evaluate", "--shift", "3"], "shift: '3' has no unit"),
         (["evaluate", "--scale", "nan"], "scale: must be a finite number"),
-        (["evaluate", "--model", "exact"], "use thin or thick"),
+        (["evaluate", "--model", "exact"], "use thin, thick or maxwell"),
         (["check", "--measured", "scan.csv"], "write PLATE=FILE with a plate from 1 to 2"),
         (["check", "--measured", "3=scan.csv"], "a plate from 1 to 2"),
         (["check", "--measured", "1=a.csv", "--measured", "1=b.csv"], "given twice"),

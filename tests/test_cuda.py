@@ -260,6 +260,17 @@ def test_a_build_takes_the_gpu_by_itself_and_its_figures_are_those_of_the_cpu(de
     assert result.report["tolerance"]["accuracies"] == pytest.approx(on_cpu, abs=0.007)
 
 
+def test_maxwells_equations_are_solved_on_the_gpu_as_on_the_cpu(design_file, tmp_path, gpu):
+    overrides = {"train.steps": 5, "train.modes": 6, "train.solves": 1, "check.maxwell": 2, "check.draws": 0}
+    overrides |= {"layers.count": 1, "layers.thickness": ["0.66 lambda", "1 lambda"], "export": {"stl": {}}}
+    result = d2fab.build(design_file, tmp_path / "gpu", overrides=overrides, progress=False)
+    on_cpu = shutil.copytree(result.path, tmp_path / "cpu")
+    (on_cpu / "maxwell.npz").unlink()
+    commands.check(on_cpu, {"check.maxwell": 1}, Progress(False))
+    fields, expected = (np.load(folder / "maxwell.npz")["fields"][0] for folder in (result.path, on_cpu))
+    assert np.linalg.norm(fields - expected) < 0.01 * np.linalg.norm(expected)
+
+
 def test_a_panels_whole_frames_go_through_the_gpu(short_device_design_file, tmp_path, gpu):
     result = d2fab.build(short_device_design_file, tmp_path / "gpu", overrides={"train.steps": 3}, progress=False)
     assert result.evaluate(device="cpu") == pytest.approx(result.report["accuracy"]["thin"], abs=0.007)

@@ -16,6 +16,8 @@ from d2fab.optics import fusion
 from d2fab.train.loop import Run
 from d2fab.train.network import Network
 
+NO_SOLVES = {"train.solves": 0, "check.maxwell": False}
+
 
 def on(plan, budget):
     return plan.on(read_machine("cpu", budget))
@@ -68,9 +70,10 @@ def test_sizes_as_people_type_them(text, size):
         ("tests/cases/plates.toml", {}, 0.45),
         ("tests/cases/silicon.toml", {"layers.pixels": 400, "layers.pitch": "80 um", "train.steps": 3}, 1.59),
         ("designs/xor_unitary.toml", {}, 0.38),
-        ("designs/quickstart.toml", {}, 0.74),
-        ("designs/quickstart.toml", {"layers.pixels": 253}, 1.55),
-        ("designs/mnist_shift.toml", {}, 2.1),
+        ("designs/quickstart.toml", {}, 1.6),
+        ("designs/quickstart.toml", NO_SOLVES, 0.74),
+        ("designs/quickstart.toml", {"layers.pixels": 253} | NO_SOLVES, 1.55),
+        ("designs/mnist_shift.toml", NO_SOLVES, 2.5),
         ("designs/mnist_tolerant.toml", {}, 3.1),
         ("designs/mnist_litho.toml", {}, 1.5),
         ("designs/mnist_slm.toml", {}, 1.8),

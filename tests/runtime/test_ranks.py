@@ -9,10 +9,13 @@ import sys
 
 import numpy as np
 import pytest
+import torch
 from typer.testing import CliRunner
 
 import d2fab
 from d2fab.cli import app
+from d2fab.compiler.stored import read_build
+from d2fab.tolerance.modelled import ModelledStack
 
 # Starting the ranks is slow, so one start makes a build, finds the gradients, and then meets several faults.
 # The build comes first and runs as `python -m d2fab` does, so that it finds nothing imported or patched.
@@ -24,6 +27,7 @@ from pathlib import Path
 
 sys.argv[1:] = ["build", "small.toml", "--out", "shared", "--set=export={stl = {}}"]
 sys.argv += ["--set=check.draws=5", "--set=check.curve_draws=1", "--set=check.full_draws=2"]
+sys.argv += ["--set=train.solves=1", "--set=check.maxwell=3"]  # neither can be shared evenly
 try:
     runpy.run_module("d2fab", run_name="__main__")
 except SystemExit as ended:
@@ -187,6 +191,12 @@ def test_two_ranks_make_one_build_whose_draws_are_those_of_one_rank(scripted):
     together = d2fab.load(folder / "shared").report
     assert together["training"]["ranks"] == 2
     assert together["accuracy"]["thick"] > 0.85
+    solved = np.load(folder / "shared" / "maxwell.npz")
+    stored = read_build(folder / "shared")
+    alone, _ = ModelledStack(stored.plan.geometry, stored.thickness, "maxwell").system.solve_images(
+        torch.from_numpy(solved["images"]), at_once=2
+    )
+    assert np.linalg.norm(solved["fields"] - alone.numpy()) < 1e-3 * alone.norm()
     assert CliRunner().invoke(app, ["check", str(folder / "shared")]).exit_code == 0
     assert json.loads((folder / "shared" / "report.json").read_text())["tolerance"] == together["tolerance"]
 

@@ -117,9 +117,12 @@ class _Function:
 
     def ascend(self) -> None:
         emit = self._emit
-        with emit.loop(self._layout.row_strips) as strip, emit.loop(self._slices) as number:
-            with self._waves_of(strip) as (_, at):
-                self._rise(number, at)
+        with (
+            emit.loop(self._layout.row_strips) as strip,
+            emit.loop(self._slices) as number,
+            self._waves_of(strip) as (_, at),
+        ):
+            self._rise(number, at)
         emit.builder.ret_void()
 
     def sweep(self) -> None:

@@ -26,7 +26,7 @@ def gmres_cycle(operator: Operator, solution: Tensor, powers: Tensor) -> float:
     """
     for step in range(1, len(powers)):
         operator(powers[step - 1], powers[step])
-    size = _PART if powers.is_cpu else solution.numel()
+    size = _PART if powers.device.type == "cpu" else solution.numel()
     parts = powers.flatten(1).split(size, dim=1)
     gram = torch.stack([part @ part.mH for part in parts]).sum(0).T.numpy(force=True).astype(complex)
     if not np.isfinite(gram).all():

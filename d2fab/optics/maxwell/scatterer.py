@@ -49,7 +49,7 @@ class Solver:
         density = max(abs(mesh.material) ** 0.5 / _DENSE_INDEX, 1)
         damping = complex(_DAMPING.real, _DAMPING.imag * density)
         background = Background(mesh, means.mean(0) + damping * deviation)
-        suits_kernel = like.is_cpu and like.dtype == torch.complex64
+        suits_kernel = like.device.type == "cpu" and like.dtype == torch.complex64
         fused = fused_sweeps(background) if suits_kernel else None
         self.mesh = mesh
         self.sweeps: FusedSweeps | TorchSweeps = fused or TorchSweeps(background, like)

@@ -1,11 +1,12 @@
 """The Maxwell model: vector and two-way. The package `d2fab.optics.maxwell` has the solver itself."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
@@ -173,12 +174,8 @@ class MaxwellSystem(DesignSystem):
             solution = row.solve(light, tolerance=tolerance)
             return solution.responses[-1].leaving[1], solution.residual
 
-        threads = torch.get_num_threads()
-        try:
-            with ThreadPoolExecutor(at_once, initializer=torch.set_num_threads, initargs=(1,)) as pool:
-                leaving, residuals = zip(*pool.map(solve, self._on_first_plate(images), tolerances), strict=True)
-        finally:
-            torch.set_num_threads(threads)
+        with _side_by_side(at_once) as mapped:
+            leaving, residuals = zip(*mapped(solve, self._on_first_plate(images), tolerances), strict=True)
         return self.detectors.picked(self._to_detectors(leaving)).to(images.device), torch.tensor(residuals)
 
     def _on_first_plate(self, objects: Tensor) -> Tensor:
@@ -227,6 +224,20 @@ class _Known(Element):
 
     def forward(self, field: Field) -> Field:
         return field.with_values(self._leaving)
+
+
+@contextmanager
+def _side_by_side(count: int) -> Iterator[Callable[..., Iterator[Any]]]:
+    """Give a `map` that works on so many items at once, each on one core."""
+    if count == 1:
+        yield map
+        return
+    threads = torch.get_num_threads()
+    try:
+        with ThreadPoolExecutor(count, initializer=torch.set_num_threads, initargs=(1,)) as pool:
+            yield pool.map
+    finally:
+        torch.set_num_threads(threads)
 
 
 def _row(mesh: Mesh, thickness: Tensor, gaps: Sequence[Element], plane: Plane) -> PlateRow:
