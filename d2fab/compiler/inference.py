@@ -14,7 +14,6 @@ from d2fab.compiler.solving import Solving
 from d2fab.compiler.stored import READ_BACK, Stored
 from d2fab.data.matrices import WEIGHTS
 from d2fab.design import kinds
-from d2fab.design.full_wave import MOST_SOLVES
 from d2fab.design.machine import CPU, Machine
 from d2fab.design.schema import Robustness
 from d2fab.errors import InputError
@@ -95,7 +94,7 @@ class Inference(ABC):
         stored = self._stored
         plan = stored.plan.on(self._machine)
         if self.solves_each_object:
-            plan.check_solvable(MOST_SOLVES)
+            plan.check_solvable(1)
         solving = Solving(plan, stored.folder, partial(data_of, stored), self._progress, self._ranks, stored)
         judge = judge_of(plan, stored.kept, stored.report.sampling, solving)
         judge.prepare_for(self._model or judge.model_of_files(self._files), stored.thickness, self.typical_objects)

@@ -121,30 +121,19 @@ class Cost:
 
 
 def with_solves(design: Design, geometry: Geometry) -> Design:
-    """Return a filled design with `train.solves` and `check.maxwell` stated, or raise KeyProblem."""
-    train = design.train
-    is_asked_for = train.model == FULL_MODEL
-    in_check = design.check.maxwell
-    if in_check == "auto":
-        in_check = is_asked_for or _default_solves(design, geometry) or False
-    in_training = train.solves
-    if in_training == "auto" and is_asked_for:
-        in_training = _SOLVES_ASKED_FOR
-    elif in_training == "auto":
-        in_training = _default_solves(design, geometry) if train.has_depth and train.recipe != "paper" else 0
+    """Return a filled design with `train.solves` and `check.maxwell` stated, or raise KeyProblem.
 
-    if in_training:
-        require_solvable(design, geometry, in_training, "train.model" if is_asked_for else "train.solves")
-    if in_training and not train.has_depth:
-        raise KeyProblem("train.solves", 'they correct the thick model; remove this, or set train.model = "thick"')
-    if is_asked_for and not in_training:
-        raise KeyProblem("train.solves", 'the maxwell model needs some; remove this, or set train.model = "thick"')
-    if in_check:
-        require_solvable(design, geometry, most_solves(in_check), "check.maxwell")
-    if in_check and not design.check.thick:
-        raise KeyProblem("check.maxwell", "its solves correct the thick model; set it to false, or check.thick to true")
-    check = design.check.model_copy(update={"maxwell": in_check})
-    return design.model_copy(update={"train": train.model_copy(update={"solves": in_training}), "check": check})
+    A number of solves lapses where there is nothing to solve. A build states its numbers, and its later commands may
+    turn to bitmaps or to thin plates.
+    """
+    train = design.train.model_copy(update={"solves": _in_training(design, geometry)})
+    check = design.check.model_copy(update={"maxwell": _in_check(design, geometry)})
+    return design.model_copy(update={"train": train, "check": check})
+
+
+def rounds_of_solves(design: Design) -> int:
+    """Return how often training solves each image. A design that names the Maxwell model gets twice the usual."""
+    return design.task.rounds_of_solves * (2 if design.train.model == FULL_MODEL else 1)
 
 
 def needs_solves(design: Design, geometry: Geometry) -> bool:
@@ -163,13 +152,7 @@ def require_solvable(design: Design, geometry: Geometry, solves: int, key: str) 
     """Raise KeyProblem for `key` unless the design has plates, and so many solves of them end within days."""
     if not _has_plates(design):
         raise KeyProblem(key, "Maxwell's equations are solved for trained plates, and this design has none")
-    cost = Cost.of(geometry)
-    if solves * cost.seconds > _LONGEST_WAIT:
-        raise KeyProblem(
-            key,
-            f"this design is too large for Maxwell's equations. {solves} solves would take {cost.duration(solves)}, "
-            f"and {cost.least_bytes / 1e9:,.0f} GB; use the thick model, or fewer layers.pixels",
-        )
+    _require_time(geometry, solves, key)
 
 
 def require_room_to_solve(geometry: Geometry, solves: int, key: str) -> None:
@@ -190,11 +173,51 @@ def has_room_for_finer(geometry: Geometry) -> bool:
     return Cost.of(geometry, FINER).least_bytes <= _room(geometry)
 
 
+def _in_training(design: Design, geometry: Geometry) -> int:
+    train = design.train
+    is_asked_for = train.model == FULL_MODEL
+    if not train.has_depth:
+        return 0
+    if is_asked_for and train.solves in ("auto", 0):
+        count = _SOLVES_ASKED_FOR
+    elif train.solves == "auto":
+        count = 0 if train.recipe == "paper" else _default_solves(design, geometry)
+    else:
+        count = train.solves
+    _require_time(geometry, count * rounds_of_solves(design), "train.model" if is_asked_for else "train.solves")
+    return count
+
+
+def _in_check(design: Design, geometry: Geometry) -> int:
+    wanted = design.check.maxwell
+    if wanted == "auto":
+        is_asked_for = design.train.model == FULL_MODEL and _has_plates(design)
+        wanted = is_asked_for or _default_solves(design, geometry)
+    if not wanted or (wanted is not True and not (_has_plates(design) and design.check.thick)):
+        return False
+    require_solvable(design, geometry, most_solves(wanted), "check.maxwell")
+    if not design.check.thick:
+        raise KeyProblem("check.maxwell", "its solves correct the thick model; set it to false, or check.thick to true")
+    return wanted
+
+
 def _default_solves(design: Design, geometry: Geometry) -> int:
     """Return how many solves "auto" stands for. There are none if they would be slow."""
     if not needs_solves(design, geometry) or Cost.of(geometry).seconds > _SLOWEST_DEFAULT_SOLVE:
         return 0
     return design.task.solves_for(min(design.train.steps // _STEPS_PER_SOLVE, _MOST_DEFAULT_SOLVES), geometry)
+
+
+def _require_time(geometry: Geometry, solves: int, key: str) -> None:
+    if not solves:
+        return
+    cost = Cost.of(geometry)
+    if solves * cost.seconds > _LONGEST_WAIT:
+        raise KeyProblem(
+            key,
+            f"this design is too large for Maxwell's equations. {solves} solves would take {cost.duration(solves)}, "
+            f"and {cost.least_bytes / 1e9:,.0f} GB; use the thick model, or fewer layers.pixels",
+        )
 
 
 def _has_plates(design: Design) -> bool:

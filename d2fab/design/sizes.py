@@ -1,7 +1,7 @@
 """The table of sizes that `d2fab validate` prints."""
 
 from d2fab.design.disk import disk_bytes
-from d2fab.design.full_wave import Cost, most_solves
+from d2fab.design.full_wave import Cost, most_solves, rounds_of_solves
 from d2fab.design.geometry import Geometry
 from d2fab.design.process import PROCESS_WORDS
 from d2fab.design.schema import Design
@@ -43,13 +43,13 @@ def _process(design: Design) -> dict[str, str]:
 
 def _solves(design: Design, geometry: Geometry) -> dict[str, str]:
     """Say how often Maxwell's equations will be solved, and how long that takes."""
-    in_training = int(design.train.solves)
+    in_training = int(design.train.solves) * rounds_of_solves(design)
     in_check = most_solves(design.check.maxwell)
     if not (in_training or in_check):
         return {}
     up_to = "up to " if design.check.maxwell is True else ""
     wait = Cost.of(geometry).duration(in_training + in_check)
-    return {"Maxwell": f"{in_training} images solved in training and {up_to}{in_check} for the headline, in {wait}"}
+    return {"Maxwell": f"{in_training} solves in training and {up_to}{in_check} for the headline, in {wait}"}
 
 
 def _elements(design: Design) -> dict[str, str]:

@@ -46,6 +46,7 @@ class Task(TableWithPaths):
     dependent_keys: ClassVar[tuple[str, ...]] = ()
     needless_advice: ClassVar[tuple[str, ...]] = ()
     detector_size: ClassVar[UsualSize] = SPOTS
+    rounds_of_solves: ClassVar[int] = 1  # how often training solves Maxwell's equations for each image
     takes_stencils: ClassVar[bool] = False
     is_one_stack: ClassVar[bool] = True
     has_yield: ClassVar[bool] = True

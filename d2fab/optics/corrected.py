@@ -114,11 +114,19 @@ class CorrectedSystem(DesignSystem):
         """Return the scalar system's light at every plane."""
         return self.scalar.named_fields(objects)
 
+    def matrix_from_detectors(self, window: Grid) -> Matrix | None:
+        """Return the matrix for objects within `window`, if the scalar system gives one this way."""
+        scalar = self.scalar.matrix_from_detectors(window)
+        return scalar and self._corrected_matrix(scalar)
+
     def matrix_from_objects(self, window: Grid) -> Matrix:
         """Return the matrix for objects within `window`."""
-        scalar = self.scalar.matrix_from_objects(window).entries.flatten(0, 1)
-        weights = self.difference.duals_within(window.shape).to(self.difference.fields)
-        return Matrix(self._corrected(scalar, weights).unflatten(0, window.shape), window)
+        return self._corrected_matrix(self.scalar.matrix_from_objects(window))
+
+    def _corrected_matrix(self, scalar: Matrix) -> Matrix:
+        shape = scalar.window.shape
+        weights = self.difference.duals_within(shape).to(self.difference.fields)
+        return Matrix(self._corrected(scalar.entries.flatten(0, 1), weights).unflatten(0, shape), scalar.window)
 
     def _corrected(self, scalar: Tensor, weights: Tensor) -> Tensor:
         added = (weights @ self.difference.fields).to(scalar)

@@ -44,6 +44,11 @@ class DetectorArray:
         self._root_shares = Constant(self._shares.values.sqrt())
         self._has_matrix = len(detectors) * len(touched) <= _LARGEST_MATRIX
 
+    @property
+    def width(self) -> int:
+        """How many numbers of `fields` each object has."""
+        return len(self.pixels)
+
     def from_scalar(self, fields: Tensor) -> Tensor:
         """Return the `fields` of a scalar model's light [batch, pixels]. Here, they are just that."""
         return fields
@@ -127,10 +132,15 @@ class VectorDetectors(DetectorArray):
         super().__init__(detectors, grid)
         self._components = components
 
+    @property
+    def width(self) -> int:
+        """How many numbers of `fields` each object has."""
+        return self._components * len(self.pixels)
+
     def picked(self, light: Tensor) -> Tensor:
         """Return the `fields` of light [batch, own crossed, rows, cols], whose samples may be finer than the pixels."""
         if not len(light):  # torch's FFT refuses an empty batch
-            return light.new_zeros(0, self._components * len(self.pixels))
+            return light.new_zeros(0, self.width)
         rows, cols = self._shape
         by_pixel = light.unflatten(3, (cols, -1)).unflatten(2, (rows, -1)).permute(0, 1, 3, 5, 2, 4).flatten(4)
         return torch.fft.fft2(by_pixel[..., self.places.on(light.device)], dim=(2, 3), norm="ortho").flatten(1)

@@ -52,6 +52,7 @@ class FixedInputTask(Task):
     explanation: ClassVar[str] = ""
     picture_note: ClassVar[str] = ""
     poor_score: ClassVar[float | None] = None
+    rounds_of_solves: ClassVar[int] = 4  # a close fit needs solves that are fresh
 
     @abstractmethod
     def read_target(self, seed: int) -> NDArray[Any]:
@@ -78,7 +79,8 @@ class FixedInputTask(Task):
 
         Args:
             detectors: The system's readout.
-            light: The field on its samples, as [inputs, samples].
+            light: The field on its samples, as [inputs, detectors.width]. By Maxwell's equations each sample has
+                several components, so read it through the methods of `detectors`.
             gains: Each detector's sensitivity to power, which is 1 without errors.
         """
         return detectors.powers(light) * gains

@@ -67,7 +67,7 @@ class Curves:
         each_alone = (Robustness().model_copy(update={key: value}) for key, value in self.widest)
         reach = max(ranges.reach(self.design.input.size) for ranges in each_alone)
         window = self.geometry.grid.within(reach)
-        entries = window.rows * window.cols * len(self.system.detectors.pixels)
+        entries = window.rows * window.cols * self.system.detectors.width
         if not may_keep_matrix(self.geometry, entries // 2):  # it is the only one, and may take the room of two
             return None
         return self.system.matrix_from_detectors(window)

@@ -127,7 +127,8 @@ def record_on(test_set: PosedTestSet, stack: ModelledStack, solved: Solved) -> S
     still_to_come = (1 - held) / max(float(energies[half:].sum()), _FAINTEST)
     turned = max(int((is_right != was_right).sum()), 1)
     net_change = int(is_right.sum() - was_right.sum())
-    drift = math.sqrt(max(net_change**2 - turned, 0)) * still_to_come  # beyond what chance alone would give
+    by_chance = 2 * math.sqrt(turned)  # that much of it would not go on in the same direction
+    drift = math.sqrt(max(net_change**2 - by_chance**2, 0)) * still_to_come
     scatter = math.sqrt(turned * math.sqrt(still_to_come))
     error = min(math.hypot(drift, scatter) / len(is_right), 1)
     return record_of(solved, held, error, test_set.accuracy(stack.system))

@@ -79,7 +79,7 @@ def _quickest_route(system: DesignSystem, window: Grid, count: int) -> _Route:
     detector_pixels = len(system.detectors.pixels)
     is_linear = system.stray_light is None
     pays = not system.is_quick and window.pixels < min(count, detector_pixels)
-    if is_linear and pays and may_keep_matrix(system.geometry, window.pixels * detector_pixels):
+    if is_linear and pays and may_keep_matrix(system.geometry, window.pixels * system.detectors.width):
         return system.matrix_from_objects(window)
     system.precompute(count)
     return system.on_detectors

@@ -25,6 +25,7 @@ class FullWaveFinish:
     Args:
         images: The strongest inputs [count, rows, cols], strongest first, each with its share of the energy.
         recipe: Says when they are solved.
+        rounds: How often each is.
         solved: The `solved` of an earlier part of the run, which is empty if there was none.
 
     Attributes:
@@ -33,14 +34,14 @@ class FullWaveFinish:
         difference: None until the first solve.
     """
 
-    def __init__(self, images: Tensor, recipe: Recipe, solved: NDArray[np.complex64]) -> None:
+    def __init__(self, images: Tensor, recipe: Recipe, rounds: int, solved: NDArray[np.complex64]) -> None:
         self._images = images
         self.solved = solved
         self.difference = self._difference()
         groups = torch.arange(len(images)).split(_IMAGES_PER_TURN)
         # The strongest come first, to give the plates most time, and again last, when the plates have nearly settled.
         self._turns = [groups[0], *reversed(groups)] if len(groups) > 1 else [*groups]
-        self._turns *= recipe.rounds_of_solves
+        self._turns *= rounds
         self._times = np.linspace(*recipe.solves_between, len(self._turns))
 
     @torch.no_grad()

@@ -12,6 +12,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from d2fab.design.full_wave import rounds_of_solves
 from d2fab.design.geometry import Geometry
 from d2fab.design.kinds import quick_model
 from d2fab.design.plate import Levels
@@ -170,7 +171,7 @@ class Run:
         method.memory = self.state.memory
         if self._design.train.solves:
             images = method.strongest_inputs(int(self._design.train.solves))
-            self._finish = FullWaveFinish(images, method.recipe, self.state.solved)
+            self._finish = FullWaveFinish(images, method.recipe, rounds_of_solves(self._design), self.state.solved)
         progress.note(self._announcement(method))
         with progress.task("Training", len(steps), self.state.step) as advance:
             for step in steps[self.state.step :]:

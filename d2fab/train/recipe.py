@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from d2fab.design.geometry import Geometry
-from d2fab.design.kinds import FULL_MODEL
 from d2fab.design.schema import Design, Train
 from d2fab.design.training import are_mild
 
@@ -62,7 +61,6 @@ class Recipe:
         hardens_between: The part of the run in which light goes over from the wanted phases to the levels.
         slices_from: See `DepthSchedule`.
         solves_between: The part of the run in which Maxwell's equations are solved, if the design asks for that.
-        usual_rounds: How often each image is solved then.
     """
 
     train: Train
@@ -79,7 +77,6 @@ class Recipe:
     hardens_between: ClassVar[tuple[float, float]] = (0.5, 0.7)
     slices_from: ClassVar[float] = 0.85
     solves_between: ClassVar[tuple[float, float]] = (0.6, 0.85)
-    usual_rounds: ClassVar[int] = 1
 
     def first_levels(self, geometry: Geometry) -> NDArray[np.number]:
         """Return the level at which each layer starts, as [layers, 1, 1].
@@ -114,11 +111,6 @@ class Recipe:
     def peak_rate(self) -> float:
         """The highest learning rate."""
         return self._default_rate if self.train.learning_rate == "auto" else self.train.learning_rate
-
-    @property
-    def rounds_of_solves(self) -> int:
-        """How often each image is solved. A design that names the Maxwell model gets twice the usual."""
-        return self.usual_rounds * (2 if self.train.model == FULL_MODEL else 1)
 
     def rate(self, step: int, steps: range) -> float:
         """Return the learning rate as a share of its peak.
@@ -236,7 +228,6 @@ class Fitting(Bold):
     usual_rate = 0.2
     slices_from = 0.5  # equivalent masks are far from good enough for a close fit, and there are few fields
     solves_between = (0.55, 0.92)
-    usual_rounds = 4  # a close fit needs a difference that is fresh
 
 
 class Published(Recipe):

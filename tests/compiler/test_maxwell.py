@@ -11,14 +11,19 @@ from helpers import run
 from PIL import Image
 
 import d2fab
+from d2fab.compiler.inference import ClassifierInference
 from d2fab.compiler.plan import make_plan
 from d2fab.compiler.stored import read_build
+from d2fab.design.file import parse_overrides, read_ranges
 from d2fab.design.full_wave import Cost
+from d2fab.design.machine import Machine
 from d2fab.optics.maxwell import scatterer
 from d2fab.optics.plates.full_wave import MaxwellSystem
+from d2fab.tolerance.curves import Curves
 from d2fab.tolerance.modelled import ModelledStack
 
 SOLVES = 6
+STATED = {"train.model": "thick", "train.solves": 25, "check.maxwell": 25}  # as a build stores them
 
 
 @pytest.fixture(scope="module")
@@ -118,6 +123,36 @@ def test_stray_light_is_added_to_the_solves(solved, tmp_path, counted):
     assert not counted
 
 
+def test_curves_of_a_sweep_have_the_solves(solved):
+    stored = read_build(solved.path)
+    system = ClassifierInference(stored).judged.system
+    ranges = read_ranges(solved.design, shift="2 lambda")
+    curves = Curves(solved.design, stored.plan.geometry, stored.plan.load_dataset().test, system, ranges)
+    assert curves.accuracy(ranges) == solved.evaluate(shift="2 lambda")
+    objects = torch.rand(2, 5, 6)
+    window = replace(stored.plan.geometry.grid, rows=5, cols=6)
+    for matrix in (system.matrix_from_detectors(window), system.matrix_from_objects(window)):
+        torch.testing.assert_close(matrix(objects), system.on_detectors(objects), rtol=1e-3, atol=1e-5)
+
+
+def test_check_mends_lost_solves(solved, tmp_path):
+    folder = shutil.copytree(solved.path, tmp_path / "build")
+    (folder / "maxwell.npz").unlink()
+    mended = d2fab.load(folder).check(progress=False)
+    assert read_build(folder).is_intact("maxwell.npz")
+    assert mended.report["headline"] == solved.report["headline"]
+
+
+def test_adapting_imported_layers_is_judged_with_the_solves(solved, design_file, tmp_path):
+    np.save(tmp_path / "levels.npy", solved.levels)
+    overrides = {"train.steps": 2, "check.maxwell": SOLVES, "check.draws": 0, "export": {"stl": {}}}
+    build = d2fab.import_layers(
+        design_file, tmp_path / "out", levels=tmp_path / "levels.npy", overrides=overrides, adapt=True, progress=False
+    )
+    assert build.report["imported"]["adaptation"]["score_before"] == solved.report["headline"]["accuracy"]
+    assert build.report["maxwell"]["count"] == SOLVES
+
+
 def test_solve_that_stalls_is_an_error_and_leaves_the_build_whole(folder, monkeypatch):
     before = (folder / "report.json").read_bytes()
     monkeypatch.setattr(scatterer, "gmres_cycle", lambda *_: np.inf)
@@ -164,6 +199,17 @@ def test_polarisations_follow_the_symmetry_of_the_plates(plan_with):
         ("quickstart", {"train.steps": 50}, (0, False)),
         ("quickstart", {"train.model": "thin"}, (0, 25)),
         ("quickstart", {"train.model": "maxwell"}, (48, True)),
+        ("quickstart", {"train.model": "maxwell", "train.solves": 0, "check.maxwell": 25}, (48, 25)),
+        (
+            "quickstart",
+            STATED | {"train.model": "thin", "check.thick": False},
+            (0, False),
+        ),
+        (
+            "quickstart",
+            STATED | {"export": {"slm": {}}},
+            (25, False),
+        ),
         ("mnist_litho", {}, (0, False)),
         ("mnist_slm", {}, (0, False)),
         ("paper/standard", {}, (0, False)),
@@ -187,21 +233,16 @@ def test_released_build_keeps_its_scalar_figures(repository):
         ("mnist_litho", ["train.model=maxwell"], "train.model: this design is too large"),
         ("mnist_slm", ["check.maxwell=true"], "check.maxwell: .* has none"),
         ("quickstart", ["check.maxwell=-1"], "check.maxwell: must be true, false"),
-        ("quickstart", ["train.model=thin", "train.solves=8"], "train.solves: they correct the thick model"),
         ("paper/standard", ["check.maxwell=true"], "check.maxwell: its solves correct the thick model"),
         ("quickstart", ["light.polarisation=z"], "light.polarisation"),
     ],
 )
 def test_what_cannot_be_solved_is_refused_at_once(repository, name, settings, message):
-    from d2fab.design.file import parse_overrides
-
     with pytest.raises(d2fab.InputError, match=message):
         make_plan(repository / "designs" / f"{name}.toml", parse_overrides(settings), data_needed=False)
 
 
 def test_budget_too_small_for_a_solve_is_refused_before_training(repository):
-    from d2fab.design.machine import Machine
-
     plan = make_plan(repository / "designs" / "mnist_shift.toml", data_needed=False)
     needed = Cost.of(plan.geometry).least_bytes
     plan.on(Machine(budget=2 * needed)).check_memory()

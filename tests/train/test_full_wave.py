@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 
+import d2fab
 from d2fab.compiler.plan import make_plan
 from d2fab.design.source import source_of
 from d2fab.optics.corrected import MaxwellDifference
@@ -31,17 +32,23 @@ LINEAR_MAP = {
 }
 
 
-def test_plates_that_are_finished_on_maxwells_equations_do_better_by_them():
-    infidelities = []
-    for solves in (0, 4):
-        plan = make_plan(source_of(LINEAR_MAP), {"train.solves": solves})
-        task = plan.design.task
-        levels = train(plan.design, plan.geometry, FixedInputs(task, plan.target), None, Progress(False)).levels
-        evaluation = FixedInputEvaluation(task, plan.geometry, plan.target)
+def test_plates_that_are_finished_on_maxwells_equations_do_better_by_them(tmp_path):
+    plan = make_plan(source_of(LINEAR_MAP))
+    task = plan.design.task
+    evaluation = FixedInputEvaluation(task, plan.geometry, plan.target)
+
+    def fidelity(levels):
         system = ModelledStack(plan.geometry, plan.geometry.plate.thickness(levels), "maxwell").system
-        infidelities.append(1 - evaluation.score(evaluation.readings(system)))
-    scalar, finished = infidelities
-    assert finished < scalar / 2
+        return evaluation.score(evaluation.readings(system))
+
+    scalar = train(plan.design, plan.geometry, FixedInputs(task, plan.target), None, Progress(False))
+    settings = {"train.solves": 4, "check.maxwell": 4, "check.draws": 2, "check.curve_draws": 0, "export": {"stl": {}}}
+    finished = d2fab.build(LINEAR_MAP, tmp_path / "build", overrides=settings, progress=False)
+    headline = finished.report["headline"]["fidelity"]
+    assert headline == pytest.approx(fidelity(finished.levels), abs=0.002)
+    assert 1 - headline < (1 - fidelity(scalar.levels)) / 2
+    assert finished.report["tolerance"]["nominal"] == pytest.approx(headline, abs=1e-4)
+    assert headline - 0.02 < finished.report["tolerance"]["mean"] < headline
 
 
 @pytest.mark.parametrize("method", ["modes", "images"])

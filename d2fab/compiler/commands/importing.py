@@ -143,7 +143,7 @@ def _adapted(stages: LayerStages, given: Levels, trial: LayerTrial) -> Levels:
     assert training and compilation.report.imported, "the layers were imported, and then trained"
 
     def score(levels: Levels) -> float:
-        return trial.score(compilation.judge.in_model(plan.geometry.plate.thickness(levels), trial.model).system)
+        return trial.score(stages.judged_in(trial.model, levels).system)
 
     after = score(trained)
     before = score(given)

@@ -47,7 +47,7 @@ class ClassifierStages(LayerStages):
         trained = self._descend(self._objective(loss), start)
         training, held_out = self._training_and_validation()
         with self._timing("evaluate"):
-            self._progress.note(f"Simulating the trained levels as {self._design.train.model} plates")
+            self._progress.note(f"Simulating the trained levels as {quick_model(self._design.train.model)} plates")
             evaluation = self._evaluation_without_test_set(training, held_out)
             part = part.updated(self._settle(trained.levels, evaluation))
             validation = self._validate(trained.levels, evaluation, len(held_out))
@@ -191,11 +191,7 @@ class ClassifierStages(LayerStages):
     def _validate(self, levels: Levels, evaluation: Evaluation, count: int) -> Validation:
         if count == 0:
             return Validation(images=0, accuracy=None, accuracy_transformed=None)
-        judge = self.compilation.judge
-        train = self._design.train
-        stack = judge.in_model(self._geometry.plate.thickness(levels), quick_model(train.model))
-        # Plates that were finished on Maxwell's equations are no longer at their best in the thick model.
-        judged = judge.with_solves(stack) if train.solves else Judged(stack)
+        judged = self.judged_in(quick_model(self._design.train.model), levels)
         upright, transformed = evaluation.accuracies(judged.system)
         self._progress.note(f"Validation accuracy {upright:.2%}, and {transformed:.2%} with the objects transformed")
         return Validation(images=count, accuracy=upright, accuracy_transformed=transformed)

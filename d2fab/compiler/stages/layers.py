@@ -37,7 +37,7 @@ from d2fab.compiler.stored import (
     save_plates,
 )
 from d2fab.design.file import design_error
-from d2fab.design.kinds import FULL_MODEL
+from d2fab.design.kinds import FULL_MODEL, PLATE_MODELS
 from d2fab.design.plate import Levels
 from d2fab.fab.exports import format_named
 from d2fab.fab.format import ACCESSORY_FIGURES, Accessories, ReadBack
@@ -175,7 +175,8 @@ class LayerStages(Stages):
 
     def evaluate_if_outdated(self, stored: Stored) -> list[str]:
         """Evaluate a finished build again if it needs that, and return the files that this replaces."""
-        if not evaluation_changes(stored.report, self._plan, self.compilation.report):
+        lacks_solves = stored.report.maxwell and not stored.is_intact(MAXWELL)
+        if not (lacks_solves or evaluation_changes(stored.report, self._plan, self.compilation.report)):
             return []
         self.compilation.space.claim(self.own_files)
         for part in _SOLVED:
@@ -202,10 +203,15 @@ class LayerStages(Stages):
         save_plates(self._staged / MEASURED, measured)
         return Report(measured=Measured(**figures, plates=tuple(scans)))
 
+    def judged_in(self, model: str, levels: Levels) -> Judged:
+        """Return any levels in one plate model. One with depth has the solves that the design asks for."""
+        judge = self.compilation.judge
+        stack = judge.in_model(self._geometry.plate.thickness(levels), model)
+        return judge.with_solves(stack) if PLATE_MODELS[stack.model].has_depth else Judged(stack)
+
     def score_in(self, model: str, levels: Levels) -> float:
-        """Return the score of any levels in one plate model, as the report would give it."""
-        stack = self.compilation.judge.in_model(self._geometry.plate.thickness(levels), model)
-        score = self._figures(Judged(stack)).score
+        """Return the score of any levels in one plate model, as the headline would give it."""
+        score = self._figures(self.judged_in(model, levels)).score
         assert score is not None, "a simulated stack has one"
         return score
 
