@@ -201,8 +201,9 @@ class Forgiving(Bold):
     _is_wary = False
 
     def may_wrap(self, done: float, geometry: Geometry) -> bool:
-        """Never wrap a deep relief. A wrap is a tall wall there, which scatters more light than it steers."""
-        makes_walls = self.train.has_depth and geometry.relief_is_deep and geometry.plate.bits > _BITS_OF_ALL_WALLS
+        """Never wrap a relief that is deeper than a pixel is wide. Such a wall scatters more light than it steers."""
+        plate = geometry.plate
+        makes_walls = self.train.has_depth and plate.relief > geometry.grid.pitch and plate.bits > _BITS_OF_ALL_WALLS
         return not makes_walls and super().may_wrap(done, geometry)
 
     @property
