@@ -10,7 +10,7 @@ import torch
 from maxwell_cells import PITCH, PLATE, Cell, power
 from maxwell_models import into_orders
 
-from d2fab.design import full_wave
+from d2fab.design.full_wave import fineness
 from d2fab.design.grid import Grid
 from d2fab.errors import Unsolved
 from d2fab.optics.field import Plane
@@ -35,8 +35,8 @@ def random_cell(n: float, kappa: float, side: int) -> Cell:
 def solve(cell: Cell, grid: Grid, guard: int, tolerance: float) -> Solution:
     """Light the plate head on. The light's `grid` is that of the pixels, or that of the samples."""
     plate = cell.plate
-    samples = full_wave.samples_across(plate, cell.grid())
-    slices = full_wave.slices_in(plate, plate.relief)
+    samples = fineness.samples_across(plate, cell.grid())
+    slices = fineness.slices_in(plate, plate.relief)
     mesh = Mesh.spanning(grid, plate, (plate.bottom, plate.top), round(samples * grid.pitch / PITCH), slices, guard)
     relief = permittivity(mesh, split_pixels(torch.from_numpy(cell.thickness), samples)).cfloat()
     light = torch.zeros(2, *grid.shape, dtype=torch.complex64)
@@ -46,7 +46,7 @@ def solve(cell: Cell, grid: Grid, guard: int, tolerance: float) -> Solution:
 
 def kept_energy(cell: Cell, tolerance: float) -> str:
     """Return the share of the power that leaves a periodic cell on either side."""
-    samples = full_wave.samples_across(cell.plate, cell.grid())
+    samples = fineness.samples_across(cell.plate, cell.grid())
     try:
         leaving = solve(cell, cell.grid(samples), 0, tolerance).responses[0].leaving.numpy()
     except Unsolved:
@@ -57,7 +57,7 @@ def kept_energy(cell: Cell, tolerance: float) -> str:
 def main() -> None:
     for n, kappa in MATERIALS:
         cell = random_cell(n, kappa, SIDE)
-        guard = full_wave.guard_pixels(cell.plate, cell.grid())
+        guard = fineness.guard_pixels(cell.plate, cell.grid())
         usual, tight = (solve(cell, cell.grid(), guard, each) for each in RESIDUALS)
         found, exact = (each.responses[0].leaving[1] for each in (usual, tight))
         change = (found - exact).norm() / exact.norm()

@@ -15,7 +15,7 @@ import torch
 from maxwell_cells import PITCH, PLATE, Array, Cell, Waves, overlap, power, trained_levels
 from maxwell_models import PeriodicGap, into_orders, maxwell, plate_row
 
-from d2fab.design import full_wave
+from d2fab.design.full_wave import fineness
 from d2fab.design.grid import Grid
 from d2fab.optics import FreeSpace
 from d2fab.optics.field import Plane
@@ -96,9 +96,9 @@ def finite(python: Path, levels: list[np.ndarray]) -> None:
     thickness = PLATE.thickness(levels)
     grid = Grid(FINITE.rows * REFINEMENT, FINITE.cols * REFINEMENT, PITCH / REFINEMENT)
     plane = Plane(grid, 1, dtype=torch.complex128)
-    samples = math.ceil(full_wave.samples_across(PLATE, FINITE) / REFINEMENT)
-    slices = full_wave.slices_in(PLATE, PLATE.relief)
-    mesh = Mesh.spanning(grid, PLATE, (PLATE.bottom, PLATE.top), samples, slices, full_wave.guard_pixels(PLATE, grid))
+    samples = math.ceil(fineness.samples_across(PLATE, FINITE) / REFINEMENT)
+    slices = fineness.slices_in(PLATE, PLATE.relief)
+    mesh = Mesh.spanning(grid, PLATE, (PLATE.bottom, PLATE.top), samples, slices, fineness.guard_pixels(PLATE, grid))
     whole = torch.from_numpy(thickness).expand(-1, *FINITE.shape)
     plates = [permittivity(mesh, split_pixels(each, samples * REFINEMENT)) for each in whole]
 

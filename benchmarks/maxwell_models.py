@@ -11,7 +11,7 @@ import torch
 from maxwell_cells import Cell, Waves
 from torch.fft import fft2, fftfreq, ifft2
 
-from d2fab.design import full_wave
+from d2fab.design.full_wave import fineness
 from d2fab.design.sampling import fewest_samples
 from d2fab.optics import Element, Field
 from d2fab.optics.field import Plane
@@ -54,8 +54,8 @@ def plate_row(cells: Sequence[Cell], gap: float = 0, finer: float = 1, tolerance
     The light outside them has the same samples, so that it holds even the orders that are too steep for the pixels.
     """
     plate = cells[0].plate
-    samples = math.ceil(finer * full_wave.samples_across(plate, cells[0].grid()))
-    slices = math.ceil(finer * full_wave.slices_in(plate, plate.relief))
+    samples = math.ceil(finer * fineness.samples_across(plate, cells[0].grid()))
+    slices = math.ceil(finer * fineness.slices_in(plate, plate.relief))
     mesh = Mesh.spanning(cells[0].grid(samples), plate, (plate.bottom, plate.top), 1, slices, guard=0)
     plates = [permittivity(mesh, split_pixels(torch.from_numpy(cell.thickness), samples)) for cell in cells]
     gaps = [PeriodicGap(gap)] * (len(cells) - 1)

@@ -10,7 +10,7 @@ from pathlib import Path
 import torch
 
 from d2fab.compiler.stored import read_build
-from d2fab.design.full_wave import Cost
+from d2fab.design.full_wave.cost import Cost
 from d2fab.optics.plates.full_wave import MaxwellSystem
 from d2fab.tolerance.modelled import ModelledStack
 

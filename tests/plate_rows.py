@@ -3,7 +3,7 @@
 import torch
 from torch.fft import fft2, fftfreq, ifft2
 
-from d2fab.design import full_wave
+from d2fab.design.full_wave import fineness
 from d2fab.design.grid import Grid
 from d2fab.design.plate import Plate
 from d2fab.optics import Element
@@ -36,7 +36,7 @@ class PeriodicGap(Element):
 
 def mesh_of(plate, shape, samples=3, finer=1, guard=0, pitch=PITCH):
     """With the default slices times `finer`."""
-    slices = finer * full_wave.slices_in(plate, plate.relief)
+    slices = finer * fineness.slices_in(plate, plate.relief)
     return Mesh.spanning(Grid(*shape, pitch), plate, (plate.bottom, plate.top), samples, slices, guard)
 
 

@@ -11,6 +11,7 @@ from typing import Any
 from d2fab.compiler.plan import Plan
 from d2fab.design.earlier import with_earlier_parts
 from d2fab.design.file import dotted_keys, trained_keys
+from d2fab.design.full_wave.counts import solves_as_text
 from d2fab.design.kinds import FINE_MODEL
 from d2fab.design.schema import Design
 from d2fab.fab.exports import format_named
@@ -125,12 +126,7 @@ def evaluation_changes(stored: Report, plan: Plan, report: Report) -> list[str]:
     """Return the keys of `evaluation_inputs` that have changed since the `stored` report was made."""
     if stored.headline is None:
         return ["headline"]
-    recorded = {
-        "check.thick": FINE_MODEL in stored.scores,
-        "check.maxwell": _solves_asked_for(stored),
-        "headline": stored.headline.export,
-        **_judged_files(plan, stored),
-    }
+    recorded = {**_recorded_model(stored), "headline": stored.headline.export, **_judged_files(plan, stored)}
     return changed_keys(recorded, evaluation_inputs(plan, report))
 
 
@@ -144,17 +140,17 @@ def model_changes(stored: Report, design: Design) -> list[str]:
     """Return those of `check.thick` and `check.maxwell` that have changed since a build was simulated."""
     if not stored.scores:
         return []
-    recorded = {"check.thick": FINE_MODEL in stored.scores, "check.maxwell": _solves_asked_for(stored)}
-    return changed_keys(recorded, model_inputs(design))
+    return changed_keys(_recorded_model(stored), model_inputs(design))
 
 
 def model_inputs(design: Design) -> Inputs:
     """Return the keys that decide in which model the files are judged."""
-    return {"check.thick": design.check.thick, "check.maxwell": str(design.check.maxwell or False)}  # True == 1
+    return {"check.thick": design.check.thick, "check.maxwell": solves_as_text(design.check.maxwell)}
 
 
-def _solves_asked_for(stored: Report) -> str:
-    return str(stored.solves_asked_for or False)
+def _recorded_model(stored: Report) -> Inputs:
+    """Return the `model_inputs` that a report was made with."""
+    return {"check.thick": FINE_MODEL in stored.scores, "check.maxwell": solves_as_text(stored.solves_asked_for)}
 
 
 def tolerance_inputs(design: Design) -> Inputs:

@@ -7,7 +7,7 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from d2fab.compiler.data import data_of, dataset_of
-from d2fab.compiler.judging import Judge, Judged, judge_of
+from d2fab.compiler.judging import Judge, judge_of
 from d2fab.compiler.objects import checked_objects
 from d2fab.compiler.read_back import changed_since_export, headline_files
 from d2fab.compiler.solving import Solving
@@ -22,6 +22,7 @@ from d2fab.report.hardware import WITH_SOLVES, view_of
 from d2fab.runtime.progress import Progress
 from d2fab.runtime.ranks import ALONE, Ranks
 from d2fab.tasks.fixed_inputs import FixedInputTask
+from d2fab.tolerance.judged import Judged
 from d2fab.tolerance.records import Solves
 
 if TYPE_CHECKING:
@@ -182,8 +183,7 @@ class ClassifierInference(Inference):
         quick_model = kinds.quick_model(self.model)
         stack = self._judge.in_model(self._stored.thickness, quick_model, self._files.missing_surround)
         judged = self._judge.with_solves(stack, True, ranges)
-        assert judged.solved, "they were asked for"
-        self.solves = record_on(test_set, stack, judged.solved)
+        self.solves = record_on(test_set, judged)
         return test_set.accuracy(judged.system)
 
     def shares(self, objects: Tensor, leaving: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ sweep's curves.
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -25,40 +25,19 @@ from d2fab.design.kinds import FINE_MODEL, MASK_MODEL
 from d2fab.design.sampling import samples_between_tiles
 from d2fab.design.schema import Robustness
 from d2fab.fab.format import ReadBack, Surround
+from d2fab.tolerance.judged import Judged
 from d2fab.tolerance.records import Sampling
 
 if TYPE_CHECKING:
     from torch import Tensor
 
     from d2fab.compiler.stored import Plates
-    from d2fab.optics.corrected import MaxwellDifference
     from d2fab.optics.design_system import DesignSystem
     from d2fab.tolerance.modelled import ModelledStack
-    from d2fab.tolerance.solves import Solved
 
 Thickness = NDArray[np.float64]  # [layer, row, col], in metres
 
 _OBJECTS_TO_SETTLE_ON = 8
-
-
-@dataclass(frozen=True)
-class Judged:
-    """A stack, and any finer system that stands for it but cannot take process errors itself.
-
-    Attributes:
-        solved: The solves of Maxwell's equations that make the system finer, if it is they that do.
-        difference: What they add to the stack's light.
-    """
-
-    stack: ModelledStack
-    finer: DesignSystem | None = None
-    solved: Solved | None = None
-    difference: MaxwellDifference | None = None
-
-    @property
-    def system(self) -> DesignSystem:
-        """The best account of what the bench will see."""
-        return self.stack.system if self.finer is None else self.finer
 
 
 class Judge:

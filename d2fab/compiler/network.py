@@ -10,7 +10,6 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from d2fab.compiler.judging import Judged
 from d2fab.compiler.objects import checked_objects, place_pictures
 from d2fab.compiler.plan import Plan, make_plan
 from d2fab.compiler.stored import Stored
@@ -22,6 +21,7 @@ from d2fab.optics import Field
 from d2fab.optics.corrected import MaxwellDifference
 from d2fab.optics.design_system import DesignSystem
 from d2fab.tasks.fixed_inputs import FixedInputTask
+from d2fab.tolerance.judged import Judged
 from d2fab.tolerance.stray import corrected
 from d2fab.train import network
 from d2fab.train.classification import hold_out_validation

@@ -16,7 +16,8 @@ from d2fab.data.splits import Dataset, Summary
 from d2fab.design import kinds
 from d2fab.design.advice import physics_warnings
 from d2fab.design.file import design_error, mistakes_error, read_draft
-from d2fab.design.full_wave import Cost, most_solves, require_room_to_solve, require_solvable
+from d2fab.design.full_wave.cost import Cost, require_room_to_solve
+from d2fab.design.full_wave.counts import most_solves, require_solvable, solves_in_training
 from d2fab.design.geometry import Geometry
 from d2fab.design.layout import lay_out
 from d2fab.design.machine import Machine
@@ -108,7 +109,8 @@ class Plan:
         """Refuse a design that cannot fit in this computer."""
         with self._blaming_source():
             require_machine_memory(self.design, self.geometry, self._bytes_for_files)
-            if solves := int(self.design.train.solves) + most_solves(self.design.check.maxwell):
+            in_check = most_solves(self.design, self.geometry, self.design.check.maxwell)
+            if solves := solves_in_training(self.design, self.geometry) + in_check:
                 require_room_to_solve(self.geometry, solves, "check.maxwell")
 
     def check_solvable(self, solves: int) -> None:

@@ -11,7 +11,7 @@ from d2fab.compiler.objects import as_bright_on_dark, place_pictures
 from d2fab.compiler.stored import Stored
 from d2fab.data.pictures import read_picture, with_folders_listed
 from d2fab.data.selection import looks_inverted
-from d2fab.design.full_wave import Cost
+from d2fab.design.full_wave.cost import Cost
 from d2fab.errors import InputError
 from d2fab.runtime.progress import Progress
 

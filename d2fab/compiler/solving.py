@@ -22,7 +22,8 @@ from d2fab.compiler.freshness import training_inputs
 from d2fab.compiler.plan import Plan
 from d2fab.compiler.stored import MAXWELL, Stored
 from d2fab.data.datasets import Dataset
-from d2fab.design import full_wave
+from d2fab.design.full_wave.cost import Cost, has_room_for_finer
+from d2fab.design.full_wave.counts import ENERGY_SOLVED, MOST_SOLVES, most_solves
 from d2fab.design.schema import Robustness
 from d2fab.design.seeds import Stream, generator
 from d2fab.runtime.progress import Progress
@@ -104,7 +105,7 @@ class Solving:
         from d2fab.train.checkpoint import save_arrays
 
         geometry = self._plan.geometry
-        self._plan.check_solvable(full_wave.most_solves(wanted))
+        self._plan.check_solvable(most_solves(self._plan.design, geometry, wanted))
         images = self._images(wanted, ranges)
         problem = self._problem(stack)
         notes = self._space.work / f"{SOLVES_PREFIX}{_digest(problem, ranges.model_dump())[:16]}.npz"
@@ -117,7 +118,7 @@ class Solving:
                 save_arrays(notes, _arrays(so_far, problem))
 
         if solved is None or done < len(images):
-            wait = full_wave.Cost.of(geometry).duration(len(images) - done)
+            wait = Cost.of(geometry).duration(len(images) - done)
             resumed = f", of which {done} are known" if done else ""
             self._progress.note(f"Solving Maxwell's equations for {len(images)} images{resumed}: {wait}")
             with self._progress.task("Solving", len(images), done) as advance:
@@ -130,7 +131,7 @@ class Solving:
                     done = len(so_far)
 
                 solved = solve_images(stack, images, solved, self._ranks, grown)
-        if wanted is True and math.isnan(solved.sampling_change) and full_wave.has_room_for_finer(geometry):
+        if wanted is True and math.isnan(solved.sampling_change) and has_room_for_finer(geometry):
             self._progress.note("Solving the first image again, on a finer mesh")
             solved = with_sampling_change(stack, solved)
             note(solved)
@@ -151,9 +152,9 @@ class Solving:
         pictures = data.train.pictures[np.sort(rng.permutation(len(data.train))[:_OBJECTS_FOR_BASIS])]
         plane = ObjectPlane(self._plan.geometry.grid, design.input, ranges)
         # Always as many are sought, so that a few solves can be carried on to more.
-        sought = max(wanted, full_wave.MOST_SOLVES)
+        sought = max(wanted, MOST_SOLVES)
         basis = find_basis_images(lambda: plane.draw(pictures, generator(design.seed, Stream.POSES)), sought, rng)
-        count = basis.needed_for(full_wave.ENERGY_SOLVED) if wanted is True else wanted
+        count = basis.needed_for(ENERGY_SOLVED) if wanted is True else wanted
         return basis.weighted(count)
 
     def _problem(self, stack: ModelledStack) -> str:

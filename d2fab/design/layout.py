@@ -10,7 +10,7 @@ from d2fab.design.detectors import place_detectors
 from d2fab.design.elements import check_places, in_order_of_light
 from d2fab.design.export import Export
 from d2fab.design.feasibility import check_clearance, check_tilt, check_transparency
-from d2fab.design.full_wave import with_solves
+from d2fab.design.full_wave.counts import with_solves
 from d2fab.design.geometry import Geometry
 from d2fab.design.grid import Grid
 from d2fab.design.schema import Design, Detectors, Layers

@@ -1,7 +1,8 @@
 """The table of sizes that `d2fab validate` prints."""
 
 from d2fab.design.disk import disk_bytes
-from d2fab.design.full_wave import Cost, most_solves, rounds_of_solves
+from d2fab.design.full_wave.cost import Cost
+from d2fab.design.full_wave.counts import most_solves, solves_in_training
 from d2fab.design.geometry import Geometry
 from d2fab.design.process import PROCESS_WORDS
 from d2fab.design.schema import Design
@@ -43,8 +44,8 @@ def _process(design: Design) -> dict[str, str]:
 
 def _solves(design: Design, geometry: Geometry) -> dict[str, str]:
     """Say how often Maxwell's equations will be solved, and how long that takes."""
-    in_training = int(design.train.solves) * rounds_of_solves(design)
-    in_check = most_solves(design.check.maxwell)
+    in_training = solves_in_training(design, geometry)
+    in_check = most_solves(design, geometry, design.check.maxwell)
     if not (in_training or in_check):
         return {}
     up_to = "up to " if design.check.maxwell is True else ""

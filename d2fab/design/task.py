@@ -116,6 +116,10 @@ class Task(TableWithPaths):
         """Return how many solves of Maxwell's equations a default build makes, given about how many it can afford."""
         return affordable
 
+    def solves_made(self, asked_for: int, geometry: Geometry) -> int:
+        """Return how many images are solved if the design asks for so many."""
+        return asked_for
+
     def default_tables(self, design: Design) -> dict[str, object]:
         """Return the tables that the design gets by default for this task, by name."""
         return {}

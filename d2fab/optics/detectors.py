@@ -31,7 +31,6 @@ class DetectorArray:
 
     def __init__(self, detectors: Sequence[Detector], grid: Grid) -> None:
         self.grid = grid
-        self._shape = grid.shape
         self._differential = any(each.sign < 0 for each in detectors)
         flat_indices, shares = _own_samples(detectors, grid)
         touched = np.unique(flat_indices[shares > 0])
@@ -94,8 +93,8 @@ class DetectorArray:
     def coverage(self) -> Tensor:
         """Return the share of each pixel that lies on any detector, as [rows, cols]."""
         flat_indices = self.pixels[self._own_samples.values].flatten()
-        whole = torch.zeros(self._shape[0] * self._shape[1], dtype=torch.float32)
-        return whole.index_add(0, flat_indices, self._shares.values.flatten().float()).view(self._shape)
+        whole = torch.zeros(self.grid.pixels, dtype=torch.float32)
+        return whole.index_add(0, flat_indices, self._shares.values.flatten().float()).view(self.grid.shape)
 
     def areas(self, shape: tuple[int, int]) -> Tensor:
         """Return the share of each pixel that lies on each detector, as [detectors, rows, cols]. It is for a few."""
@@ -141,7 +140,7 @@ class VectorDetectors(DetectorArray):
         """Return the `fields` of light [batch, own crossed, rows, cols], whose samples may be finer than the pixels."""
         if not len(light):  # torch's FFT refuses an empty batch
             return light.new_zeros(0, self.width)
-        rows, cols = self._shape
+        rows, cols = self.grid.shape
         by_pixel = light.unflatten(3, (cols, -1)).unflatten(2, (rows, -1)).permute(0, 1, 3, 5, 2, 4).flatten(4)
         return torch.fft.fft2(by_pixel[..., self.places.on(light.device)], dim=(2, 3), norm="ortho").flatten(1)
 

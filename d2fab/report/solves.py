@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from d2fab.design.full_wave import needs_solves
+from d2fab.design.full_wave.counts import needs_solves
 from d2fab.report.evidence import Evidence
 from d2fab.report.model import Report
 from d2fab.report.tables import Row

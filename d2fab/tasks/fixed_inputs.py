@@ -194,6 +194,10 @@ class FixedInputTask(Task):
         inputs = len(self.inputs(geometry))
         return inputs if inputs <= 2 * affordable else 0
 
+    def solves_made(self, asked_for: int, geometry: Geometry) -> int:
+        """Return the number of inputs, unless no solves are asked for."""
+        return len(self.inputs(geometry)) if asked_for else 0
+
     def footprint(self, design: Design, geometry: Geometry) -> Footprint:
         """Estimate the memory of training on all inputs in every step."""
         count = self.input_count(geometry)

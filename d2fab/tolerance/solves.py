@@ -10,8 +10,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from d2fab.design import full_wave
 from d2fab.design.fabricated import as_designed
+from d2fab.design.full_wave.fineness import FINER
 from d2fab.design.geometry import Geometry
 from d2fab.optics.assembly import Assembly
 from d2fab.optics.corrected import MaxwellDifference
@@ -19,6 +19,7 @@ from d2fab.optics.design_system import DesignSystem
 from d2fab.optics.plates.full_wave import Maxwell, MaxwellSystem, solves_at_once
 from d2fab.runtime.messages import shareable
 from d2fab.runtime.ranks import Ranks
+from d2fab.tolerance.judged import Judged
 from d2fab.tolerance.modelled import ModelledStack
 from d2fab.tolerance.posed import PosedTestSet
 from d2fab.tolerance.records import Solves
@@ -87,7 +88,7 @@ def solve_images(
 
 def with_sampling_change(stack: ModelledStack, solved: Solved) -> Solved:
     """Solve the first image again on a finer mesh, and return the solves with the change that this makes."""
-    model = Maxwell(fineness=full_wave.FINER, readout_refinement=_readout_refinement(stack))
+    model = Maxwell(fineness=FINER, readout_refinement=_readout_refinement(stack))
     finer, _ = _system(model, stack.geometry, stack.thickness).solve_images(solved.images[:1], at_once=1)
     usual = solved.fields[:1]
     turn = (finer * usual.conj()).sum().sgn()  # a constant phase changes no reading
@@ -112,15 +113,18 @@ def record_of(solved: Solved, energy: float, remainder_error: float, without_sol
     )
 
 
-def record_on(test_set: PosedTestSet, stack: ModelledStack, solved: Solved) -> Solves:
+def record_on(test_set: PosedTestSet, judged: Judged) -> Solves:
     """Return the account of a classifier's solves, with an estimate of what solving the remainder would change.
 
     The second half of the solves shows what solving does. The net change that it makes grows with the energy that is
     solved. The number of pictures that it turns right or wrong grows with the amplitude, and adds a random scatter.
     """
-    difference = difference_of(stack, solved)
+    stack = judged.stack
+    solved = judged.solved
+    difference = judged.difference
+    assert solved and difference, "the stack has been solved"
     half = math.ceil(len(solved) / 2)
-    is_right = _is_right(test_set, corrected(stack.system, difference))
+    is_right = _is_right(test_set, judged.system)
     was_right = _is_right(test_set, corrected(stack.system, difference.first(half)))
     energies = _energies(test_set, difference)
     held = min(float(energies.sum()), 1)

@@ -140,7 +140,7 @@ class OnBasisImages(Method):
         correction.renew(network.assembly, network.relief().detach(), step, self._setup.ranks)
         self.memory = correction.fields.numpy(force=True)
         if self.difference:
-            correction.beyond_slices = self.difference.weights(self._basis.fields) @ self.difference.fields
+            correction.heed(self.difference)
         if errors_are_mild(self._setup.design):
             return fields + correction.difference_in_phase_with(fields.detach()), None
         if self._setup.design.train.errors:

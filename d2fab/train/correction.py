@@ -14,6 +14,7 @@ from torch import Tensor
 
 from d2fab.data.basis import BasisImages
 from d2fab.optics.assembly import Assembly
+from d2fab.optics.corrected import MaxwellDifference
 from d2fab.optics.detectors import DetectorArray, power_ratio
 from d2fab.optics.mixing import Mixer
 from d2fab.runtime.ranks import Ranks
@@ -37,6 +38,7 @@ class Correction:
         self._detectors = detectors
         self.fields = torch.from_numpy(fields).to(basis.fields.device)
         self.beyond_slices: Tensor | int = 0
+        self._heeded: MaxwellDifference | None = None
         amplitudes = np.sqrt(np.diff(basis.kept.numpy(), prepend=0).clip(1e-12))
         self._energies = torch.from_numpy(amplitudes**2).float().to(basis.fields.device)
         self._turns_per_step = max(_RENEWED_PER_STEP * len(basis), 2) * amplitudes / amplitudes.sum()
@@ -53,6 +55,12 @@ class Correction:
         renewed = torch.stack([ranks.joined(system.on_detectors(own), len(due)) for system in systems])
         # A new tensor, since the last step's checkpoint still refers to the old one.
         self.fields = self.fields.index_copy(1, due, renewed) if len(self.fields) else renewed
+
+    def heed(self, difference: MaxwellDifference) -> None:
+        """Take `beyond_slices` from the latest solves. They change only now and then."""
+        if difference is not self._heeded:
+            self.beyond_slices = difference.weights(self._images) @ difference.fields
+            self._heeded = difference
 
     def difference(self, count: int) -> Tensor:
         """Return what to add to the masks' fields of the first `count` basis images."""

@@ -12,7 +12,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from d2fab.design.full_wave import rounds_of_solves
+from d2fab.design.full_wave.counts import rounds_of_solves
 from d2fab.design.geometry import Geometry
 from d2fab.design.kinds import quick_model
 from d2fab.design.plate import Levels

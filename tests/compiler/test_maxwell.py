@@ -15,7 +15,7 @@ from d2fab.compiler.inference import ClassifierInference
 from d2fab.compiler.plan import make_plan
 from d2fab.compiler.stored import read_build
 from d2fab.design.file import parse_overrides, read_ranges
-from d2fab.design.full_wave import Cost
+from d2fab.design.full_wave.cost import Cost
 from d2fab.design.machine import Machine
 from d2fab.optics.maxwell import scatterer
 from d2fab.optics.plates.full_wave import MaxwellSystem
@@ -78,8 +78,8 @@ def test_every_answer_comes_from_the_solves_that_the_build_keeps(solved, tmp_pat
 
 
 def test_full_figure_carries_on_from_the_few_solves_and_survives_a_kill(solved, tmp_path, counted, monkeypatch):
-    monkeypatch.setattr("d2fab.design.full_wave.ENERGY_SOLVED", 1)
-    monkeypatch.setattr("d2fab.design.full_wave.FINER", 1.2)  # one more sample, and two more slices
+    monkeypatch.setattr("d2fab.compiler.solving.ENERGY_SOLVED", 1)
+    monkeypatch.setattr("d2fab.tolerance.solves.FINER", 1.2)  # one more sample, and two more slices
     monkeypatch.setattr("d2fab.data.basis.BasisImages.needed_for", lambda *_: SOLVES + 3)
     monkeypatch.setattr("d2fab.tolerance.solves.solves_at_once", lambda _: 1)
     folder = shutil.copytree(solved.path, tmp_path / "build")

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from d2fab.compiler.freshness import Inputs
 from d2fab.compiler.inference import ClassifierInference
-from d2fab.compiler.judging import Judged
 from d2fab.compiler.stages.layers import LayerStages
 from d2fab.compiler.stored import Plates
 from d2fab.data.datasets import Split
@@ -21,13 +20,12 @@ from d2fab.fab.exports import format_named
 from d2fab.fab.format import Accessories
 from d2fab.fab.stl.accessories.stencils import Recipe, cutting_recipe
 from d2fab.report.model import Exported, Figures, Report
+from d2fab.tolerance.judged import Judged
 from d2fab.train.record import Validation
 
 if TYPE_CHECKING:  # torch loads only in the stages that simulate light
     from d2fab.tolerance.evaluation import Evaluation
-    from d2fab.tolerance.modelled import ModelledStack
     from d2fab.tolerance.records import Solves
-    from d2fab.tolerance.solves import Solved
     from d2fab.train.objective import Objective
     from d2fab.train.own_loss import OwnLoss
 
@@ -144,17 +142,17 @@ class ClassifierStages(LayerStages):
         upright, transformed = self._on_test_set.accuracies(judged.system)
         return Figures(model=judged.stack.model, score=upright, score_transformed=transformed)
 
-    def _solves(self, stack: ModelledStack, solved: Solved) -> Solves:
+    def _solves(self, judged: Judged) -> Solves:
         from d2fab.tolerance.solves import record_on
 
-        return record_on(self._on_test_set.upright, stack, solved)
+        return record_on(self._on_test_set.upright, judged)
 
     def _accessory_figures(self, accessories: Accessories, judged: Judged, name: str) -> Exported:
         from d2fab.tolerance.stencils import stencil_figures
         from d2fab.tolerance.stray import corrected, enclosed
 
         stack = judged.stack
-        system = corrected(stack.system, judged.difference)
+        system = judged.system if judged.difference else stack.system
         figures = Exported()
         if accessories.stencils:  # first, because it may leave a matrix that serves both
             test = self.compilation.dataset.test

@@ -9,18 +9,16 @@ from typing import TYPE_CHECKING, Any
 from numpy.typing import NDArray
 
 from d2fab.compiler.inference import FixedInputInference
-from d2fab.compiler.judging import Judged
 from d2fab.compiler.stages.layers import LayerStages
 from d2fab.compiler.stored import Plates
 from d2fab.design.plate import Levels
 from d2fab.report.model import Figures, Report
 from d2fab.tasks.fixed_inputs import FixedInputTask
+from d2fab.tolerance.judged import Judged
 
 if TYPE_CHECKING:  # torch loads only in the stages that simulate light
     from d2fab.tolerance.fixed_inputs import FixedInputEvaluation
-    from d2fab.tolerance.modelled import ModelledStack
     from d2fab.tolerance.records import Solves
-    from d2fab.tolerance.solves import Solved
     from d2fab.train.objective import Objective
     from d2fab.train.own_loss import OwnLoss
 
@@ -68,11 +66,12 @@ class FixedInputStages(LayerStages):
             draws = FixedInputDraws(judged.stack, self._evaluation, self._design.seed, judged.difference)
             return Report(tolerance=self._tolerance(draws))
 
-    def _solves(self, stack: ModelledStack, solved: Solved) -> Solves:
+    def _solves(self, judged: Judged) -> Solves:
         from d2fab.tolerance.solves import record_of
 
-        scalar = self._evaluation.score(self._evaluation.readings(stack.system))
-        return record_of(solved, energy=1, remainder_error=0, without_solves=scalar)  # every input is solved
+        scalar = self._evaluation.score(self._evaluation.readings(judged.stack.system))
+        assert judged.solved, "the stack has been solved"
+        return record_of(judged.solved, energy=1, remainder_error=0, without_solves=scalar)  # every input is solved
 
     def _objective(self, loss: OwnLoss | None = None) -> Objective:
         from d2fab.train.fixed_inputs import FixedInputs

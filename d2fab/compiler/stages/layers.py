@@ -20,7 +20,6 @@ from d2fab.compiler.freshness import (
     tolerance_inputs,
 )
 from d2fab.compiler.journal import Stage, run_stage, selecting
-from d2fab.compiler.judging import Judged
 from d2fab.compiler.read_back import save_read_back
 from d2fab.compiler.stages.base import Stages
 from d2fab.compiler.stored import (
@@ -37,17 +36,18 @@ from d2fab.compiler.stored import (
     save_plates,
 )
 from d2fab.design.file import design_error
+from d2fab.design.full_wave.counts import solves_as_text
 from d2fab.design.kinds import FULL_MODEL, PLATE_MODELS
 from d2fab.design.plate import Levels
 from d2fab.fab.exports import format_named
 from d2fab.fab.format import ACCESSORY_FIGURES, Accessories, ReadBack
 from d2fab.report.model import Exported, Figures, Measured, Report, ScannedPlate
+from d2fab.tolerance.judged import Judged
 from d2fab.tolerance.records import Solves, Tolerance
 
 if TYPE_CHECKING:  # torch loads only in the stages that simulate light
     from d2fab.tolerance.draws import Draws
     from d2fab.tolerance.modelled import ModelledStack
-    from d2fab.tolerance.solves import Solved
     from d2fab.train.loop import Trained
     from d2fab.train.objective import Objective
     from d2fab.train.own_loss import OwnLoss
@@ -88,7 +88,7 @@ class LayerStages(Stages):
         """Return the score of one stack."""
 
     @abstractmethod
-    def _solves(self, stack: ModelledStack, solved: Solved) -> Solves:
+    def _solves(self, judged: Judged) -> Solves:
         """Return the account of a stack's solves."""
 
     def _accessory_figures(self, accessories: Accessories, judged: Judged, name: str) -> Exported:
@@ -309,7 +309,7 @@ class LayerStages(Stages):
             figures = self._figures(made)
             own = {FULL_MODEL: figures.score, f"{FULL_MODEL}_transformed": figures.score_transformed}
             scores |= {key: score for key, score in own.items() if score is not None}
-        solves = self._solves(made.stack, made.solved)
+        solves = self._solves(made)
         return evaluated.updated(Report(scores=scores, solves_asked_for=judge.solves_wanted, maxwell=solves))
 
     def _headline_to_check(self, levels: Levels, measured: Plates) -> Judged:
@@ -345,9 +345,8 @@ class LayerStages(Stages):
     def _has_figures(self, exported: Exported, files: ReadBack) -> bool:
         """Tell whether a format's entry was scored on these layers, in the model that would score them now."""
         judge = self.compilation.judge
-        solves = (exported.solves_asked_for or False, judge.solves_for(files) or False)
-        same_model = exported.model == judge.model_of_files(files) and len(set(map(str, solves))) == 1  # True == 1
-        return same_model and exported.plates_sha256 == files.digest
+        same_solves = solves_as_text(exported.solves_asked_for) == solves_as_text(judge.solves_for(files))
+        return exported.model == judge.model_of_files(files) and same_solves and exported.plates_sha256 == files.digest
 
     def _with_figures(self, exported: Exported, name: str, files: ReadBack, levels: Levels) -> Exported:
         """Score a format's files, unless its entry has the figures of the same layers in the same model."""

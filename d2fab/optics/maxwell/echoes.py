@@ -44,9 +44,6 @@ class PlateRow:
         gaps: What carries light from the top of each plate to the flat side of the next.
         plane: How the light is sampled in the gaps.
         tolerance: The residual at which a solve ends.
-
-    Attributes:
-        worst_residual: The largest that any solve has ended with.
     """
 
     def __init__(
@@ -55,7 +52,6 @@ class PlateRow:
         self._solver = Solver(mesh, permittivities)
         self.mesh = mesh
         self.tolerance = tolerance
-        self.worst_residual = 0.0
         self._polarisabilities = [self._solver.polarisability(each) for each in permittivities]
         self._trained = [each if each.requires_grad else None for each in permittivities]
         self._gaps = gaps
@@ -97,7 +93,6 @@ class PlateRow:
                     responses[number].improve(aim, memory)
                     self._pass_on(responses, number)
             if solution.residual <= tolerance:
-                self.worst_residual = max(self.worst_residual, solution.residual)
                 return solution
             order.reverse()
         raise Unsolved(solution.residual, solution.sweeps)

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor
 
+from d2fab.design.full_wave.fineness import DENSE_INDEX
 from d2fab.errors import Unsolved
 from d2fab.optics.kernel.loading import fused_sweeps
 from d2fab.optics.maxwell.background import Background
@@ -28,7 +29,6 @@ SWEEPS_PER_CYCLE = 4  # longer cycles take more memory, and hardly fewer sweeps
 # The background's ε is the mean of each slice, plus this times its standard deviation. The loss stands for what the
 # relief scatters. Without it the background would guide waves that the plate does not, and the iteration would stall.
 _DAMPING = -0.3 + 0.7j
-_DENSE_INDEX = 2  # over the medium's. A denser material traps more light, and that loss grows in proportion.
 _USUAL_FALL = 0.8  # of the residual, in one sweep
 _PATIENCE = 60  # cycles in which the residual must halve
 
@@ -46,7 +46,7 @@ class Solver:
         moments = [torch.var_mean(each[:, 0].detach(), dim=(1, 2), correction=0) for each in permittivities]
         variances, means = (torch.stack(part).cpu() for part in zip(*moments, strict=True))
         deviation = (variances.mean(0) + means.var(0, correction=0)).sqrt()
-        density = max(abs(mesh.material) ** 0.5 / _DENSE_INDEX, 1)
+        density = max(abs(mesh.material) ** 0.5 / DENSE_INDEX, 1)  # the loss grows in proportion
         damping = complex(_DAMPING.real, _DAMPING.imag * density)
         background = Background(mesh, means.mean(0) + damping * deviation)
         suits_kernel = like.device.type == "cpu" and like.dtype == torch.complex64

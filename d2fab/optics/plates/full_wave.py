@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
-from d2fab.design import full_wave
 from d2fab.design.fabricated import FabricatedStack
+from d2fab.design.full_wave import fineness
+from d2fab.design.full_wave.cost import Cost
 from d2fab.design.grid import Grid
 from d2fab.design.plate import Plate
 from d2fab.optics.beamline import Beamline
@@ -81,7 +82,7 @@ class Maxwell(PlateModel):
             raise ValueError("the maxwell model takes plates that are shifted, but not turned, tilted or bowed")
         nominal = made.geometry
         plate = nominal.plate
-        refinement = self.readout_refinement * math.ceil(full_wave.refinement(nominal) / self.readout_refinement)
+        refinement = self.readout_refinement * math.ceil(fineness.refinement(nominal) / self.readout_refinement)
         grid = nominal.grid.refined(refinement)
         samples = math.ceil(self._samples_for(plate, nominal.grid) / refinement)
         thickness = fine_relief(made, relief, samples * refinement) + plate.bottom
@@ -90,15 +91,15 @@ class Maxwell(PlateModel):
         return MaxwellSystem(beamline, mesh, thickness, nominal.grid, nominal.grid.refined(self.readout_refinement))
 
     def _samples_for(self, plate: Plate, grid: Grid) -> int:
-        return round(self.fineness * (self.samples or full_wave.samples_across(plate, grid)))
+        return round(self.fineness * (self.samples or fineness.samples_across(plate, grid)))
 
     def _mesh(self, plate: Plate, grid: Grid, thickness: Tensor, samples: int) -> Mesh:
         """Span the levels, and any measured height that lies beyond them."""
         lowest, highest = map(float, thickness.detach().real.aminmax())
         rounding = 1e-5 * plate.top
         span = (min(plate.bottom, lowest + rounding), max(plate.top, highest - rounding))
-        slices = round(self.fineness * (self.slices or full_wave.slices_in(plate, span[1] - span[0])))
-        return Mesh.spanning(grid, plate, span, samples, slices, full_wave.guard_pixels(plate, grid))
+        slices = round(self.fineness * (self.slices or fineness.slices_in(plate, span[1] - span[0])))
+        return Mesh.spanning(grid, plate, span, samples, slices, fineness.guard_pixels(plate, grid))
 
 
 class MaxwellSystem(DesignSystem):
@@ -168,7 +169,7 @@ class MaxwellSystem(DesignSystem):
         closest, roughest = _RESIDUALS
         shares = images.abs().square().sum((1, 2))
         in_resin = (closest * (_STRONG_IMAGE / shares).sqrt()).clamp(closest, roughest)
-        tolerances = (in_resin / full_wave.ringing(self._mesh.plate)).tolist()
+        tolerances = (in_resin / fineness.ringing(self._mesh.plate)).tolist()
 
         def solve(light: Tensor, tolerance: float) -> tuple[Tensor, float]:
             solution = row.solve(light, tolerance=tolerance)
@@ -242,11 +243,11 @@ def _side_by_side(count: int) -> Iterator[Callable[..., Iterator[Any]]]:
 
 def _row(mesh: Mesh, thickness: Tensor, gaps: Sequence[Element], plane: Plane) -> PlateRow:
     permittivities = [permittivity(mesh, each).to(plane.dtype) for each in thickness]
-    return PlateRow(mesh, permittivities, gaps, plane, TOLERANCE / full_wave.ringing(mesh.plate))
+    return PlateRow(mesh, permittivities, gaps, plane, TOLERANCE / fineness.ringing(mesh.plate))
 
 
 def solves_at_once(geometry: "Geometry") -> int:
     """Return how many solves can go side by side, on the cores and in the memory that there are."""
     if processor_of(geometry.machine).type != "cpu":
         return 1
-    return min(torch.get_num_threads(), 1 + geometry.machine.spare // full_wave.Cost.of(geometry).bytes_per_solve)
+    return min(torch.get_num_threads(), 1 + geometry.machine.spare // Cost.of(geometry).bytes_per_solve)

@@ -25,7 +25,7 @@ def test_the_tolerance_bounds_the_residual_and_about_bounds_the_error():
     exact = pair(1e-3)(LIGHT)
     row = pair(0.02)
     assert error(row(LIGHT), exact) < 0.04
-    assert 0 < row.worst_residual <= 0.02
+    assert 0 < row.solve(LIGHT).residual <= 0.02
 
 
 def test_clear_silicon_converges_sooner_with_the_damping_of_a_dense_material(monkeypatch):
@@ -37,7 +37,7 @@ def test_clear_silicon_converges_sooner_with_the_damping_of_a_dense_material(mon
         return row.solve(random_light((8, 10)).cfloat()).sweeps
 
     usual = sweeps()
-    monkeypatch.setattr("d2fab.optics.maxwell.scatterer._DENSE_INDEX", math.inf)
+    monkeypatch.setattr("d2fab.optics.maxwell.scatterer.DENSE_INDEX", math.inf)
     assert usual < 0.7 * sweeps()
 
 
