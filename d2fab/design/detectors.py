@@ -31,13 +31,17 @@ BUCKETS = UsualSize(of_field=0.2, of_cell=0.8)  # they catch most of the light, 
 
 @dataclass(frozen=True)
 class Detector:
-    """A square of side `size` centred on (x, y), whose power counts for (+1) or against (-1) a class."""
+    """A square of side `size` centred on (x, y), whose power counts for (+1) or against (-1) a class.
+
+    It reads `gain` times that power.
+    """
 
     label: int
     sign: int
     x: float
     y: float
     size: float
+    gain: float = 1.0
 
 
 def place_detectors(

@@ -66,7 +66,7 @@ class FabricatedStack:
 
 
 def as_designed(geometry: Geometry, thickness: Array) -> FabricatedStack:
-    """Return the stack of this thickness [plate, row, col] with no errors."""
+    """Return the stack of this thickness [plate, row, col] with no errors but the geometry's own."""
     layers = geometry.layers
     mounting = Mounting(
         offsets=_off_axis(geometry),
@@ -74,7 +74,7 @@ def as_designed(geometry: Geometry, thickness: Array) -> FabricatedStack:
         tilts=np.zeros((layers, 2)),
         bows=np.zeros(layers),
     )
-    return FabricatedStack(
+    faultless = FabricatedStack(
         geometry=geometry,
         thickness=thickness,
         blurs=np.full(layers, geometry.hardware.own_blur),
@@ -85,6 +85,7 @@ def as_designed(geometry: Geometry, thickness: Array) -> FabricatedStack:
         noise=0,
         drive=Drive.faultless(geometry.device, geometry) if geometry.device else None,
     )
+    return _with_bench_errors(faultless)
 
 
 def draw_fabricated_stack(
@@ -142,7 +143,7 @@ def draw_fabricated_stack(
     crosstalk = geometry.hardware.crosstalk(process)
     unmade = np.array([layer not in measured for layer in range(layers)])
     blur = math.hypot(process.blur, crosstalk * geometry.grid.pitch / geometry.binning)
-    return FabricatedStack(
+    drawn = FabricatedStack(
         geometry=replace(geometry, plate=as_made, light=light),
         thickness=np.where(unmade[:, None, None], heights, thickness),
         blurs=np.where(unmade, blur, 0.0),
@@ -152,6 +153,28 @@ def draw_fabricated_stack(
         gains=gains,
         noise=process.detector_noise / (process.source_power or math.inf),
         drive=drive,
+    )
+    return _with_bench_errors(drawn)
+
+
+def _with_bench_errors(made: FabricatedStack) -> FabricatedStack:
+    """Add those errors of the geometry's bench that the mounting and the material have. The optics reads the others."""
+    geometry = made.geometry
+    errors = geometry.bench
+    if not errors:
+        return made
+    plate = geometry.plate
+    material = replace(plate, n=plate.n + errors["index"], kappa=max(plate.kappa + errors["kappa"], 0))
+    found = replace(geometry, plate=material)
+    offsets = made.mounting.offsets + errors.offsets(geometry.layers)
+    # The clear gaps are worked out from the index, but real plates stay where they were mounted.
+    offsets[1:, 2] += np.cumsum(np.subtract(geometry.clear_gaps(), found.clear_gaps()))
+    rotations = made.mounting.rotations + errors.rotations(geometry.layers)
+    return replace(
+        made,
+        geometry=found,
+        thickness=made.thickness + errors["depth_scale"] * (made.thickness - plate.bottom),
+        mounting=replace(made.mounting, offsets=offsets, rotations=rotations),
     )
 
 

@@ -6,6 +6,7 @@ from itertools import accumulate
 import numpy as np
 from numpy.typing import NDArray
 
+from d2fab.design.bench import NO_ERRORS, BenchErrors, Uncertainty
 from d2fab.design.detectors import Detector
 from d2fab.design.device import Device
 from d2fab.design.grid import Grid
@@ -52,6 +53,8 @@ class Geometry:
         elements: The fixed optics, in the order in which the light meets them.
         device: The panel that shows the layers, if the design names one.
         slants: The sines, along x and y, of the beam's axis in each gap. Empty if it meets the layers square.
+        bench: The definite errors of one bench. Every stack that is made of this geometry has them.
+        uncertainty: How well those are known, if they were fitted. Training draws from it.
         tiles: Where each layer lies on its panel. Empty without a device.
         background_phase: The carrier and flatness correction that a panel's layers were made for, in radians, as
             [layer, row, col] on the panel's own pixels.
@@ -70,6 +73,8 @@ class Geometry:
     elements: tuple[PlacedElement, ...] = ()
     device: Device | None = None
     slants: tuple[tuple[float, float], ...] = ()
+    bench: BenchErrors = NO_ERRORS
+    uncertainty: Uncertainty | None = field(default=None, compare=False)
     tiles: tuple[TilePlace, ...] = field(default=(), compare=False)
     background_phase: NDArray[np.float64] | None = field(default=None, compare=False)
     hardware: Hardware = field(default_factory=Plates, compare=False)
@@ -128,6 +133,11 @@ class Geometry:
         """
         near = max(self.plate.top, self.grid.pitch**2 / self.medium_wavelength)
         return self.gaps[0] <= near and self.gaps[0] < min(self.gaps[1:])
+
+    def with_errors(self, errors: BenchErrors) -> "Geometry":
+        """Return the same layout on a bench that has these errors, and no others."""
+        detectors = (replace(each, gain=errors.sensitivity(number)) for number, each in enumerate(self.detectors))
+        return replace(self, bench=errors, detectors=tuple(detectors))
 
     def shortest_open(self, gaps: tuple[float, ...]) -> float:
         """Return the least of `gaps` or `clear_gaps()`, leaving out the first if the object is close to plate 1."""

@@ -22,6 +22,7 @@ class Stream(IntEnum):
     PINHOLES = 11
     WEIGHTS = 12
     TARGET = 13
+    BENCH = 14
 
 
 def generator(seed: int, stream: Stream, index: int = 0) -> np.random.Generator:

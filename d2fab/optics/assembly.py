@@ -14,7 +14,7 @@ from d2fab.optics.design_system import DesignSystem
 from d2fab.optics.elements.base import Element
 from d2fab.optics.elements.mask import Mask
 from d2fab.optics.elements.mounted import Mounted
-from d2fab.optics.mounting import Warp, rotate, sag
+from d2fab.optics.mounting import Warp, rotate, sag, unevenness
 from d2fab.optics.plates import plate_model
 from d2fab.optics.plates.displayed import Displayed
 from d2fab.optics.propagation import Substrate
@@ -55,6 +55,12 @@ class Assembly:
         masks = self.masks(relief)
         if screens is not None:
             masks = masks * screens.to(masks.device)
+        return self.of_masks(masks)
+
+    def of_masks(self, masks: Tensor) -> DesignSystem:
+        """Return the system of any masks [layers, rows, cols], where this stack has its layers."""
+        if self.made.geometry.bench.having("flatness"):
+            masks = masks * unevenness(self.made.geometry, self.between_masks.geometry.grid).to(masks)
         layers: Sequence[Element]
         if self._sag_matters():
             layers = self.mounted([Mask(mask) for mask in masks], self.between_masks.geometry.grid)

@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor
 
+from d2fab.design.bench import BenchErrors
 from d2fab.design.grid import Grid
 from d2fab.design.schema import Light
 
@@ -32,3 +33,23 @@ def beam_values(
 def illumination(grid: Grid, light: Light, wavelength: float) -> Tensor:
     """Return the beam [rows, cols] that meets a design's object: a unit plane wave, unless `light` says more."""
     return beam_values(grid, wavelength, light.waist, light.curvature, light.tilt)
+
+
+def beam_error(grid: Grid, errors: BenchErrors, reach: float, wavelength: float) -> Tensor:
+    """Return the factor [rows, cols] by which a bench's beam differs from the design's.
+
+    Args:
+        grid: Where the beam is sampled.
+        errors: Those of the bench.
+        reach: How far from the axis they are known, in metres. Beyond that, the amplitude's factor stays as it is.
+        wavelength: In the medium, in metres.
+    """
+
+    def along(axis: str, places: Tensor) -> Tensor:
+        near = places.clamp(-reach, reach)
+        amplitude = torch.exp(errors[f"beam.slope_{axis}"] * near - errors["beam.narrowing"] * near**2)
+        path = errors[f"beam.tilt_{axis}"] * places + errors["beam.divergence"] * places**2 / 2
+        return torch.polar(amplitude, math.tau / wavelength * path)
+
+    x, y = map(torch.from_numpy, grid.centres())
+    return torch.outer(along("y", y), along("x", x))

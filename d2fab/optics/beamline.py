@@ -42,7 +42,7 @@ class Beamline:
         self, geometry: Geometry, offsets: NDArray[np.float64] | None = None, substrate: Substrate | None = None
     ) -> None:
         self.geometry = geometry
-        self.source = Source(geometry.light)
+        self.source = Source(geometry.light, geometry.bench, reach=geometry.object_size)
         self.readout = Detectors.of_design(geometry.detectors)
         self.detectors = self.readout.on(geometry.grid)
         self.names: dict[Element, str] = {}

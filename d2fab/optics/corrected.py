@@ -52,10 +52,14 @@ class MaxwellDifference:
         return MaxwellDifference(self.images[:count], self.by_maxwell[:count], self.by_slices[:count])
 
     def following(self, system: DesignSystem) -> "MaxwellDifference":
-        """Return the difference for a copy of the stack that has mild errors, turned as its light is."""
+        """Return the difference for a copy of the stack that has errors.
+
+        Each image's difference turns with its light, and fades as that becomes unlike what was solved.
+        """
         scalar = system.on_detectors(self.images)
+        likeness = (scalar * self.by_slices.conj()).sum(1) / self.by_slices.abs().square().sum(1)
         followed = copy(self)
-        followed.fields = self.in_phase_with(self.images, scalar)
+        followed.fields = likeness.nan_to_num()[:, None] * self.fields
         return followed
 
     def weights(self, objects: Tensor) -> Tensor:

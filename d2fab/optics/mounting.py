@@ -7,8 +7,9 @@ import torch
 from numpy.polynomial import chebyshev
 from torch import Tensor
 from torch.fft import fft, fft2, fftfreq, ifft, ifft2
-from torch.nn.functional import pad
+from torch.nn.functional import affine_grid, grid_sample, pad
 
+from d2fab.design.geometry import Geometry
 from d2fab.design.grid import Grid
 from d2fab.optics.constant import Constant
 from d2fab.optics.kernel.lengths import fft_length
@@ -27,6 +28,29 @@ def rotate(fields: Tensor, angle: float) -> Tensor:
     fields = _shear(pad(fields, (margin,) * 4), math.tan(angle / 2))
     fields = _shear(fields.mT, -math.sin(angle)).mT
     return _shear(fields, math.tan(angle / 2))[..., margin : margin + rows, margin : margin + cols]
+
+
+def rotate_heights(heights: Tensor, angle: float) -> Tensor:
+    """Turn a relief [rows, cols] as `rotate` turns a field. It is interpolated, since its steps must not ring."""
+    if not angle:
+        return heights
+    if heights.is_complex():
+        return torch.complex(rotate_heights(heights.real, angle), rotate_heights(heights.imag, angle))
+    rows, cols = heights.shape
+    cos = math.cos(angle)
+    sin = math.sin(angle)
+    turn = heights.new_tensor([[[cos, -sin * rows / cols, 0], [sin * cols / rows, cos, 0]]])
+    places = affine_grid(turn, [1, 1, rows, cols], align_corners=False)
+    return grid_sample(heights[None, None], places, padding_mode="border", align_corners=False)[0, 0]
+
+
+def unevenness(geometry: Geometry, grid: Grid) -> Tensor:
+    """Return the factor of each layer's flatness error on the geometry's bench, as [layers, rows, cols] on `grid`."""
+    x, y = grid.centres()
+    across = 2 * x / geometry.grid.width
+    up = 2 * y / geometry.grid.height
+    phase = np.stack([geometry.bench.flatness(layer, across, up) for layer in range(geometry.layers)])
+    return torch.from_numpy(np.exp(1j * phase))
 
 
 def _shear(fields: Tensor, slope: float) -> Tensor:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from d2fab.design.bench import BenchErrors
     from d2fab.optics.corrected import MaxwellDifference
     from d2fab.optics.design_system import DesignSystem
     from d2fab.tolerance.modelled import ModelledStack
@@ -30,3 +31,15 @@ class Judged:
     def system(self) -> DesignSystem:
         """The best account of what the bench will see."""
         return self.stack.system if self.finer is None else self.finer
+
+    def with_errors(self, errors: BenchErrors) -> Judged:
+        """Return the stack on a bench that has these errors. Its solves follow the light, and are not made again."""
+        from d2fab.tolerance.stray import corrected, enclosed
+
+        stack = self.stack.with_errors(errors)
+        if stack is self.stack:
+            return self
+        if self.difference is None:
+            return Judged(stack)
+        difference = self.difference.following(enclosed(stack.system))
+        return Judged(stack, corrected(stack.system, difference), self.solved, difference)

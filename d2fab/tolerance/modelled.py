@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
+from d2fab.design.bench import BenchErrors
 from d2fab.design.fabricated import FabricatedStack, as_designed
 from d2fab.design.geometry import Geometry
 from d2fab.fab.format import Surround
@@ -39,7 +40,7 @@ class ModelledStack:
 
     @cached_property
     def system(self) -> DesignSystem:
-        """The optical system of the plates without errors."""
+        """The optical system of the plates without process errors."""
         return self.assemble().whole()
 
     def assemble(self, made: FabricatedStack | None = None) -> Assembly:
@@ -48,6 +49,10 @@ class ModelledStack:
         if self.missing_surround:
             return OpenAssembly(made, self.model, self.samples, self.missing_surround)
         return Assembly(made, self.model, self.samples)
+
+    def with_errors(self, errors: BenchErrors) -> "ModelledStack":
+        """Return the same plates on a bench that has these errors, and no others."""
+        return self if errors == self.geometry.bench else replace(self, geometry=self.geometry.with_errors(errors))
 
     def system_without(self, surround: Surround) -> DesignSystem:
         """Return the system that these plates would make without their surrounds. It shares the work of `system`."""

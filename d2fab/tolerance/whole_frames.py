@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter
 from scipy.signal.windows import tukey
 
+from d2fab.design.bench import BenchErrors
 from d2fab.design.geometry import Geometry
 from d2fab.design.grid import Grid
 from d2fab.design.schema import Design
@@ -24,6 +25,7 @@ from d2fab.fab.slm.window import fringes, margins, samples_across
 from d2fab.optics.beamline import Beamline
 from d2fab.optics.enlarged import EnlargedSystem
 from d2fab.optics.kernel.lengths import fft_length
+from d2fab.optics.mounting import rotate, unevenness
 from d2fab.optics.processor import processor_of
 from d2fab.optics.propagation import RAYLEIGH_SOMMERFELD
 
@@ -40,13 +42,13 @@ class _Leg:
         gap: The number of that gap.
         path: The leg's length along the beam's axis, in metres.
         mask: The panel or the mirror that ends it. None at the detectors.
-        offset: The (x, y) of that mask's centre from the beam's axis, in metres.
+        offset: The (x, y, z) of that mask's centre, or the detectors', from the end of the leg, in metres.
     """
 
     gap: int
     path: float
     mask: _Mask | None
-    offset: tuple[float, float] = (0, 0)
+    offset: tuple[float, ...] = (0, 0, 0)
 
 
 def frames_system(
@@ -67,7 +69,7 @@ def frames_system(
     around = margins(fold, geometry, whole)
     rows, cols = (_padded(side, margin / grid.pitch, samples) for side, margin in zip(grid.shape, around, strict=True))
     window = Grid(rows, cols, grid.pitch / samples)
-    legs = list(_legs(shown, window))
+    legs = list(_legs(shown, window, geometry))
     rim = _soft_rim(window, fringes(fold, geometry) / 2)
     masks = np.stack([leg.mask * rim for leg in legs if leg.mask is not None]).astype(np.complex64)
     unfolded = replace(
@@ -77,7 +79,7 @@ def frames_system(
         methods=(RAYLEIGH_SOMMERFELD,) * len(legs),
         slants=tuple((float(fold.slants[leg.gap, 0]), float(fold.slants[leg.gap, 1])) for leg in legs),
     )
-    offsets = np.array([(0, 0, 0), *((*leg.offset, 0) for leg in legs)])
+    offsets = np.array([geometry.bench.offsets(geometry.layers)[0], *(leg.offset for leg in legs)])
     beamline = Beamline(unfolded.without_aliasing(), offsets)
     on_processor = torch.from_numpy(masks).to(processor_of(geometry.machine))
     system = EnlargedSystem.of_masks(beamline, on_processor, object_grid=grid)
@@ -100,19 +102,24 @@ def _soft_rim(window: Grid, width: float) -> NDArray[np.float64]:
     return np.outer(tukey(window.rows, 2 * width / window.height), tukey(window.cols, 2 * width / window.width))
 
 
-def _legs(shown: Shown, window: Grid) -> Iterator[_Leg]:
-    """Yield the legs from the object to the detectors."""
+def _legs(shown: Shown, window: Grid, geometry: Geometry) -> Iterator[_Leg]:
+    """Yield the legs from the object to the detectors, with the errors of the geometry's bench."""
     fold = shown.fold
+    errors = geometry.bench
+    shifts = errors.offsets(geometry.layers)[1:]
+    rotations = errors.rotations(geometry.layers).tolist()
+    uneven = unevenness(geometry, window)
     for gap, path in enumerate(fold.paths.tolist()):
         to_mirror = _to_mirror(fold, gap, window)
         if to_mirror:
             yield to_mirror
             path -= to_mirror.path
         if gap == len(fold.tiles):
-            yield _Leg(gap, path, None)
+            yield _Leg(gap, path, None, tuple(shifts[gap]))
         else:
-            x, y, _ = fold.residuals[gap].tolist()
-            yield _Leg(gap, path, _panel_mask(shown, fold.tiles[gap], window), (x, y))
+            mask = torch.from_numpy(_panel_mask(shown, fold.tiles[gap], window, errors)) * uneven[gap]
+            offset = fold.residuals[gap] * (1, 1, 0) + shifts[gap]
+            yield _Leg(gap, path, rotate(mask, rotations[gap]).numpy(), tuple(offset))
 
 
 def _to_mirror(fold: Fold, gap: int, window: Grid) -> _Leg | None:
@@ -133,7 +140,7 @@ def _to_mirror(fold: Fold, gap: int, window: Grid) -> _Leg | None:
     return _Leg(gap, path, np.broadcast_to(passing, window.shape).astype(np.complex64))
 
 
-def _panel_mask(shown: Shown, tile: Tile, window: Grid) -> _Mask:
+def _panel_mask(shown: Shown, tile: Tile, window: Grid, errors: BenchErrors) -> _Mask:
     """Return the panel's field factor round one tile: drawn finely, then cut to the orders that the window holds."""
     fold = shown.fold
     device = fold.device
@@ -142,7 +149,7 @@ def _panel_mask(shown: Shown, tile: Tile, window: Grid) -> _Mask:
     x = (cols - tile.left - tile.cols / 2) * device.pitch
     y = (tile.top + tile.rows / 2 - rows) * device.pitch
     pixels = np.ix_(rows.astype(np.intp), cols.astype(np.intp))
-    delay = shown.delays[tile.panel].astype(np.float32)[pixels]
+    delay = errors.delays(tile.panel, shown.delays[tile.panel]).astype(np.float32)[pixels]
     delay = gaussian_filter(delay, device.crosstalk * _SUBSAMPLES, mode="nearest")
     field = device.modulated * np.exp(1j * delay) + (1 - device.modulated)
     field *= np.exp(1j * (shown.figures[tile.panel][pixels] - fold.ramp(x, y)).astype(np.float32))

@@ -137,14 +137,14 @@ class OnBasisImages(Method):
         """Correct the equivalent masks by the slices: in their fields, or else by a factor for their powers."""
         network = self._setup.network
         correction = self._correction
-        correction.renew(network.assembly, network.relief().detach(), step, self._setup.ranks)
+        correction.renew(network.assembly, network.made_relief().detach(), step, self._setup.ranks)
         self.memory = correction.fields.numpy(force=True)
         if self.difference:
             correction.heed(self.difference)
-        if errors_are_mild(self._setup.design):
-            return fields + correction.difference_in_phase_with(fields.detach()), None
-        if self._setup.design.train.errors:
+        if self._setup.design.train.errors and not errors_are_mild(self._setup.design):
             return fields, correction.power_factor(len(fields))
+        if self._errors.vary:
+            return fields + correction.difference_in_phase_with(fields.detach()), None
         return fields + correction.difference(len(fields)), None
 
     @cached_property
@@ -158,7 +158,7 @@ class OnBasisImages(Method):
         beamline = self._setup.network.assembly.between_masks
         own = self._basis.fields[self._setup.ranks.share]
         has_room = len(own) <= fields_per_pass(beamline.geometry)  # which allows one more field than there are layers
-        if self._setup.design.train.errors or not has_room:
+        if self._errors.vary or not has_room:
             return None
         return beamline.on_first_layer(own)
 

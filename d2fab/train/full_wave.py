@@ -52,7 +52,7 @@ class FullWaveFinish:
             return
         due = torch.cat(turns).unique()
         own = self._images[due][ranks.share]
-        relief = network.relief().detach().real
+        relief = network.made_relief().detach().real
         by_slices = network.assembly.whole(relief).on_detectors(own)
         system = Maxwell().system(network.assembly, relief)
         by_maxwell, _ = system.solve_images(own, solves_at_once(network.geometry))

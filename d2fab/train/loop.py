@@ -49,10 +49,17 @@ class Trained:
 
 @dataclass(frozen=True)
 class Restart:
-    """Levels that were trained before, and the measured thickness of those plates that must stay as they are."""
+    """Levels that were trained before, and those of the layers that must stay as they are.
+
+    Attributes:
+        levels: As [layers, rows, cols].
+        kept: The thickness of the plates that were measured, by layer.
+        frozen: The layers that stay although they were not measured.
+    """
 
     levels: Levels
     kept: Mapping[int, NDArray[np.float64]]
+    frozen: tuple[int, ...] = ()
 
 
 def train(
@@ -99,7 +106,10 @@ def starting_levels(design: Design, geometry: Geometry, restart: Restart | None 
     recipe = recipe_for(design.train)
     levels = restart.levels if restart else recipe.first_levels(geometry)
     shape = (geometry.layers, *geometry.grid.shape)
-    return levels + generator(design.seed, Stream.START).uniform(-recipe.dither, recipe.dither, shape)
+    dither = generator(design.seed, Stream.START).uniform(-recipe.dither, recipe.dither, shape)
+    if restart:
+        dither[list(restart.frozen)] = 0
+    return levels + dither
 
 
 class Run:
@@ -143,7 +153,7 @@ class Run:
         smallest_type = np.min_scalar_type(self._geometry.plate.top_level)
         levels = self._network.levels().numpy(force=True).astype(smallest_type)
         if self._restart:
-            kept = list(self._restart.kept)
+            kept = [*self._restart.kept, *self._restart.frozen]
             levels[kept] = self._restart.levels[kept]
         return levels
 
@@ -222,6 +232,8 @@ class Run:
             method.difference = self._finish.difference
         gradient, figures = self.gradient(method, step, done)
 
+        if self._restart:
+            gradient[list(self._restart.frozen)] = 0
         parameter = self._adam.parameter.detach().requires_grad_()
         (gradient,) = torch.autograd.grad(recipe.phase(parameter, network.top_phase), parameter, gradient)
         rate = recipe.peak_rate * recipe.rate(step, steps)

@@ -97,7 +97,7 @@ class Network(nn.Module):
         """Return the optical system of the layers as they are now, with a gradient for `phase`."""
         if not self._wraps and torch.is_grad_enabled() and self.phase.requires_grad:
             self.keep_in_range()
-        return self.assembly.whole(self.relief())
+        return self.assembly.whole(self.made_relief())
 
     def scores(self, powers: Tensor) -> Tensor:
         """Return the class scores [batch, classes] of the detectors' powers. The largest is the predicted class."""
@@ -124,6 +124,10 @@ class Network(nn.Module):
         for layer, kept in self._kept_reliefs.items():
             relief[layer] = kept.like(relief)
         return relief
+
+    def made_relief(self) -> Tensor:
+        """Return the `relief` as deep as the geometry's bench has it."""
+        return self.relief() * self.geometry.bench.depth_factor
 
     def transmissions(self) -> Tensor:
         """Return the thin masks exp(−2π κ h / λ) exp(j2π (n − n_medium) h / λ) of each pixel's thickness h."""

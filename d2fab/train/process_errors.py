@@ -1,13 +1,14 @@
-"""The stack that one step of training sees: as designed, or with a new draw of `train.errors`."""
+"""The stack that one step of training sees: as designed, or with a new draw of `train.errors` and of its bench."""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
-from d2fab.design.fabricated import draw_fabricated_stack
+from d2fab.design.fabricated import FabricatedStack, as_designed, draw_fabricated_stack
 from d2fab.design.grid import Grid
 from d2fab.design.process import Process
 from d2fab.design.schema import Design
@@ -40,29 +41,42 @@ class ProcessErrors:
         self._design = design
         self._network = network
 
+    @property
+    def vary(self) -> bool:
+        """Whether one step's stack differs from another's."""
+        return isinstance(self._design.train.errors, Process) or self._network.geometry.uncertainty is not None
+
     def draw(self, step: int) -> StepStack:
         """Return the network as it would be fabricated, or as it is if the design trains against no errors."""
-        design = self._design
         network = self._network
+        geometry = network.geometry
         relief = network.relief()
-        if not isinstance(design.train.errors, Process):
+        if not (self.vary or geometry.bench):
             return StepStack(network.assembly, relief, torch.ones((), device=relief.device))
 
-        geometry = network.geometry
         designed_relief = relief.detach().real.double().numpy(force=True)
-        thickness = designed_relief + geometry.plate.bottom
+        made = self._fabricated(designed_relief + geometry.plate.bottom, step)
+        height_errors = torch.from_numpy(made.thickness - made.geometry.plate.bottom - designed_relief)
+        gains = torch.from_numpy(made.gains).to(network.phase)
+        return StepStack(Assembly(made, network.model), relief + height_errors.to(network.phase), gains)
+
+    def _fabricated(self, thickness: NDArray[np.float64], step: int) -> FabricatedStack:
+        design = self._design
+        geometry = self._network.geometry
+        if geometry.uncertainty:
+            deviation = geometry.uncertainty.draw(generator(design.seed, Stream.BENCH, step))
+            geometry = geometry.with_errors(geometry.bench + deviation)
         # A modulator's crosstalk and stroke act on the phase as its bitmaps wrap it. That is a thin mask, so a
         # model with depth keeps the designed heights.
         if not design.train.has_depth:
             geometry, thickness = design.hardware.as_shown(geometry, thickness)
+        if not isinstance(design.train.errors, Process):
+            return as_designed(geometry, thickness)
         rng = generator(design.seed, Stream.TRAINING_ERRORS, step)
         errors = _with_uncertain_finish(design.train.errors, rng) if errors_are_mild(design) else design.train.errors
         errors = without_slight_sag(errors, geometry.grid)
         errors = errors.model_copy(update={"beam_tilt": design.hardware.pointing_margin * errors.beam_tilt})
-        made = draw_fabricated_stack(geometry, thickness, errors, rng, measured=network.kept)
-        height_errors = torch.from_numpy(made.thickness - geometry.plate.bottom - designed_relief).to(network.phase)
-        gains = torch.from_numpy(made.gains).to(network.phase)
-        return StepStack(Assembly(made, network.model), relief + height_errors, gains)
+        return draw_fabricated_stack(geometry, thickness, errors, rng, measured=self._network.kept)
 
     def pinholes(self, step: int) -> Tensor | None:
         """Return dropout's screens [layers, rows, cols], or None without dropout.

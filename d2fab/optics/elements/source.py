@@ -5,26 +5,35 @@ from functools import lru_cache
 
 from torch import Tensor
 
+from d2fab.design.bench import NO_ERRORS, BenchErrors
 from d2fab.design.grid import Grid
 from d2fab.design.schema import Light
-from d2fab.optics.beam import illumination
+from d2fab.optics.beam import beam_error, illumination
 from d2fab.optics.constant import Constant
 from d2fab.optics.elements.base import ThinElement
 from d2fab.optics.field import Plane
 
 
 class Source(ThinElement):
-    """Multiplies an object's transmission by the beam of `light`, which gives the field behind the object."""
+    """Multiplies an object's transmission by the beam of `light`, which gives the field behind the object.
 
-    def __init__(self, light: Light) -> None:
+    `beam_error` explains the other arguments.
+    """
+
+    def __init__(self, light: Light, errors: BenchErrors = NO_ERRORS, reach: float = math.inf) -> None:
         super().__init__()
         self.light = light
+        self._errors = errors.having("beam.")
+        self._reach = reach
 
     def transmission(self, plane: Plane) -> Tensor:
         """Return the beam's field."""
         has_phase = self.light.curvature or any(self.light.tilt)  # or else one beam serves every wavelength
         beam = _beam(plane.grid, self.light, plane.wavelength if has_phase else math.inf)
-        return beam.on(plane.device, plane.dtype)
+        values = beam.on(plane.device, plane.dtype)
+        if not self._errors:
+            return values
+        return values * beam_error(plane.grid, self._errors, self._reach, plane.wavelength).to(values)
 
 
 @lru_cache(2)  # training against errors makes a new system at every step, mostly with the same beam

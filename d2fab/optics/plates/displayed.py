@@ -53,8 +53,9 @@ class Displayed(Thin):
         device = drive.device
         masks = []
         for layer, change in enumerate(changes):
+            panel = geometry.tiles[layer].panel if geometry.tiles else layer
             tile = ShownTile(
-                delays=torch.from_numpy(delays[layer]).to(change.real),
+                delays=torch.from_numpy(geometry.bench.delays(panel, delays[layer])).to(change.real),
                 background=torch.from_numpy(background[layer]).to(change.real),
                 crosstalk=float(made.blurs[layer]) / device.pitch,
                 modulated=device.modulated,

@@ -24,6 +24,7 @@ from d2fab.optics.field import Field, Plane
 from d2fab.optics.maxwell.echoes import PlateRow
 from d2fab.optics.maxwell.mesh import Mesh
 from d2fab.optics.maxwell.permittivity import permittivity
+from d2fab.optics.mounting import rotate_heights
 from d2fab.optics.pixels import centred
 from d2fab.optics.plates.base import PlateModel
 from d2fab.optics.plates.multislice import Multislice, between_real_plates, fine_relief
@@ -78,14 +79,15 @@ class Maxwell(PlateModel):
     def system(self, assembly: "Assembly", relief: Tensor | None) -> "MaxwellSystem":
         """Return the plates with all their echoes."""
         made = assembly.made
-        if made.mounting.rotations.any() or made.mounting.tilts.any() or made.mounting.bows.any():
-            raise ValueError("the maxwell model takes plates that are shifted, but not turned, tilted or bowed")
+        if made.mounting.tilts.any() or made.mounting.bows.any():
+            raise ValueError("the maxwell model takes plates that are shifted and turned, but not tilted or bowed")
         nominal = made.geometry
         plate = nominal.plate
         refinement = self.readout_refinement * math.ceil(fineness.refinement(nominal) / self.readout_refinement)
         grid = nominal.grid.refined(refinement)
         samples = math.ceil(self._samples_for(plate, nominal.grid) / refinement)
-        thickness = fine_relief(made, relief, samples * refinement) + plate.bottom
+        reliefs = fine_relief(made, relief, samples * refinement)
+        thickness = torch.stack([*map(rotate_heights, reliefs, made.mounting.rotations.tolist())]) + plate.bottom
         beamline = assembly.beamline(replace(between_real_plates(nominal), grid=grid).without_aliasing())
         mesh = self._mesh(plate, grid, thickness, samples)
         return MaxwellSystem(beamline, mesh, thickness, nominal.grid, nominal.grid.refined(self.readout_refinement))

@@ -51,7 +51,9 @@ def read_sheet(path: Path, most_bytes: float) -> Sheet:
     above = [line for line, row in by_line.items() if line < lines[body.start] and row.strip(JOINT)]
     header = tuple(tuple(map(str.strip, by_line[line].split(JOINT))) for line in above)
     header_end = max(above, default=0)
-    return Sheet(path, header, header_end, np.array(lines[body]), separator, rows[body], numbers[body], is_word[body])
+    beside = tuple((line, by_line[line].split(JOINT)) for line in (*lines[: body.start], *lines[body.stop :]))
+    cells = rows[body], numbers[body], is_word[body]
+    return Sheet(path, header, header_end, np.array(lines[body]), separator, *cells, beside)
 
 
 def _find_separator(text: list[str]) -> str:

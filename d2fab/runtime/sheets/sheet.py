@@ -26,6 +26,7 @@ class Sheet:
     _rows: list[str]
     _numbers: NDArray[np.float64]  # [row, col], NaN where a cell holds no number
     _is_word: NDArray[np.bool_]  # [row, col]
+    beside: tuple[tuple[int, list[str]], ...] = ()  # each line that is neither a row nor a comment, with its cells
 
     def cells(self, row: int) -> list[str]:
         """Return the text of a row's cells, with an empty one for each that the row lacks."""
@@ -102,6 +103,10 @@ class Sheet:
         headers = [self.header, *((tuple(self.cells(row)),) for row in heads)]
         parts = [slice(head + 1, end) for head, end in zip([-1, *heads], [*heads, None], strict=True)]
         return [self._part(rows, header) for rows, header in zip(parts, headers, strict=True) if self._rows[rows]]
+
+    def rows_from(self, row: int) -> "Sheet":
+        """Return the sheet without the rows before this one."""
+        return self._part(slice(row, None), self.header)
 
     def _part(self, rows: slice, header: tuple[tuple[str, ...], ...]) -> "Sheet":
         cells = self._rows[rows], self._numbers[rows], self._is_word[rows]

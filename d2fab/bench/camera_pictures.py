@@ -1,0 +1,229 @@
+"""A camera's pictures as a sensor. Each picture has its own exposure and dark level.
+
+The pictures and the simulation are blurred alike, by about a layer's pixel, so that it does not matter how either was
+sampled. The simulation is then read where each of the pictures' pixels lies.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from scipy.ndimage import gaussian_filter, gaussian_filter1d
+from torch import Tensor
+from torch.nn.functional import adaptive_avg_pool2d, grid_sample
+
+from d2fab.bench.orientations import ORIENTATIONS
+from d2fab.bench.registration import Placement, find_placements
+from d2fab.bench.sensor import Array, Explanation, Indices, Sensor, fit_lines, one_sided
+from d2fab.bench.unknowns import Unknown
+from d2fab.design.bench import BenchErrors
+from d2fab.design.geometry import Geometry
+from d2fab.design.grid import Grid
+from d2fab.metrology.camera import Images, binned
+from d2fab.optics.design_system import DesignSystem
+from d2fab.optics.pixels import refine
+
+_MOST_SAMPLES = 100  # across the window
+_BLUR = 0.7  # of such a sample
+_USED = 0.9  # of the window, so that the fit can move the pictures without leaving it
+_FLOOR = 0.5  # of a picture's mean light: see `detector_readings`
+_MOSTLY_CLIPPED = 0.25
+_USUAL = np.zeros(2)
+_STIFFNESS = np.full(2, 1e-6)
+
+
+def intensity(system: DesignSystem, objects: Tensor) -> Array:
+    """Return the light on the detectors' plane, as [object, rows, cols] on a grid twice as fine as the layers'.
+
+    The square of a field has detail that is twice as fine as the field's own.
+    """
+    fields = system.on_detector_plane(objects)
+    shape = system.object_grid.refined(2).shape
+    if fields.shape[1:] == system.object_grid.shape:
+        fields = refine(fields, 2)
+    return adaptive_avg_pool2d(fields.real**2 + fields.imag**2, shape).double().numpy(force=True)
+
+
+class _Samples(NamedTuple):
+    """The blurred pictures, where they lie within the window.
+
+    Attributes:
+        values: As [object, sample], with each picture's mean above its dark level as the unit.
+        is_clipped: Whether each may have been cut off.
+        right: How far each sample is from the pictures' centre, in their own pixels.
+        up: The same, upwards.
+        blur: The σ of their blur, in metres.
+    """
+
+    values: Array
+    is_clipped: NDArray[np.bool_]
+    right: Array
+    up: Array
+    blur: float
+
+
+@dataclass(frozen=True, eq=False)
+class CameraPictures(Sensor):
+    """Pictures in the plane of the detectors.
+
+    Attributes:
+        objects: See `Sensor`.
+        pictures: As [object, row, col].
+        at_top: The share of each pixel that has its picture's highest value.
+        geometry: The design's.
+        placement: Where they roughly lie. The errors "camera.x", ".y", ".rotation" and ".scale" correct that.
+    """
+
+    objects: Tensor
+    pictures: Images
+    at_top: Images
+    geometry: Geometry
+    placement: Placement = Placement(1, 0, 0)  # noqa: RUF009 (a tuple cannot be changed)
+
+    enough_to_search = 5
+
+    def take(self, chosen: Indices) -> Self:
+        """Return the pictures of some of the objects."""
+        return replace(self, objects=self.objects[chosen], pictures=self.pictures[chosen], at_top=self.at_top[chosen])
+
+    def light(self, system: DesignSystem) -> Array:
+        """Return the `intensity`."""
+        return intensity(system, self.objects)
+
+    def explain(self, light: Array, errors: BenchErrors, fitted_to: Indices | slice = slice(None)) -> Explanation:
+        """Fit each picture's exposure and dark level. No picture has a say in another's."""
+        samples = self._samples
+        measured = samples.values
+        weights = 1 / (measured.clip(0) + _FLOOR)
+        seen = self._as_seen(light, errors)
+        terms = np.stack([seen / np.maximum(seen.mean(axis=1, keepdims=True), 1e-300), np.ones(seen.shape)], axis=2)
+        lines = fit_lines(terms, measured, weights * ~samples.is_clipped, _USUAL, _STIFFNESS)
+        simulated = (terms @ lines[..., None])[..., 0]
+        means = (weights * measured).sum(axis=1, keepdims=True) / weights.sum(axis=1, keepdims=True)
+        return Explanation(
+            measured=measured,
+            simulated=simulated,
+            residuals=one_sided(simulated - measured, samples.is_clipped) * np.sqrt(weights),
+            is_clipped=samples.is_clipped,
+            spreads=(weights * (measured - means) ** 2).sum(axis=1),
+            gains=lines[:, 0],
+            offsets=lines[:, 1],
+        )
+
+    def unknowns(self, of_bench: Sequence[Unknown]) -> list[Unknown]:
+        """Put the camera's own place in that of the detectors, but for its distance."""
+        grid = self.geometry.grid
+        step = max(grid.pitch, grid.width / _MOST_SAMPLES)
+        slight = 4 * step / grid.width  # what moves the light by a step, half way out
+        own = [
+            Unknown("camera.x", "camera", grid.width, step, is_searched=True),
+            Unknown("camera.y", "camera", grid.width, step, is_searched=True),
+            Unknown("camera.rotation", "camera rotation", 0.2, slight, is_searched=True),
+            Unknown("camera.scale", "camera scale", 0.2, slight, is_searched=True),
+        ]
+        return own + [each for each in of_bench if each.key not in ("detectors.x", "detectors.y")]
+
+    def aligned_with(self, lights: Sequence[Array], chosen: Indices | slice = slice(None)) -> list[Self]:
+        """Search for the pictures' scale and shift."""
+        placements = find_placements(self.pictures[chosen], lights, self.geometry.grid)
+        return [replace(self, placement=each) for each in placements]
+
+    def rearranged(self, light: Array) -> list[tuple[str, Self]]:
+        """Return the pictures as they would be if the camera had mirrored or turned them."""
+        others = []
+        for orientation in ORIENTATIONS:
+            righted = replace(self, pictures=orientation.undo(self.pictures), at_top=orientation.undo(self.at_top))
+            words = orientation.words.replace("flipped", "mirrored")
+            others.append((f"The camera's pictures are {words}.", *righted.aligned_with([light])))
+        return others
+
+    def readings(self, errors: BenchErrors) -> Array:
+        """Return the light on each detector's square, above the dark level. One that is out of view has NaN."""
+        pictures = self.on_window(errors)
+        grid = self.geometry.grid.refined(2)
+        pictures = pictures - np.nanquantile(pictures, 0.02, axis=(1, 2), keepdims=True)
+        readings = []
+        for detector in self.geometry.detectors:
+            shares = np.outer(*grid.coverage(detector.x, detector.y, detector.size))
+            readings.append(pictures[:, shares > 0] @ shares[shares > 0])
+        return np.column_stack(readings)
+
+    def placed(self, errors: BenchErrors) -> Placement:
+        """Return the `placement` as the errors correct it."""
+        pitch, x, y = self.placement
+        return Placement(pitch * math.exp(errors["camera.scale"]), x + errors["camera.x"], y + errors["camera.y"])
+
+    def on_window(self, errors: BenchErrors) -> Array:
+        """Return the pictures on the grid of `intensity`, with NaN where the camera does not see."""
+        pitch, centre_x, centre_y = self.placed(errors)
+        grid = self.geometry.grid.refined(2)
+        factor = max(int(grid.pitch / pitch), 1)
+        pictures = binned(self.pictures, factor)
+        x, y = grid.centres()
+        on_camera = (x - centre_x + 1j * (y[:, None] - centre_y)) * np.exp(-1j * errors["camera.rotation"])
+        seen = Grid(*pictures.shape[1:], pitch * factor)
+        is_in_view = (abs(on_camera.real) <= seen.width / 2) & (abs(on_camera.imag) <= seen.height / 2)
+        return np.where(is_in_view, _read_at(pictures, seen, on_camera), np.nan)
+
+    @property
+    def own_freedom(self) -> float:
+        """An exposure and a dark level for each picture."""
+        return 2 * len(self)
+
+    @property
+    def saturation(self) -> str:
+        """Say that the camera is saturated."""
+        return "The camera is saturated: the brightest spots are cut off. Shorten the exposure, or dim the source."
+
+    def _as_seen(self, light: Array, errors: BenchErrors) -> Array:
+        """Return the simulated light at the `_samples`, as [object, sample]."""
+        samples = self._samples
+        pitch, x, y = self.placed(errors)
+        places = complex(x, y) + pitch * (samples.right + 1j * samples.up) * np.exp(1j * errors["camera.rotation"])
+        down, across = self._blurs
+        blurred = down @ torch.from_numpy(light).float() @ across.T
+        return _read_at(blurred.numpy(), self.geometry.grid.refined(2), places[None])[:, 0]
+
+    @cached_property
+    def _blurs(self) -> list[Tensor]:
+        """The matrices that blur the simulation's rows and columns as the `_samples` are."""
+        grid = self.geometry.grid.refined(2)
+        sigma = self._samples.blur / grid.pitch
+        return [
+            torch.from_numpy(gaussian_filter1d(np.eye(side, dtype=np.float32), sigma, axis=0)) for side in grid.shape
+        ]
+
+    @cached_property
+    def _samples(self) -> _Samples:
+        grid = self.geometry.grid
+        pitch, centre_x, centre_y = self.placement
+        wanted = max(grid.pitch, max(grid.width, grid.height) / _MOST_SAMPLES)
+        factor = min(max(round(wanted / pitch), 1), min(self.pictures.shape[1:]))
+        values, at_top = (
+            gaussian_filter(binned(each, factor), (0, _BLUR, _BLUR)) for each in (self.pictures, self.at_top)
+        )
+        right, up = np.meshgrid(*Grid(*values.shape[1:], factor).centres())
+        # What `binned` leaves over comes off the far side first.
+        spare_rows, spare_cols = (side % factor % 2 for side in self.pictures.shape[1:])
+        right = right - spare_cols / 2
+        up = up + spare_rows / 2
+        outwards = np.maximum(abs(centre_x + pitch * right) / grid.width, abs(centre_y + pitch * up) / grid.height)
+        is_used = outwards <= max(_USED / 2, outwards.min())
+        used = values[:, is_used].astype(np.float64)
+        used -= np.quantile(used, 0.02, axis=1, keepdims=True)
+        used /= np.maximum(abs(used).mean(axis=1, keepdims=True), 1e-300)
+        blur = factor * pitch * math.sqrt(_BLUR**2 + 1 / 12)  # a square pixel blurs too
+        return _Samples(used, at_top[:, is_used] > _MOSTLY_CLIPPED, right[is_used], up[is_used], blur)
+
+
+def _read_at(pictures: NDArray[np.floating], grid: Grid, places: NDArray[np.complexfloating]) -> Array:
+    """Interpolate pictures [count, rows, cols] on a `grid` at the places x + jy, which have two axes."""
+    scaled = np.stack([2 * places.real / grid.width, -2 * places.imag / grid.height], axis=2)
+    values = torch.from_numpy(np.ascontiguousarray(pictures, np.float32))
+    read = grid_sample(values[None], torch.from_numpy(scaled).float()[None], padding_mode="border", align_corners=False)
+    return read[0].double().numpy()

@@ -1,0 +1,161 @@
+"""Detectors' readings as a sensor. Each detector has its own gain, dark offset and share of stray light."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import linear_sum_assignment
+from torch import Tensor
+
+from d2fab.bench.sensor import Array, Explanation, Indices, Sensor, fit_lines, one_sided
+from d2fab.bench.unknowns import Unknown
+from d2fab.design.bench import BenchErrors
+from d2fab.design.detectors import Detector
+from d2fab.optics.design_system import DesignSystem
+
+# A reading is gain × light + offset + haze × the mean light on all detectors. Each is drawn towards its usual value
+# as firmly as a reading that is 5% off would pull: the gain to within 30%, the offset to a mean reading, the haze to 5%.
+_USUAL = np.array([1.0, 0, 0])
+_STIFFNESS = (0.05 / np.array([0.3, 1, 0.05])) ** 2
+_FLOOR = 0.3  # of a mean reading. The error of a model grows with the amplitude of the light, but never falls to 0.
+_AT_THE_TOP = 0.94  # of the highest reading
+_PILE_OF_ONE = 3  # so many readings at the top of one detector's range may have been cut off,
+_PILE_OF_ALL = 4  # and so many at the top of all
+
+
+@dataclass(frozen=True, eq=False)
+class DetectorReadings(Sensor):
+    """Readings in any linear unit.
+
+    Attributes:
+        objects: See `Sensor`.
+        values: As [object, detector], with NaN for a missing one.
+        is_clipped: Whether each may have been cut off.
+        detectors: Those of the design.
+    """
+
+    objects: Tensor
+    values: Array
+    is_clipped: NDArray[np.bool_]
+    detectors: tuple[Detector, ...]
+
+    enough_to_search = 20
+
+    @classmethod
+    def of(cls, objects: Tensor, values: Array, detectors: tuple[Detector, ...]) -> Self:
+        """Return the sensor, having marked the readings that pile up at the top of a range."""
+        excess = np.nan_to_num(values - np.nanmin(values))
+        at_own_top = excess > _AT_THE_TOP * excess.max(axis=0)
+        at_top = excess > _AT_THE_TOP * excess.max()
+        is_clipped = at_own_top & (at_own_top.sum(axis=0) >= _PILE_OF_ONE) | at_top & (at_top.sum() >= _PILE_OF_ALL)
+        return cls(objects, values, is_clipped, detectors)
+
+    def take(self, chosen: Indices) -> Self:
+        """Return the readings of some of the objects."""
+        return replace(
+            self, objects=self.objects[chosen], values=self.values[chosen], is_clipped=self.is_clipped[chosen]
+        )
+
+    def light(self, system: DesignSystem) -> Array:
+        """Return the powers [object, detector]."""
+        gains = [each.gain for each in system.geometry.detectors]
+        return system.detectors.powers(system.on_detectors(self.objects)).double().numpy(force=True) / gains
+
+    def explain(self, light: Array, errors: BenchErrors, fitted_to: Indices | slice = slice(None)) -> Explanation:
+        """Fit each detector's gain, offset and haze."""
+        measured = self._above_dark
+        counts = np.zeros(measured.shape, bool)
+        counts[fitted_to] = ~self.is_clipped[fitted_to]
+        weights = self._weights * counts
+        light = light / (light.mean() or 1)
+        scale = max(_common_gain(light, measured, weights), 1e-3)
+
+        haze = np.broadcast_to(light.mean(axis=1, keepdims=True), light.shape)
+        terms = np.stack([scale * light.T, np.ones(light.T.shape), scale * haze.T], axis=2)
+        lines = fit_lines(terms, measured.T, weights.T, _USUAL, _STIFFNESS)
+        simulated = (terms @ lines[..., None])[..., 0].T
+        gains = lines[:, 0].clip(0.01)
+        return Explanation(
+            measured=self.values,
+            simulated=simulated * self._level + self._darkest,
+            residuals=one_sided(simulated - measured, self.is_clipped) * np.sqrt(self._weights),
+            is_clipped=self.is_clipped,
+            spreads=(self._weights * _centred(measured, self._weights) ** 2).sum(axis=1),
+            gains=gains / gains.mean(),
+            offsets=lines[:, 1] * self._level + self._darkest,
+        )
+
+    def unknowns(self, of_bench: Sequence[Unknown]) -> list[Unknown]:
+        """Return all of the bench's."""
+        return list(of_bench)
+
+    def aligned_with(self, lights: Sequence[Array], chosen: Indices | slice = slice(None)) -> list[Self]:
+        """Return this for each: the detectors' place is one of the bench's own errors."""
+        return [self] * len(lights)
+
+    def rearranged(self, light: Array) -> list[tuple[str, Self]]:
+        """Return the columns in the order in which they follow the simulated light best, if that is another."""
+        present = ~np.isnan(self.values)
+        measured, simulated = (_centred(np.sqrt(each), present) * present for each in (self._above_dark, light))
+        lengths = np.outer(np.linalg.norm(simulated, axis=0), np.linalg.norm(measured, axis=0))
+        likeness = simulated.T @ measured / np.where(lengths > 0, lengths, 1)
+        _, columns = linear_sum_assignment(likeness + 0.05 * np.eye(len(likeness)), maximize=True)
+        if (columns == np.arange(len(columns))).all():
+            return []
+        in_order = replace(self, values=self.values[:, columns], is_clipped=self.is_clipped[:, columns])
+        return [(_other_order(columns, self.detectors), in_order)]
+
+    def readings(self, errors: BenchErrors) -> Array:
+        """Return the readings as they were taken."""
+        return self.values
+
+    @property
+    def own_freedom(self) -> float:
+        """A gain and an offset for each detector, and some of its haze."""
+        return 2.5 * self.values.shape[1]
+
+    @property
+    def saturation(self) -> str:
+        """Say that the detectors are saturated."""
+        return "The detectors are saturated: the brightest readings are cut off. Dim the source, or use a higher range."
+
+    @cached_property
+    def _darkest(self) -> Array:
+        return np.ma.masked_invalid(self.values).min(axis=0).filled(0)
+
+    @cached_property
+    def _level(self) -> float:
+        """A mean reading, above the dark."""
+        return float(np.nanmean(self.values - self._darkest)) or 1
+
+    @cached_property
+    def _above_dark(self) -> Array:
+        return np.nan_to_num((self.values - self._darkest) / self._level)
+
+    @cached_property
+    def _weights(self) -> Array:
+        return ~np.isnan(self.values) / (self._above_dark + _FLOOR)
+
+
+def _centred(values: Array, weights: NDArray[np.number | np.bool_]) -> Array:
+    """Return values [object, detector] less each detector's weighted mean."""
+    return values - (weights * values).sum(axis=0) / np.maximum(weights.sum(axis=0), 1e-12)
+
+
+def _common_gain(light: Array, measured: Array, weights: Array) -> float:
+    varying = _centred(light, weights)
+    return float((weights * varying * measured).sum() / ((weights * varying**2).sum() or 1))
+
+
+def _other_order(columns: Indices, detectors: Sequence[Detector]) -> str:
+    """Say which column holds each detector that is not in its own, and whether a mirror would do that."""
+    moved = [f"detector {own + 1} is in column {column + 1}" for own, column in enumerate(columns) if own != column]
+    sentence = f"The detector columns are in another order: {', '.join(moved)}."
+    places = np.array([(each.x, each.y) for each in detectors])
+    for signs, words in (((-1, 1), "mirrored left to right"), ((1, -1), "mirrored top to bottom")):
+        if np.allclose(places[columns], places * signs, atol=detectors[0].size / 10):
+            return f"{sentence} It is as if the array were {words}."
+    return sentence

@@ -1,0 +1,108 @@
+"""Finding the account of a bench that explains its measurements: any blunders, and roughly where the parts are.
+
+Each blunder is scored as it stands, and the most promising get a rough fit of their own. One is named only if it then
+explains the measurements, and clearly better than misplaced parts alone do.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from d2fab.bench.blunders import blunders_of
+from d2fab.bench.fit import Fit, Problem
+from d2fab.bench.records import EXPLAINED
+from d2fab.bench.search import GOOD, rough_fit, search
+from d2fab.bench.sensor import Indices
+from d2fab.bench.unknowns import Unknown
+from d2fab.design.bench import BenchErrors
+
+_CLEARLY_BETTER = 0.75  # the most that a blunder's mismatch may be, over that without it
+_PROMISING = 3  # so many blunders get a fit,
+_NEARLY_AS_GOOD = 1.1  # but beside a good fit only those that start no worse than this, over the bench without them
+_MOST_BLUNDERS = 2
+
+
+@dataclass(frozen=True)
+class Account:
+    """One way to explain the measurements.
+
+    Attributes:
+        problem: The measurements of all objects and the layers, as they are with the blunders.
+        errors: Roughly those of the bench.
+        mismatch: What that leaves unexplained, of the objects that were searched on.
+        on_bench: The blunders in how the layers stand, which the user must put right.
+        in_files: Those in how the measurements were laid out, which a fit can allow for.
+    """
+
+    problem: Problem
+    errors: BenchErrors
+    mismatch: float = 1
+    on_bench: tuple[str, ...] = ()
+    in_files: tuple[str, ...] = ()
+
+    def fitted(self, fit: Fit) -> "Account":
+        """Return the account with the errors of a fit."""
+        return replace(self, errors=fit.errors, mismatch=fit.mismatch)
+
+
+def diagnose(problem: Problem, unknowns: Sequence[Unknown], few: Indices, rng: np.random.Generator) -> Account:
+    """Return the best account of a problem.
+
+    Args:
+        problem: The measurements as they were given, and the layers as they should stand.
+        unknowns: All the errors that the sensor can tell.
+        few: The objects to search on.
+        rng: Gives further starts, if the first find nothing.
+    """
+    searched = [each for each in unknowns if each.is_searched]
+    start = problem.trained_for
+    (sensor,) = problem.sensor.aligned_with([problem.quick_light(start)])
+    plain = Account(replace(problem, sensor=sensor), start)
+    plain_fit = rough_fit(plain.problem.take(few), searched, start)
+
+    account = plain
+    best = plain_fit
+    for _ in range(_MOST_BLUNDERS):
+        rivals = _promising_rivals(account, best, few)
+        fits = [rough_fit(each.problem.take(few), searched, start) for each in rivals]
+        if not fits or (least := min(each.mismatch for each in fits)) > _CLEARLY_BETTER * best.mismatch:
+            break
+        account, best = next((rival, fit) for rival, fit in zip(rivals, fits, strict=True) if fit.mismatch == least)
+        if best.mismatch < GOOD:
+            break
+
+    if account is not plain:
+        best = search(account.problem.take(few), searched, best, rng)
+    if account is plain or best.mismatch > GOOD:
+        # Parts that are far off can look like a blunder, until they have been searched for as long.
+        plain_fit = search(plain.problem.take(few), searched, plain_fit, rng)
+    is_named = best.mismatch < min(EXPLAINED, _CLEARLY_BETTER * plain_fit.mismatch)
+    return account.fitted(best) if is_named else plain.fitted(plain_fit)
+
+
+def _promising_rivals(account: Account, fit: Fit, few: Indices) -> list[Account]:
+    """Return the few accounts with one more blunder that look best before any fit."""
+    start = account.problem.trained_for
+    scored = sorted(_rivals(account, few), key=lambda each: each.mismatch)[:_PROMISING]
+    if fit.mismatch > GOOD:
+        return scored
+    own = account.problem.take(few).mismatch(start)
+    return [each for each in scored if each.mismatch < _NEARLY_AS_GOOD * own]
+
+
+def _rivals(account: Account, few: Indices) -> Iterator[Account]:
+    problem = account.problem
+    start = problem.trained_for
+    sensor = problem.sensor
+    blunders = blunders_of(problem.model)
+    lights = [sensor.take(few).light(model.quick(start)) for _, model in blunders]
+    for (sentence, model), light, aligned in zip(blunders, lights, sensor.aligned_with(lights, few), strict=True):
+        mismatch = aligned.take(few).explain(light, start).mismatch()
+        yield Account(Problem(model, aligned), start, mismatch, (*account.on_bench, sentence), account.in_files)
+    if account.in_files:
+        return
+    light = problem.quick_light(start)
+    for sentence, rearranged in sensor.rearranged(light):
+        mismatch = rearranged.take(few).explain(light[few], start).mismatch()
+        yield Account(Problem(problem.model, rearranged), start, mismatch, account.on_bench, (sentence,))

@@ -1,0 +1,84 @@
+"""A build's layers on a bench with any errors."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from d2fab.design.bench import NO_ERRORS, BenchErrors
+from d2fab.design.fabricated import as_designed
+from d2fab.design.geometry import Geometry
+from d2fab.design.kinds import PLATE_MODELS
+from d2fab.optics.assembly import Assembly
+from d2fab.optics.constant import Cache
+from d2fab.optics.design_system import DesignSystem
+from d2fab.tolerance.judged import Judged
+
+_OF_MASKS = ("index", "kappa", "depth_scale", "panel")  # the errors that change what a layer does to a plane wave
+
+
+@dataclass(frozen=True, eq=False)
+class BenchModel:
+    """Gives the systems of one set of layers: a quick one for a fit to try hundreds of times, and fine ones.
+
+    Attributes:
+        judged: The layers as the headline has them.
+        thickness: What stands in each place, as [layer, row, col]. A blunder may have turned or exchanged them.
+        absent: The layers that are not there at all, counted from 0.
+        implied: Errors that a blunder amounts to, which are added to any others.
+    """
+
+    judged: Judged
+    thickness: NDArray[np.float64]
+    absent: frozenset[int] = frozenset()
+    implied: BenchErrors = NO_ERRORS
+    _masks: Cache = field(default_factory=lambda: Cache(6), init=False)
+
+    @classmethod
+    def of(cls, judged: Judged) -> "BenchModel":
+        """Return the model of layers that are all in their right order."""
+        return cls(judged, judged.stack.thickness)
+
+    @property
+    def geometry(self) -> Geometry:
+        """The layout, with the errors that the layers were trained for."""
+        return self.judged.stack.geometry
+
+    def quick(self, errors: BenchErrors, screens: Tensor | None = None) -> DesignSystem:
+        """Return the system of thin or equivalent masks. Any `screens` [layers, rows, cols] multiply them."""
+        errors += self.implied + self._lengthening
+        assembly = self._assembly(errors)
+        own = errors.having(*_OF_MASKS)
+        masks = self._masks.get(own, lambda: self._present(self._assembly(own).masks()))
+        return assembly.of_masks(masks if screens is None else masks * screens.to(masks.device))
+
+    def fine(self, errors: BenchErrors) -> list[DesignSystem]:
+        """Return the layers in the headline's model. If it has solves, they come first, and then the model without."""
+        judged = self.judged.with_errors(errors)
+        return [judged.system, judged.stack.system] if judged.difference else [judged.stack.system]
+
+    def without(self, *layers: int) -> "BenchModel":
+        """Return the model with these layers taken out too."""
+        return replace(self, absent=self.absent.union(layers))
+
+    def _assembly(self, errors: BenchErrors) -> Assembly:
+        stack = self.judged.stack
+        samples = 1 if stack.geometry.device else stack.samples  # a panel's samples would refine the whole window
+        return Assembly(as_designed(stack.geometry.with_errors(errors), self.thickness), stack.model, samples)
+
+    def _present(self, masks: Tensor) -> Tensor:
+        return torch.stack([torch.ones_like(mask) if n in self.absent else mask for n, mask in enumerate(masks)])
+
+    @property
+    def _lengthening(self) -> BenchErrors:
+        """A real plate is longer than the free space that it stands for. Without it, the light crosses all of that."""
+        if not (self.absent and PLATE_MODELS[self.judged.stack.model].has_depth):
+            return NO_ERRORS
+        plate = self.geometry.plate
+        growth = plate.top - sum(plate.equivalent_gaps())
+        layers = self.geometry.layers
+        names = [*(f"plate{number + 1}" for number in range(layers)), "detectors"]
+        absent_before = np.cumsum([0, *(layer in self.absent for layer in range(layers))])
+        return BenchErrors.of({f"{name}.z": growth * count for name, count in zip(names, absent_before, strict=True)})

@@ -1,0 +1,155 @@
+"""The close fit of a bench's errors, and how sure it is.
+
+Most of what a fit leaves unexplained is no random noise. It comes from flaws that the model lacks, such as errors of
+height, and those shift many values alike. Counting the values as independent would give intervals that are far too
+narrow. So such flaws are simulated, as random phase on the layers, strong enough to leave the residual that was found.
+How far they would mislead the fit is its uncertainty.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy.ndimage import gaussian_filter
+
+from d2fab.bench.fit import Fit, Problem, fit
+from d2fab.bench.search import wide_priors
+from d2fab.bench.sensor import Array
+from d2fab.design.bench import Uncertainty
+
+_GRAINS = (0, 1, 2, 4)  # the σ of the flaws' smoothing, in pixels. Each flaw has one of these.
+_FLAWS = 32
+_FLAW_PHASE = 0.05  # radians rms, which is little enough for their effect to be linear
+_SAMPLES_PER_FLAW = 12
+_TRUST_IN_LIMITS = 2  # a kind's prior is as if so many errors of its limit's size had been seen already
+
+
+@dataclass(frozen=True)
+class Flaws:
+    """What some random flaws do to a problem, near its fit.
+
+    Attributes:
+        residuals: The change of each, as [flaw, value].
+        gains: The change of the sensor's gains, as [flaw, gain].
+    """
+
+    residuals: Array
+    gains: Array
+
+    @classmethod
+    def of(cls, problem: Problem, fitted: Fit, rng: np.random.Generator) -> "Flaws":
+        """Simulate them."""
+        errors = fitted.errors
+        sensor = problem.sensor
+        here = problem.explain(errors)
+        others = problem.light(errors) - problem.quick_light(errors)
+        changed = []
+        for grain in np.resize(_GRAINS, _FLAWS):
+            phase = gaussian_filter(rng.standard_normal(problem.model.thickness.shape), (0, grain, grain))
+            screens = torch.from_numpy(np.exp(1j * _FLAW_PHASE * phase / phase.std())).to(torch.complex64)
+            light = sensor.light(problem.model.quick(errors.without("camera."), screens))
+            changed.append(sensor.explain(light + others, errors))
+        residuals = np.array([(each.residuals - here.residuals).ravel() for each in changed])
+        return cls(residuals, np.array([each.gains - here.gains for each in changed]))
+
+    def like(self, fitted: Fit) -> "Flaws":
+        """Return the flaws, each so strong that a fit would leave as much of it as this one has left."""
+        directions = np.linalg.qr(fitted.jacobian).Q
+        left = np.linalg.norm(self.residuals - self.residuals @ directions @ directions.T, axis=1, keepdims=True)
+        factors = np.linalg.norm(fitted.residuals) / np.maximum(left, 1e-12)
+        return Flaws(self.residuals * factors, self.gains * factors)
+
+    def noise(self, fitted: Fit, freedom: float) -> float:
+        """Return the σ of independent residuals that would mislead the fit as much as these flaws do, or more."""
+        directions = np.linalg.qr(fitted.jacobian).Q
+        misleading = np.sqrt(np.mean(np.square(self.residuals @ directions)))
+        return max(float(misleading), _scatter(fitted, freedom), 1e-9)
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """A close fit.
+
+    Attributes:
+        problem: What was fitted, with its correction by a fine model.
+        fit: The result.
+        uncertainty: How far the true errors may be from it.
+        gain_deviations: The same for the sensor's gains, as [sample, gain].
+        learnt: For each unknown, the share of its prior's variance that the measurements have removed.
+    """
+
+    problem: Problem
+    fit: Fit
+    uncertainty: Uncertainty
+    gain_deviations: Array
+    learnt: Array
+
+
+def refine(problem: Problem, rough: Fit, rng: np.random.Generator, rounds: int) -> Posterior:
+    """Fit closely.
+
+    Args:
+        problem: The measurements, with a correction by a fine model.
+        rough: A fit to them of all the unknowns, to start from.
+        rng: Draws the flaws and the samples.
+        rounds: How often the noise and the priors are estimated anew.
+    """
+    best = rough
+    flaws = Flaws.of(problem, best, rng)
+    freedom = problem.sensor.own_freedom
+    widths = wide_priors(best.unknowns)
+    for _ in range(rounds):
+        noise = flaws.like(best).noise(best, freedom)
+        widths = _learnt_widths(best, noise, widths)
+        best = fit(problem, best.unknowns, best.errors, widths, noise, most_steps=3)
+
+    flaws = flaws.like(best)
+    covariance = _covariance(best, noise, widths)
+    estimator = covariance @ best.jacobian.T / noise**2
+    count = _FLAWS * _SAMPLES_PER_FLAW
+    signs = np.resize([1, -1], (_SAMPLES_PER_FLAW, 1, 1))
+    by_flaws = (signs * (flaws.residuals @ -estimator.T)).reshape(count, -1)
+    of_gains = (signs * flaws.gains).reshape(count, -1)
+    # Where the measurements say little, the true value may lie anywhere in the prior.
+    by_scatter = _scatter(best, freedom) ** 2 * estimator @ estimator.T + covariance @ np.diag(widths**-2) @ covariance
+    deviations = by_flaws + rng.multivariate_normal(0 * widths, by_scatter, count, check_valid="ignore")
+    units = [each.unit for each in best.unknowns]
+    return Posterior(
+        problem=problem,
+        fit=best,
+        uncertainty=Uncertainty(tuple(each.key for each in best.unknowns), deviations * units),
+        gain_deviations=of_gains + deviations @ best.gain_slopes.T,
+        learnt=1 - np.diag(covariance) / widths**2,
+    )
+
+
+def _scatter(fitted: Fit, freedom: float) -> float:
+    """Return the σ of one residual, allowing for all that was fitted."""
+    values = np.count_nonzero(fitted.residuals)
+    return float(
+        np.linalg.norm(fitted.residuals) / np.sqrt(max(values - freedom - len(fitted.unknowns), values / 10, 1))
+    )
+
+
+def _covariance(fitted: Fit, noise: float, widths: Array) -> Array:
+    return np.linalg.inv(fitted.jacobian.T @ fitted.jacobian / noise**2 + np.diag(widths**-2))
+
+
+def _learnt_widths(fitted: Fit, noise: float, widths: Array) -> Array:
+    """Return priors that are as wide as the errors of each kind turn out to be, and never narrower than their limits.
+
+    This is MacKay's evidence approximation (Neural Computation 4, 415, 1992), for the problem as it is near the fit.
+    """
+    kinds: Sequence[str] = [each.kind for each in fitted.unknowns]
+    same_kind = np.equal.outer(np.array(kinds, object), np.array(kinds, object)).astype(float)
+    limits = np.array([each.limit / each.unit for each in fitted.unknowns])
+    pull = fitted.jacobian.T @ (fitted.jacobian @ fitted.deviations - fitted.residuals) / noise**2
+    information = fitted.jacobian.T @ fitted.jacobian / noise**2
+    for _ in range(30):
+        covariance = np.linalg.inv(information + np.diag(widths**-2))
+        sizes = covariance @ pull / limits
+        learnt = 1 - np.diag(covariance) / widths**2
+        excess = (same_kind @ sizes**2 + _TRUST_IN_LIMITS) / (same_kind @ learnt + _TRUST_IN_LIMITS)
+        widths = limits * np.sqrt(np.maximum(excess, 1))
+    return widths

@@ -1,0 +1,143 @@
+"""What detectors and a camera have in common: measured light that a model has to explain."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from torch import Tensor
+
+from d2fab.bench.unknowns import Unknown
+from d2fab.design.bench import BenchErrors
+from d2fab.optics.design_system import DesignSystem
+
+Array = NDArray[np.float64]
+Indices = NDArray[np.intp]
+
+_FEWEST_CLIPPED = 4
+_CLEARLY_CLIPPED = 0.15  # the share of their light that values at the top must have lost, to call the sensor saturated
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """Simulated light beside the measured. The first four are [object, value].
+
+    Attributes:
+        measured: NaN marks a missing value.
+        simulated: With the sensor's own gains and offsets, as they fit best.
+        residuals: The differences, weighted. A missing value has 0, and so has one that may have been cut off.
+        is_clipped: Whether a value lies among many at the top of the sensor's range.
+        spreads: For each object, the sum of the squared residuals of a model that explains nothing.
+        gains: Those that were fitted: one for each detector, or else for each picture.
+        offsets: The same, for what is read in the dark.
+    """
+
+    measured: Array
+    simulated: Array
+    residuals: Array
+    is_clipped: NDArray[np.bool_]
+    spreads: Array
+    gains: Array
+    offsets: Array
+
+    def mismatch(self, objects: Indices | slice = slice(None)) -> float:
+        """Return the rms share of the measured pattern that is not explained: 0 for none of it, and 1 for all."""
+        return float(np.sqrt(np.square(self.residuals[objects]).sum() / (self.spreads[objects].sum() or 1)))
+
+    @property
+    def mismatches(self) -> Array:
+        """The `mismatch` of each object."""
+        return np.sqrt(np.square(self.residuals).sum(1) / np.maximum(self.spreads, np.median(self.spreads)))
+
+    @property
+    def is_saturated(self) -> bool:
+        """Whether the values at the top of the range should have been clearly higher."""
+        if self.is_clipped.sum() < _FEWEST_CLIPPED:
+            return False
+        floor = np.nanmin(self.measured)
+        kept = (self.measured[self.is_clipped] - floor).sum() / (self.simulated[self.is_clipped] - floor).sum()
+        return bool(0 < kept < 1 - _CLEARLY_CLIPPED)
+
+
+class Sensor(ABC):
+    """Measurements of some objects.
+
+    Attributes:
+        objects: Their transmissions, as [object, rows, cols].
+        enough_to_search: How many objects a coarse search needs.
+    """
+
+    objects: Tensor
+    enough_to_search: ClassVar[int]
+
+    def __len__(self) -> int:
+        return len(self.objects)
+
+    @abstractmethod
+    def take(self, chosen: Indices) -> Self:
+        """Return the measurements of some of the objects."""
+
+    @abstractmethod
+    def light(self, system: DesignSystem) -> Array:
+        """Simulate what the sensor would get from each object, before its own gains."""
+
+    @abstractmethod
+    def explain(self, light: Array, errors: BenchErrors, fitted_to: Indices | slice = slice(None)) -> Explanation:
+        """Set simulated `light` beside the measurements.
+
+        Args:
+            light: As the method of that name gives it.
+            errors: They include the sensor's own `unknowns`.
+            fitted_to: The objects that may decide whatever gains and offsets all objects share.
+        """
+
+    @abstractmethod
+    def unknowns(self, of_bench: Sequence[Unknown]) -> list[Unknown]:
+        """Return those of a bench's errors that this sensor can tell, and its own."""
+
+    @abstractmethod
+    def aligned_with(self, lights: Sequence[Array], chosen: Indices | slice = slice(None)) -> list[Self]:
+        """Return the sensor in the place that best suits each of several simulations of the `chosen` objects."""
+
+    @abstractmethod
+    def rearranged(self, light: Array) -> list[tuple[str, Self]]:
+        """Return other ways in which the measurements may have been laid out, each with a sentence that says so."""
+
+    @abstractmethod
+    def readings(self, errors: BenchErrors) -> Array:
+        """Return what the detectors read or would have read, as [object, detector]."""
+
+    @property
+    @abstractmethod
+    def own_freedom(self) -> float:
+        """About how many gains and offsets `explain` fits."""
+
+    @property
+    @abstractmethod
+    def saturation(self) -> str:
+        """What to tell the user if the sensor is saturated."""
+
+
+def fit_lines(terms: Array, measured: Array, weights: Array, usual: Array, stiffness: Array) -> Array:
+    """Fit measured ≈ terms @ coefficients by weighted least squares, for several groups of values at once.
+
+    Args:
+        terms: As [group, value, term].
+        measured: As [group, value], with no NaN.
+        weights: In the same shape. A value that must not count has 0.
+        usual: The coefficients [term] to expect.
+        stiffness: The weight [term] of that expectation.
+
+    Returns:
+        The coefficients, as [group, term].
+    """
+    weighted = (terms * weights[..., None]).mT
+    normal = weighted @ terms + np.diag(stiffness)
+    return np.linalg.solve(normal, weighted @ measured[..., None] + (stiffness * usual)[:, None])[..., 0]
+
+
+def one_sided(differences: Array, is_clipped: NDArray[np.bool_]) -> Array:
+    """Return simulated less measured values, with no penalty for more light than a full sensor could show."""
+    return np.where(is_clipped, np.minimum(differences, 0), differences)
