@@ -10,20 +10,34 @@ from typing import TYPE_CHECKING
 from d2fab.errors import InputError
 
 if TYPE_CHECKING:
-    from d2fab.api import Build, build, import_layers, load
+    from d2fab.api import Build, build, close_loop, import_layers, load
     from d2fab.compiler.network import Network
     from d2fab.compiler.prediction import Prediction
+    from d2fab.compiler.simulated_bench import SimulatedBench
     from d2fab.design.schema import Design
 
 __version__ = "0.1.0"
-__all__ = ["Build", "Design", "InputError", "Network", "Prediction", "build", "import_layers", "load"]
+__all__ = [
+    "Build",
+    "Design",
+    "InputError",
+    "Network",
+    "Prediction",
+    "SimulatedBench",
+    "build",
+    "close_loop",
+    "import_layers",
+    "load",
+]
 
 _PLACES = {
     "Build": "d2fab.api:Build",
     "Design": "d2fab.design.schema:Design",
     "Network": "d2fab.compiler.network:Network",
     "Prediction": "d2fab.compiler.prediction:Prediction",
+    "SimulatedBench": "d2fab.compiler.simulated_bench:SimulatedBench",
     "build": "d2fab.api:build",
+    "close_loop": "d2fab.api:close_loop",
     "import_layers": "d2fab.api:import_layers",
     "load": "d2fab.api:load",
     "optics": "d2fab.optics",

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from d2fab.compiler import commands
+from d2fab.compiler import closed_loop, commands
 from d2fab.compiler.commands.new_build import Request
 from d2fab.compiler.inference import Inference
 from d2fab.compiler.keeping.plates import require_replaceable
@@ -24,6 +24,7 @@ from d2fab.compiler.stages import stages_for
 from d2fab.compiler.stored import DATA, Stored, read_build
 from d2fab.data.items import save_items
 from d2fab.design import kinds
+from d2fab.design.bench import BenchErrors
 from d2fab.design.file import read_design, read_ranges
 from d2fab.design.machine import CPU, Machine, read_machine
 from d2fab.design.plate import Levels
@@ -120,6 +121,8 @@ class Build:
         shift: str = "0 m",
         scale: float = 0,
         rotation: str = "0 deg",
+        errors: Mapping[str, object] | None = None,
+        as_designed: bool = False,
         device: str = "auto",
         memory: str | None = None,
     ) -> float:
@@ -127,17 +130,20 @@ class Build:
 
         Args:
             model: "thin", "thick" or "maxwell", for the levels in that plate model. The default is the system that
-                gives the headline, so that without any pose the result is the headline itself.
+                gives the headline, so that without any pose or errors the result is the headline itself.
             shift: The half-width of the random shift along x and along y, such as "2 lambda".
             scale: The half-width of the random scale, as a fraction.
             rotation: The half-width of the random rotation, such as "10 deg".
+            errors: Definite errors, such as {"plate2.x": "0.2 mm"}. They add to those of a calibrated bench.
+            as_designed: Whether to leave out the bench that `calibrate` has stored.
             device: As in `d2fab.build`.
             memory: As in `d2fab.build`.
 
         Raises:
             InputError: If the build classifies nothing, or its data set has changed.
         """
-        classifier = self._inference(model, read_machine(device, memory)).classifier()
+        bench = self._stored.what_if(_dotted(errors, "errors"), as_designed)
+        classifier = self._inference(model, read_machine(device, memory), bench).classifier()
         return classifier.accuracy(read_ranges(self.design, shift=shift, scale=scale, rotation=rotation))
 
     @refusing_lack_of_memory()
@@ -207,6 +213,76 @@ class Build:
         commands.check(self._folder, _dotted(overrides), Progress(progress), scans, read_machine(device, memory))
         return self._reloaded(Progress(progress))
 
+    @refusing_lack_of_memory()
+    @torch_defaults()
+    def compare(
+        self,
+        *,
+        readings: PathLike | None = None,
+        camera: PathLike | None = None,
+        as_designed: bool = False,
+        progress: bool = True,
+    ) -> dict[str, Any]:
+        """Set measurements beside what was expected, and look for blunders, as `d2fab compare` does.
+
+        Args:
+            readings: A table of the detectors' readings.
+            camera: In its place, a folder of a camera's pictures.
+            as_designed: Whether to leave out the bench that `calibrate` has stored.
+            progress: Whether notes go to standard error.
+
+        Returns:
+            What `report["comparison"]` now holds.
+        """
+        commands.compare(self._folder, _path(readings), _path(camera), Progress(progress), as_designed=as_designed)
+        return dict(self._reloaded(Progress(False)).report["comparison"])
+
+    @refusing_lack_of_memory()
+    @torch_defaults()
+    def calibrate(
+        self, *, readings: PathLike | None = None, camera: PathLike | None = None, progress: bool = True
+    ) -> dict[str, Any]:
+        """Fit the bench's errors and store them, as `d2fab calibrate` does. The arguments are those of `compare`.
+
+        Returns:
+            What `report["bench"]` now holds.
+
+        Raises:
+            InputError: Also if the bench has a blunder, or the model does not explain the measurements.
+        """
+        commands.calibrate(self._folder, _path(readings), _path(camera), Progress(progress))
+        return dict(self._reloaded(Progress(False)).report["bench"])
+
+    @refusing_lack_of_memory()
+    @torch_defaults()
+    def retrain(
+        self,
+        out: PathLike | None = None,
+        *,
+        keep: Iterable[int] = (),
+        overrides: Mapping[str, object] | None = None,
+        progress: bool = True,
+        device: str = "auto",
+        memory: str | None = None,
+    ) -> Build:
+        """Train for the calibrated bench, as `d2fab retrain --bench` does.
+
+        Args:
+            out: The new build's folder. The default is this one's name, with "_retrained".
+            keep: The layers that stay as they are, counted from 1.
+            overrides: Keys of [train], [process], [check] and [export] for the new build.
+            progress: Whether progress and warnings go to standard error.
+            device: As in `d2fab.build`.
+            memory: As in `d2fab.build`.
+
+        Returns:
+            The new build.
+        """
+        folder = _path(out) or Path(f"{self._folder.resolve()}_retrained")
+        machine = read_machine(device, memory)
+        commands.retrain_for_bench(self._folder, folder, list(keep), _dotted(overrides), Progress(progress), machine)
+        return load(folder)
+
     def _repr_html_(self) -> str:
         from d2fab.report.page import summary_html
 
@@ -227,15 +303,18 @@ class Build:
 
     def _reloaded(self, progress: Progress) -> Build:
         stored = read_build(self._folder)
-        if not np.array_equal(stored.levels, self._stored.levels):  # another build has taken the folder meanwhile
+        has_other_levels = not np.array_equal(stored.levels, self._stored.levels)  # another build has taken the folder
+        if has_other_levels or stored.bench_errors != self._stored.bench_errors:
             vars(self).pop("network", None)
         self._show(stored)
         for warning in stored.report.warnings:
             progress.warn(warning)
         return self
 
-    def _inference(self, model: str | None = None, machine: Machine = CPU) -> Inference:
-        return stages_for(self.design).inference(self._stored, model, machine)
+    def _inference(
+        self, model: str | None = None, machine: Machine = CPU, errors: BenchErrors | None = None
+    ) -> Inference:
+        return stages_for(self.design).inference(self._stored, model, machine, errors=errors)
 
 
 @refusing_lack_of_memory()
@@ -371,6 +450,50 @@ def import_layers(
     return result
 
 
+@refusing_lack_of_memory()
+@torch_defaults()
+def close_loop(
+    build: Build,
+    show: closed_loop.Show,
+    rounds: int = 3,
+    out: PathLike | None = None,
+    *,
+    overrides: Mapping[str, object] | None = None,
+    progress: bool = True,
+    device: str = "auto",
+    memory: str | None = None,
+) -> Build:
+    """Make a modulator's frames suit its bench: show them, measure, calibrate and retrain, for some rounds.
+
+    Args:
+        build: The one to start from. The first calibration is stored in it.
+        show: Your function `show(frames, picture)`. It puts `frames`, a list of each modulator's greys as the files
+            hold them, on the modulators, and `picture`, as uint8 [height, width], in the object's place. It returns
+            the detectors' readings in the manifest's order, or a camera's picture as [rows, cols].
+        rounds: How often to go round.
+        out: Gets the folders measured_1, round_1 and so on. The default is the build's name, with "_loop".
+        overrides: As in `Build.retrain`.
+        progress: Whether progress and warnings go to standard error.
+        device: As in `d2fab.build`.
+        memory: As in `d2fab.build`.
+
+    Returns:
+        The build of the last round.
+
+    Raises:
+        InputError: Also if the bench has a blunder, or the model does not explain it. All measurements are kept.
+    """
+    folder = _path(out) or Path(f"{build._folder.resolve()}_loop")
+    machine = read_machine(device, memory)
+    last = closed_loop.close_loop(build._folder, show, rounds, folder, _dotted(overrides), Progress(progress), machine)
+    build._reloaded(Progress(False))
+    return load(last)
+
+
+def _path(given: PathLike | None) -> Path | None:
+    return None if given is None else Path(given)
+
+
 def _paths(argument: str, files: Files) -> list[Path]:
     """Return one path, or several, as a list."""
     listed = [files] if isinstance(files, str | os.PathLike) or not isinstance(files, Iterable) else list(files)
@@ -390,9 +513,10 @@ def _first_reading(source: Source, settings: Mapping[str, object], has_own_data:
         raise
 
 
-def _dotted(overrides: Mapping[str, object] | None) -> dict[str, object]:
+def _dotted(overrides: Mapping[str, object] | None, argument: str = "overrides") -> dict[str, object]:
     if overrides is None:
         return {}
     if not isinstance(overrides, Mapping) or not all(isinstance(key, str) for key in overrides):
-        raise InputError('overrides: give a dict of dotted keys, such as {"process.shift": "80 um"}')
+        example = '{"plate2.x": "0.2 mm"}' if argument == "errors" else '{"process.shift": "80 um"}'
+        raise InputError(f"{argument}: give a dict of dotted keys, such as {example}")
     return dict(overrides)

@@ -13,7 +13,7 @@ from typing import Annotated, TypeVar
 import typer
 
 import d2fab
-from d2fab.errors import refusing_lack_of_memory
+from d2fab.errors import Unexplained, refusing_lack_of_memory
 from d2fab.runtime.ranks import Ranks, is_follower, lead
 
 app = typer.Typer(
@@ -47,9 +47,14 @@ Forget = Annotated[
     bool, typer.Option("--forget-settings", help="Drop the settings that `check` and `export` stored in the folder.")
 ]
 Model = Annotated[str | None, typer.Option(metavar="thin|thick|maxwell", help="[default: as for the headline]")]
+Readings = Annotated[Path | None, typer.Option(metavar="FILE", help="A table of the detectors' readings.")]
+Camera = Annotated[Path | None, typer.Option(metavar="FOLDER", help="A camera's pictures, one for each object.")]
+AsDesigned = Annotated[bool, typer.Option("--as-designed", help="Leave out the bench that `calibrate` has stored.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 Value = TypeVar("Value")
+
+_ROWS_IN_TERMINAL = 1 + 2 * 20  # of a comparison
 
 FAILED_REQUIREMENT = 1
 BAD_INPUT = 2
@@ -237,8 +242,76 @@ def check(
 
 
 @app.command()
+def compare(
+    folder: BuildFolder,
+    readings: Readings = None,
+    camera: Camera = None,
+    as_designed: AsDesigned = False,
+    device: Processor = "auto",
+    memory: Memory = None,
+) -> None:
+    """Set what the bench has measured beside what was expected, and name any blunder."""
+    with _plain_errors():
+        from d2fab.compiler import commands
+        from d2fab.compiler.stored import read_build
+        from d2fab.design.machine import read_machine
+        from d2fab.report.bench import comparison_lines, comparison_table
+        from d2fab.runtime.progress import Progress
+
+        result = commands.compare(folder, readings, camera, Progress(True), read_machine(device, memory), as_designed)
+        table = comparison_table(result, read_build(folder).plan.data.classes)
+    print()
+    _print_table(table[:_ROWS_IN_TERMINAL])
+    print(f"\nreport.html in {folder} has all {len(result.objects)} objects.")
+    _print_verdict(comparison_lines(result), "Comparison")
+
+
+@app.command()
+def calibrate(
+    folder: BuildFolder,
+    readings: Readings = None,
+    camera: Camera = None,
+    forget: Annotated[bool, typer.Option("--forget", help="Take the stored bench out of the build.")] = False,
+    device: Processor = "auto",
+    memory: Memory = None,
+) -> None:
+    """Fit the bench's errors to measurements, store them in the build, and say what to move."""
+    with _plain_errors():
+        from d2fab.compiler import commands
+        from d2fab.compiler.stored import read_build
+        from d2fab.design.machine import read_machine
+        from d2fab.report import bench as words
+        from d2fab.runtime.progress import Progress
+
+        if forget:
+            if readings or camera:
+                raise d2fab.InputError("--forget takes no measurements; a new calibration replaces the stored one")
+            commands.forget_bench(folder, Progress(True))
+            print(f"{folder} no longer has a calibrated bench.")
+            return
+        try:
+            bench = commands.calibrate(folder, readings, camera, Progress(True), read_machine(device, memory))
+        except Unexplained as finding:
+            print(f"\n{finding}")
+            raise typer.Exit(FAILED_REQUIREMENT) from None
+        stored = read_build(folder)
+    layer_word = stored.plan.geometry.hardware.layer_word
+    print("\nThe bench, with 95% intervals. Places are measured from the object.")
+    _print_table(words.place_table(bench, layer_word))
+    print()
+    _print_table(words.calibration_rows(bench, layer_word))
+    _print_verdict(words.calibration_lines(bench), "The fit")
+    print(f"\nThe bench is stored in {folder}, and later commands use it.")
+    _print_verdict(words.advice_lines(stored.report), "Advice")
+
+
+@app.command()
 def retrain(
     folder: BuildFolder,
+    bench: Annotated[bool, typer.Option("--bench", help="Train for the bench that `calibrate` has stored.")] = False,
+    keep: Annotated[
+        list[int] | None, typer.Option(metavar="N", help="With --bench, leave this plate as it is. May be repeated.")
+    ] = None,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="The new build [default: BUILD_retrained].")] = None,
     settings: Settings = None,
     measured: Measured = None,
@@ -249,7 +322,7 @@ def retrain(
     memory: Memory = None,
     forget_settings: Forget = False,
 ) -> None:
-    """Keep the measured plates, and train the others to make up for them."""
+    """Train for a calibrated bench, or train the other plates to make up for measured ones."""
     with _plain_errors("Run the same command to resume."):
         from d2fab.compiler import commands
         from d2fab.compiler.scans import Scans
@@ -262,7 +335,17 @@ def retrain(
             scans = Scans(
                 measured or (), _one("--scan-unit", scan_unit), _one("--scan-pitch", scan_pitch), scan_mirrored
             )
-            commands.retrain(folder, new, scans, _overrides(settings), Progress(True), machine, ranks, forget_settings)
+            how = (_overrides(settings), Progress(True), machine, ranks, forget_settings)
+            if bench and scans != Scans():
+                raise d2fab.InputError(
+                    "--bench takes no scans; retrain with --measured first, then calibrate that build"
+                )
+            if keep and not bench:
+                raise d2fab.InputError("--keep needs --bench; a plate that is given with --measured is always kept")
+            if bench:
+                commands.retrain_for_bench(folder, new, keep or (), *how)
+            else:
+                commands.retrain(folder, new, scans, *how)
             return new
 
         _conclude(lead(work), warnings=True)
@@ -275,6 +358,11 @@ def evaluate(
     shift: Annotated[str, typer.Option(metavar="LENGTH", help='Half-width of a random shift: "4 lambda".')] = "0 m",
     scale: Annotated[float, typer.Option(metavar="X", help="Half-width of a random scale: 0.2.")] = 0.0,
     rotation: Annotated[str, typer.Option(metavar="ANGLE", help='Half-width of a random turn: "10 deg".')] = "0 deg",
+    errors: Annotated[
+        list[str] | None,
+        typer.Option("--error", metavar="KEY=VALUE", help='One definite error: plate2.x="0.2 mm". May be repeated.'),
+    ] = None,
+    as_designed: AsDesigned = False,
     as_json: AsJson = False,
     device: Processor = "auto",
     memory: Memory = None,
@@ -285,12 +373,15 @@ def evaluate(
         from d2fab.compiler.stored import read_build
         from d2fab.design.file import read_ranges
         from d2fab.design.machine import read_machine
+        from d2fab.design.what_if import parse_errors
         from d2fab.report.solves import quality, remainder
 
         def work(ranks: Ranks) -> None:
             stored = read_build(folder)
             inference = stages_for(stored.plan.design).inference
-            classifier = inference(stored, model and model.lower(), read_machine(device, memory), ranks).classifier()
+            bench = stored.what_if(parse_errors(errors or ()), as_designed)
+            machine = read_machine(device, memory)
+            classifier = inference(stored, model and model.lower(), machine, ranks, bench).classifier()
             accuracy = classifier.accuracy(read_ranges(stored.plan.design, shift=shift, scale=scale, rotation=rotation))
             solves = classifier.solves
             if as_json:
@@ -417,12 +508,12 @@ def _conclude(folder: Path, warnings: bool = False) -> None:
         raise typer.Exit(FAILED_REQUIREMENT)
 
 
-def _print_verdict(lines: Iterable[str]) -> None:
+def _print_verdict(lines: Iterable[str], title: str = "Verdict") -> None:
     """Print the verdict. On a terminal, what to do is bold and bad news is red."""
     from d2fab.report.verdict import is_advice, is_bad_news
 
     is_styled = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
-    print("\nVerdict")
+    print(f"\n{title}")
     for line in lines:
         if is_styled:
             typer.secho(f"  {line}", bold=is_advice(line), fg="red" if is_bad_news(line) else None)

@@ -40,6 +40,10 @@ class Unsolved(InputError):
         )
 
 
+class Unexplained(InputError):
+    """Measurements that can be read, but that no bench without a blunder explains."""
+
+
 @contextmanager
 def refusing_lack_of_memory() -> Iterator[None]:
     """Turn a lack of memory, in Python, NumPy or torch, into an `InputError`. It also serves as a decorator."""

@@ -33,6 +33,8 @@ _BLUR = 0.7  # of such a sample
 _USED = 0.9  # of the window, so that the fit can move the pictures without leaving it
 _FLOOR = 0.5  # of a picture's mean light: see `detector_readings`
 _MOSTLY_CLIPPED = 0.25
+_SHOWN = 5  # pictures, in a comparison
+_UNPLACED = Placement(1, 0, 0)
 _USUAL = np.zeros(2)
 _STIFFNESS = np.full(2, 1e-6)
 
@@ -76,6 +78,7 @@ class CameraPictures(Sensor):
         pictures: As [object, row, col].
         at_top: The share of each pixel that has its picture's highest value.
         geometry: The design's.
+        binning: The camera's own pixels across one of the pictures'.
         placement: Where they roughly lie. The errors "camera.x", ".y", ".rotation" and ".scale" correct that.
     """
 
@@ -83,9 +86,11 @@ class CameraPictures(Sensor):
     pictures: Images
     at_top: Images
     geometry: Geometry
-    placement: Placement = Placement(1, 0, 0)  # noqa: RUF009 (a tuple cannot be changed)
+    binning: int = 1
+    placement: Placement = _UNPLACED
 
     enough_to_search = 5
+    has_own_exposures = True
 
     def take(self, chosen: Indices) -> Self:
         """Return the pictures of some of the objects."""
@@ -139,7 +144,7 @@ class CameraPictures(Sensor):
         for orientation in ORIENTATIONS:
             righted = replace(self, pictures=orientation.undo(self.pictures), at_top=orientation.undo(self.at_top))
             words = orientation.words.replace("flipped", "mirrored")
-            others.append((f"The camera's pictures are {words}.", *righted.aligned_with([light])))
+            others.append((f"The camera's pictures are {words}.", righted.aligned_with([light])[0]))
         return others
 
     def readings(self, errors: BenchErrors) -> Array:
@@ -152,6 +157,29 @@ class CameraPictures(Sensor):
             shares = np.outer(*grid.coverage(detector.x, detector.y, detector.size))
             readings.append(pictures[:, shares > 0] @ shares[shares > 0])
         return np.column_stack(readings)
+
+    def response(self, explanation: Explanation) -> tuple[Array, Array]:
+        """Return gains of 1 and no offsets, since one sensor stands for all the detectors."""
+        count = len(self.geometry.detectors)
+        return np.ones(count), np.zeros(count)
+
+    def fewest_objects(self, unknowns: Sequence[Unknown]) -> int:
+        """Ask for two to find the camera by, and one to hold out."""
+        return 3
+
+    def own_figures(self, errors: BenchErrors) -> dict[str, float]:
+        """Return the camera's place, and the side of its pixels."""
+        pitch, x, y = self.placed(errors)
+        return {
+            "camera.pitch": pitch / self.binning,
+            "camera.x": x,
+            "camera.y": y,
+            "camera.rotation": errors["camera.rotation"],
+        }
+
+    def pictures_beside(self, light: Array, errors: BenchErrors) -> dict[str, Array]:
+        """Return the first few, over the layers' window."""
+        return {"measured": self.on_window(errors)[:_SHOWN], "expected": light[:_SHOWN]}
 
     def placed(self, errors: BenchErrors) -> Placement:
         """Return the `placement` as the errors correct it."""
@@ -166,7 +194,7 @@ class CameraPictures(Sensor):
         pictures = binned(self.pictures, factor)
         x, y = grid.centres()
         on_camera = (x - centre_x + 1j * (y[:, None] - centre_y)) * np.exp(-1j * errors["camera.rotation"])
-        seen = Grid(*pictures.shape[1:], pitch * factor)
+        seen = Grid(pictures.shape[1], pictures.shape[2], pitch * factor)
         is_in_view = (abs(on_camera.real) <= seen.width / 2) & (abs(on_camera.imag) <= seen.height / 2)
         return np.where(is_in_view, _read_at(pictures, seen, on_camera), np.nan)
 
@@ -207,7 +235,7 @@ class CameraPictures(Sensor):
         values, at_top = (
             gaussian_filter(binned(each, factor), (0, _BLUR, _BLUR)) for each in (self.pictures, self.at_top)
         )
-        right, up = np.meshgrid(*Grid(*values.shape[1:], factor).centres())
+        right, up = np.meshgrid(*Grid(values.shape[1], values.shape[2], factor).centres())
         # What `binned` leaves over comes off the far side first.
         spare_rows, spare_cols = (side % factor % 2 for side in self.pictures.shape[1:])
         right = right - spare_cols / 2

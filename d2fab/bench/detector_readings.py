@@ -1,5 +1,6 @@
 """Detectors' readings as a sensor. Each detector has its own gain, dark offset and share of stray light."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -17,7 +18,7 @@ from d2fab.design.detectors import Detector
 from d2fab.optics.design_system import DesignSystem
 
 # A reading is gain × light + offset + haze × the mean light on all detectors. Each is drawn towards its usual value
-# as firmly as a reading that is 5% off would pull: the gain to within 30%, the offset to a mean reading, the haze to 5%.
+# as a reading that is 5% off would pull: the gain to within 30%, the offset to a mean reading, and the haze to 5%.
 _USUAL = np.array([1.0, 0, 0])
 _STIFFNESS = (0.05 / np.array([0.3, 1, 0.05])) ** 2
 _FLOOR = 0.3  # of a mean reading. The error of a model grows with the amplitude of the light, but never falls to 0.
@@ -43,6 +44,7 @@ class DetectorReadings(Sensor):
     detectors: tuple[Detector, ...]
 
     enough_to_search = 20
+    has_own_exposures = False
 
     @classmethod
     def of(cls, objects: Tensor, values: Array, detectors: tuple[Detector, ...]) -> Self:
@@ -111,6 +113,15 @@ class DetectorReadings(Sensor):
     def readings(self, errors: BenchErrors) -> Array:
         """Return the readings as they were taken."""
         return self.values
+
+    def response(self, explanation: Explanation) -> tuple[Array, Array]:
+        """Return those that were fitted."""
+        return explanation.gains, explanation.offsets
+
+    def fewest_objects(self, unknowns: Sequence[Unknown]) -> int:
+        """Ask for two readings of each large error, beside those that the gains take and those that are held out."""
+        needed = 2 * sum(each.is_searched for each in unknowns) + self.own_freedom
+        return math.ceil(1.25 * needed * len(self) / np.count_nonzero(~np.isnan(self.values)))
 
     @property
     def own_freedom(self) -> float:

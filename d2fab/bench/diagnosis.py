@@ -46,6 +46,12 @@ class Account:
         return replace(self, errors=fit.errors, mismatch=fit.mismatch)
 
 
+def without_diagnosis(problem: Problem) -> Account:
+    """Return the account of a bench that is as it should be. Only a camera's place is looked for."""
+    (sensor,) = problem.sensor.aligned_with([problem.quick_light(problem.trained_for)])
+    return Account(replace(problem, sensor=sensor), problem.trained_for)
+
+
 def diagnose(problem: Problem, unknowns: Sequence[Unknown], few: Indices, rng: np.random.Generator) -> Account:
     """Return the best account of a problem.
 
@@ -57,8 +63,7 @@ def diagnose(problem: Problem, unknowns: Sequence[Unknown], few: Indices, rng: n
     """
     searched = [each for each in unknowns if each.is_searched]
     start = problem.trained_for
-    (sensor,) = problem.sensor.aligned_with([problem.quick_light(start)])
-    plain = Account(replace(problem, sensor=sensor), start)
+    plain = without_diagnosis(problem)
     plain_fit = rough_fit(plain.problem.take(few), searched, start)
 
     account = plain

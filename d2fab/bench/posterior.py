@@ -133,7 +133,7 @@ def _scatter(fitted: Fit, freedom: float) -> float:
 
 
 def _covariance(fitted: Fit, noise: float, widths: Array) -> Array:
-    return np.linalg.inv(fitted.jacobian.T @ fitted.jacobian / noise**2 + np.diag(widths**-2))
+    return np.linalg.inv(fitted.jacobian.T @ fitted.jacobian / noise**2 + np.diag(widths**-2)).astype(float)
 
 
 def _learnt_widths(fitted: Fit, noise: float, widths: Array) -> Array:

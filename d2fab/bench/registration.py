@@ -55,8 +55,8 @@ def find_placements(
     best = np.full(len(lights), -np.inf)
     placements = [Placement(pitch, 0, 0)] * len(lights)
     for side in np.unique(np.rint(_VIEWS * _COARSE_SIDE)).tolist():
-        shape = [max(round(each * side / longer), 1) for each in pictures.shape[1:]]
-        likeness, shifts = _best_shifts(_distinctive(adaptive_avg_pool2d(reduced, shape)), simulated)
+        rows, cols = (max(round(each * side / longer), 1) for each in pictures.shape[1:])
+        likeness, shifts = _best_shifts(_distinctive(adaptive_avg_pool2d(reduced, (rows, cols))), simulated)
         for number in np.flatnonzero(likeness > best).tolist():
             down, right = shifts[number] * pitch
             placements[number] = Placement(pitch * side / longer, right, -down)

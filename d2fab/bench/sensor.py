@@ -67,10 +67,12 @@ class Sensor(ABC):
     Attributes:
         objects: Their transmissions, as [object, rows, cols].
         enough_to_search: How many objects a coarse search needs.
+        has_own_exposures: Whether each object's light has a scale of its own, in the place of each detector's gain.
     """
 
     objects: Tensor
     enough_to_search: ClassVar[int]
+    has_own_exposures: ClassVar[bool]
 
     def __len__(self) -> int:
         return len(self.objects)
@@ -109,6 +111,22 @@ class Sensor(ABC):
     def readings(self, errors: BenchErrors) -> Array:
         """Return what the detectors read or would have read, as [object, detector]."""
 
+    @abstractmethod
+    def response(self, explanation: Explanation) -> tuple[Array, Array]:
+        """Return the gain and the dark offset that each detector has in those `readings`."""
+
+    @abstractmethod
+    def fewest_objects(self, unknowns: Sequence[Unknown]) -> int:
+        """Return how many objects are needed to tell a fit that explains them from one that does not."""
+
+    def own_figures(self, errors: BenchErrors) -> dict[str, float]:
+        """Return what a calibration reports of the sensor's own unknowns, by dotted key."""
+        return {}
+
+    def pictures_beside(self, light: Array, errors: BenchErrors) -> dict[str, Array]:
+        """Return any pictures that a comparison shows, as "measured" and "expected"."""
+        return {}
+
     @property
     @abstractmethod
     def own_freedom(self) -> float:
@@ -135,7 +153,7 @@ def fit_lines(terms: Array, measured: Array, weights: Array, usual: Array, stiff
     """
     weighted = (terms * weights[..., None]).mT
     normal = weighted @ terms + np.diag(stiffness)
-    return np.linalg.solve(normal, weighted @ measured[..., None] + (stiffness * usual)[:, None])[..., 0]
+    return np.linalg.solve(normal, weighted @ measured[..., None] + (stiffness * usual)[:, None])[..., 0].astype(float)
 
 
 def one_sided(differences: Array, is_clipped: NDArray[np.bool_]) -> Array:

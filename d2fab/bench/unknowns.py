@@ -37,6 +37,11 @@ class Unknown:
     unit: float
     is_searched: bool = False
 
+    @property
+    def is_place(self) -> bool:
+        """Whether it is the shift or the turn of a part."""
+        return self.key.endswith((".x", ".y", ".z", ".rotation"))
+
 
 def unknowns_of(geometry: Geometry, process: Process) -> list[Unknown]:
     """List the errors of a bench. The object is not among them, since all places are measured from it."""

@@ -16,6 +16,7 @@ from typing import Any
 from pydantic import BaseModel, TypeAdapter
 from rich import filesize
 
+from d2fab.bench.files import FOLDER as BENCH_FOLDER
 from d2fab.compiler.manifest import MANIFEST, Manifest, read_manifest
 from d2fab.errors import InputError
 from d2fab.runtime.saving import claim, replacing
@@ -39,6 +40,11 @@ def sha256(path: Path) -> str:
     """Return the SHA-256 of a file's content, in hexadecimal."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def is_export(name: str) -> bool:
+    """Tell whether a build's file is one that parts are made from. A form to fill in is not, and nor is bench/."""
+    return "/" in name and name not in _FORMS and not name.startswith(f"{BENCH_FOLDER}/")
 
 
 def lack_of_room(folder: Path, size: int) -> str | None:

@@ -14,6 +14,7 @@ from d2fab.compiler.solving import Solving
 from d2fab.compiler.stored import READ_BACK, Stored
 from d2fab.data.matrices import WEIGHTS
 from d2fab.design import kinds
+from d2fab.design.bench import BenchErrors
 from d2fab.design.machine import CPU, Machine
 from d2fab.design.schema import Robustness
 from d2fab.errors import InputError
@@ -42,9 +43,17 @@ class Inference(ABC):
         model: A plate model, or None for the system that gives the build's headline.
         machine: Where the light is simulated.
         ranks: They share any solves of Maxwell's equations.
+        errors: Those of the bench. By default they are those that the build has stored.
     """
 
-    def __init__(self, stored: Stored, model: str | None = None, machine: Machine = CPU, ranks: Ranks = ALONE) -> None:
+    def __init__(
+        self,
+        stored: Stored,
+        model: str | None = None,
+        machine: Machine = CPU,
+        ranks: Ranks = ALONE,
+        errors: BenchErrors | None = None,
+    ) -> None:
         if model not in (None, *kinds.PLATE_MODELS):
             *others, last = kinds.PLATE_MODELS
             raise InputError(f"model: there is no plate model {model!r}; use {', '.join(others)} or {last}")
@@ -54,6 +63,7 @@ class Inference(ABC):
         self._model = model
         self._machine = machine
         self._ranks = ranks
+        self._errors = stored.bench_errors if errors is None else errors
         self._progress = Progress(True)
         self._warn = self._progress.warn
 
@@ -61,9 +71,13 @@ class Inference(ABC):
     def judged(self) -> Judged:
         """What the headline's files make, or else the levels in the model that was asked for."""
         stored = self._stored
-        if self._model is None:
-            return self._judge.of_files(self._files, stored.thickness)
-        return Judged(self._judge.in_model(stored.thickness, self._model, self._files.missing_surround))
+        if self._model is not None:
+            return Judged(self._judge.in_model(stored.thickness, self._model, self._files.missing_surround))
+        if stored.report.maxwell:  # the build's own solves serve for any bench, since new ones would take long
+            return (
+                self._judge_for(self._geometry.bench).of_files(self._files, stored.thickness).with_errors(self._errors)
+            )
+        return self._judge.of_files(self._files, stored.thickness)
 
     @property
     def model(self) -> str:
@@ -77,7 +91,15 @@ class Inference(ABC):
 
     @property
     def description(self) -> str:
-        """A few words on the system that gives the answers, such as "thick model"."""
+        """A few words on the system that gives the answers, and on its bench."""
+        if not self._errors.without(".weight"):
+            return self.model_words
+        is_stored = self._errors in (self._stored.bench_errors, self._geometry.bench)
+        return f"{self.model_words}, {'on the calibrated bench' if is_stored else 'with the errors given'}"
+
+    @property
+    def model_words(self) -> str:
+        """A few words on the system alone, such as "thick model"."""
         judged = self.judged
         if judged.finer is not None and not judged.solved:
             return view_of(self._design).model_aside(self.model)
@@ -92,8 +114,11 @@ class Inference(ABC):
 
     @cached_property
     def _judge(self) -> Judge:
+        return self._judge_for(self._errors)
+
+    def _judge_for(self, errors: BenchErrors) -> Judge:
         stored = self._stored
-        plan = stored.plan.on(self._machine)
+        plan = stored.plan.with_errors(errors).on(self._machine)
         if self.solves_each_object:
             plan.check_solvable(1)
         solving = Solving(plan, stored.folder, partial(data_of, stored), self._progress, self._ranks, stored)
@@ -195,7 +220,18 @@ class ClassifierInference(Inference):
 class DigitalInference(ClassifierInference):
     """A digital network. Its fixed masks classify nothing by themselves."""
 
-    def __init__(self, stored: Stored, model: str | None = None, machine: Machine = CPU, ranks: Ranks = ALONE) -> None:
+    def __init__(
+        self,
+        stored: Stored,
+        model: str | None = None,
+        machine: Machine = CPU,
+        ranks: Ranks = ALONE,
+        errors: BenchErrors | None = None,
+    ) -> None:
+        if errors:
+            raise InputError(
+                f"--error: {stored.folder} is a digital network, whose bench is not simulated; leave it out"
+            )
         if model is not None:
             raise InputError(f"model: {stored.folder} is a digital network, and has no plate model; leave it out")
         super().__init__(stored, model, machine, ranks)

@@ -38,6 +38,7 @@ _KEYS_OF_PART = {
     "methods": "layers.propagation",
     "slants": "device.incidence or the carrier",
     "object_size": "input.size",
+    "bench": "the errors of a calibrated bench",
 }
 
 
@@ -71,7 +72,7 @@ class Network(network.Network):
     @classmethod
     def _of_build(cls, stored: Stored, judged: Judged) -> Self:
         """Return a build's levels, for light that meets them as it does the `judged` stack."""
-        geometry = stored.plan.geometry
+        geometry = stored.plan.geometry.with_errors(judged.stack.geometry.bench)
         plate = dataclasses.replace(
             geometry.plate, kappa=judged.stack.geometry.plate.kappa
         )  # modulators absorb nothing

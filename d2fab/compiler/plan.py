@@ -15,6 +15,7 @@ from d2fab.data.datasets import is_at_hand
 from d2fab.data.splits import Dataset, Summary
 from d2fab.design import kinds
 from d2fab.design.advice import physics_warnings
+from d2fab.design.bench import BenchErrors
 from d2fab.design.file import design_error, mistakes_error, read_draft
 from d2fab.design.full_wave.cost import Cost, require_room_to_solve
 from d2fab.design.full_wave.counts import most_solves, require_solvable, solves_in_training
@@ -129,6 +130,10 @@ class Plan:
         """Return the plan for this processor and budget of memory. Raises InputError if the budget is too small."""
         fitting = fitted(machine, self.design, self.geometry, self._bytes_for_files)
         return replace(self, geometry=replace(self.geometry, machine=fitting))
+
+    def with_errors(self, errors: BenchErrors) -> "Plan":
+        """Return the plan for a bench that has these errors."""
+        return replace(self, geometry=self.geometry.with_errors(errors))
 
     def load_data(self) -> Dataset | None:
         """Read the task's data set, or return None if it has none."""

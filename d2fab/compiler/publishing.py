@@ -5,10 +5,11 @@ from collections.abc import Collection, Mapping
 from dataclasses import asdict
 
 from d2fab.compiler.compilation import Compilation
+from d2fab.compiler.folder import is_export
 from d2fab.compiler.keeping.data import shared_copies
 from d2fab.compiler.keeping.plates import set_plates_aside, set_scans_aside
 from d2fab.compiler.manifest import describe
-from d2fab.compiler.stored import DESIGN, LIGHT, MEASURED, NETWORK, PAGE, REPORT, Plates, read_arrays
+from d2fab.compiler.stored import COMPARED, DESIGN, LIGHT, MEASURED, NETWORK, PAGE, REPORT, Plates, read_arrays
 from d2fab.design.file import design_text
 from d2fab.design.plate import Levels
 from d2fab.fab.exports import chosen_formats, violations
@@ -34,7 +35,7 @@ def publish(compilation: Compilation, levels: Levels, measured: Plates, unchange
     texts = {
         DESIGN: design_text(plan.design),
         REPORT: json.dumps(report.to_json(plan.design.task.score), indent=2, allow_nan=False) + "\n",
-        PAGE: _page(compilation, report, levels, measured, files, has_light=LIGHT in files and LIGHT not in altered),
+        PAGE: _page(compilation, report, levels, measured, files, altered),
     }
     for name, text in texts.items():
         (space.staged / name).write_text(text, encoding="utf-8", newline="\n")
@@ -66,20 +67,30 @@ def _concluded(compilation: Compilation, levels: Levels, altered: Collection[str
     rules = tuple(BrokenRule(**asdict(rule)) for rule in broken)
     seconds = compilation.stopwatch.seconds
     report = report.updated(Report(name=design.name, warnings=tuple(warnings), rules=rules, seconds=seconds))
-    altered_exports = [name for name in altered if "/" in name]
+    altered_exports = [name for name in altered if is_export(name)]
     return report.updated(presenter_for(design, geometry).judge(report, altered_exports))
 
 
 def _page(
-    compilation: Compilation, report: Report, levels: Levels, measured: Plates, files: set[str], has_light: bool
+    compilation: Compilation,
+    report: Report,
+    levels: Levels,
+    measured: Plates,
+    files: set[str],
+    altered: Collection[str],
 ) -> str:
     from d2fab.report.page import render_page
 
     plan = compilation.plan
-    light = read_arrays(compilation.folder_with(LIGHT) / LIGHT) if has_light else {}
+    light, compared = (
+        read_arrays(compilation.folder_with(name) / name) if name in files and name not in altered else {}
+        for name in (LIGHT, COMPARED)
+    )
     scanned = {**compilation.kept, **measured}
     classes = plan.data.classes
-    return render_page(plan.design, plan.geometry, classes, levels, report, plan.sizes(), light, scanned, files)
+    return render_page(
+        plan.design, plan.geometry, classes, levels, report, plan.sizes(), light, scanned, files, compared
+    )
 
 
 def _set_users_work_aside(compilation: Compilation, replaces_plates: bool, keeps_scans: bool) -> None:

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from d2fab.compiler.folder import is_export
 from d2fab.compiler.freshness import calibration_changes, format_changes
 from d2fab.compiler.stored import READ_BACK, Stored, read_arrays
 from d2fab.design.file import design_error
@@ -60,7 +61,8 @@ def changed_since_export(stored: Stored) -> list[str]:
     """Name the headline's files that are missing or have changed, and the keys whose calibration files have changed."""
     design = stored.plan.design
     name = design.hardware.headline_format(design)
-    altered = [file for file in stored.manifest.files if file.startswith(f"{name}/") and not stored.is_intact(file)]
+    own = [file for file in stored.manifest.files if file.startswith(f"{name}/") and is_export(file)]
+    altered = [file for file in own if not stored.is_intact(file)]
     return altered + calibration_changes(stored.report, stored.plan, [name])
 
 

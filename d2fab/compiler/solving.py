@@ -184,7 +184,10 @@ def _request(stack: ModelledStack, wanted: int, ranges: Robustness) -> str:
 
 
 def _plates(stack: ModelledStack) -> str:
-    return hashlib.sha256(stack.thickness.astype(np.float32).tobytes()).hexdigest()
+    """Return a digest of the plates, and of all the errors of their bench that the light meets."""
+    errors = stack.geometry.bench.without(".gain", ".weight")
+    of_bench = repr(errors.items).encode() if errors else b""
+    return hashlib.sha256(stack.thickness.astype(np.float32).tobytes() + of_bench).hexdigest()
 
 
 def _digest(*parts: object) -> str:

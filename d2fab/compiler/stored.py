@@ -15,9 +15,11 @@ from d2fab.compiler.freshness import training_changes
 from d2fab.compiler.manifest import Manifest, read_manifest
 from d2fab.compiler.plan import Plan, make_plan
 from d2fab.data.datasets import Summary
+from d2fab.design.bench import BenchErrors, Uncertainty
 from d2fab.design.file import design_error
 from d2fab.design.plate import Levels
 from d2fab.design.schema import DATASETS
+from d2fab.design.what_if import read_errors
 from d2fab.errors import InputError
 from d2fab.report.model import Report
 
@@ -31,6 +33,8 @@ READ_BACK = "read_back.npz"
 MAXWELL = "maxwell.npz"
 MEASURED = "measured.npz"
 KEPT = "kept.npz"
+BENCH = "bench.npz"
+COMPARED = "compared.npz"
 DATA = "data"  # holds the copy of a data set that came from Python
 
 Plates = Mapping[int, NDArray[np.float64]]  # the thickness of some of the plates, by their number from 0
@@ -62,6 +66,21 @@ class Stored:
     def simulated(self) -> bool:
         """False for imported layers until their first check."""
         return bool(self.report.scores)
+
+    @property
+    def bench_errors(self) -> BenchErrors:
+        """Those of the last calibration, or else those that the layers were trained for."""
+        return BenchErrors.of(self.report.bench.errors) if self.report.bench else self.plan.geometry.bench
+
+    def what_if(self, errors: Mapping[str, object], as_designed: bool) -> BenchErrors:
+        """Return the `bench_errors` with more that the user gives. If `as_designed`, no calibration counts."""
+        geometry = self.plan.geometry
+        return read_errors(errors, geometry if as_designed else geometry.with_errors(self.bench_errors))
+
+    def bench_uncertainty(self) -> Uncertainty:
+        """Read how well the last calibration knows those errors."""
+        arrays = self.arrays(BENCH)
+        return Uncertainty(tuple(arrays["keys"].tolist()), arrays["deviations"])
 
     def arrays(self, name: str) -> dict[str, NDArray[Any]]:
         """Read one of the build's archives, which must be as it was written."""
@@ -107,6 +126,8 @@ def read_build(folder: Path, overrides: Mapping[str, object] | None = None, retr
         report = Report.from_json(figures, plan.design.task.score)
     except ValidationError:
         raise InputError(f"{folder / REPORT} is damaged or not d2fab's; restore it, or build again") from None
+    if report.trained_for:
+        plan = plan.with_errors(report.trained_for.bench)
     return Stored(folder, manifest, plan, network["levels"], report, _read_plates(folder, manifest, KEPT))
 
 
@@ -160,5 +181,5 @@ def _is_intact(folder: Path, manifest: Manifest, name: str) -> bool:
 
 def _require_intact(folder: Path, manifest: Manifest, name: str) -> None:
     if not _is_intact(folder, manifest, name):
-        command = "run `d2fab check`" if name == MEASURED else "build again"
+        command = {MEASURED: "run `d2fab check`", BENCH: "run `d2fab calibrate`"}.get(name, "build again")
         raise InputError(f"{folder / name} is missing or has changed since the build; restore it, or {command}")

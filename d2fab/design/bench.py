@@ -8,7 +8,7 @@ Each error has a dotted key, and is 0 on a perfect bench. Units are metres and r
 | object.x, .y, .z and detectors.x, .y, .z | The shifts of the two ends. |
 | index, kappa | What is added to the material's n and κ. |
 | depth_scale | The depth of the reliefs is 1 plus this, times the design's. |
-| beam.tilt_x, .tilt_y, .divergence | What is added to the sines of the beam's tilt, and to 1 / its wavefront's radius. |
+| beam.tilt_x, .tilt_y, .divergence | What is added to the sines of the tilt, and to 1 / the wavefront's radius. |
 | beam.narrowing, .slope_x, .slope_y | The beam's amplitude is multiplied by exp(slope · r − narrowing r²). |
 | detectorN.gain, .weight | A reading is multiplied by 1 + gain, and then on purpose by 1 + weight. |
 | panelN.stroke, .bend, .ripple | A delay φ becomes φ + stroke φ + bend sin(φ / 2) + ripple sin φ. |

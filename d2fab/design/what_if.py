@@ -3,7 +3,7 @@
 import difflib
 import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import NamedTuple
 
@@ -24,12 +24,25 @@ class _Key(NamedTuple):
     unit: str
 
 
+def parse_errors(settings: Iterable[str]) -> dict[str, object]:
+    """Split errors of the form KEY=VALUE, as `--error` takes them."""
+    given: dict[str, object] = {}
+    for setting in settings:
+        key, equals, text = (part.strip() for part in setting.partition("="))
+        if not (key and equals) or key in given:
+            raise InputError(f'--error {setting}: write KEY=VALUE once for each key, such as --error plate2.x="0.2 mm"')
+        given[key] = text.strip("\"'")
+    return given
+
+
 def read_errors(given: Mapping[str, object], geometry: Geometry) -> BenchErrors:
     """Return the errors of the geometry's own bench with the `given` ones added. docs/bench.md lists their keys.
 
     Raises:
         InputError: For a key that this design does not have, or a value that cannot be read or simulated.
     """
+    if not given:
+        return geometry.bench
     known = _keys(geometry)
     values: dict[str, float] = {}
     for typed, text in given.items():
@@ -37,9 +50,9 @@ def read_errors(given: Mapping[str, object], geometry: Geometry) -> BenchErrors:
         if key not in known:
             close = difflib.get_close_matches(key, known, n=1)
             advice = f"did you mean {close[0]}?" if close else "give one such as plate1.x or detectors.z"
-            raise InputError(f"error {typed}: this design of {geometry.layers} layers has no such error; {advice}")
+            raise InputError(f"--error {typed}: this design of {geometry.layers} layers has no such error; {advice}")
         if key in values:
-            raise InputError(f"error {typed}: {key} is given twice; keep one")
+            raise InputError(f"--error {typed}: {key} is given twice; keep one")
         values[key] = _value(key, known[key], text)
     own = {key: value for key, value in values.items() if key not in _BEAM_SHAPE}
     errors = geometry.bench + BenchErrors.of(own) + _beam_shape(values, geometry)
@@ -73,12 +86,12 @@ def _value(name: str, key: _Key, text: object) -> float:
     try:
         value = key.parse(text)
     except ValueError as problem:
-        raise InputError(f"error {name}: {problem}") from None
+        raise InputError(f"--error {name}: {problem}") from None
     if not abs(value) <= key.largest:
         most = short_quantity(key.largest, key.unit)
-        raise InputError(f"error {name}: give the difference from the design, of at most {most} either way")
+        raise InputError(f"--error {name}: give the difference from the design, of at most {most} either way")
     if (name == "beam.waist" and value <= 0) or (name == "beam.curvature" and value == 0):
-        raise InputError(f"error {name}: give the beam's radius as it is, and not a difference")
+        raise InputError(f"--error {name}: give the beam's radius as it is, and not a difference")
     return math.sin(value) if name.startswith("beam.tilt") else value
 
 
@@ -104,7 +117,7 @@ def _beam_shape(values: Mapping[str, float], geometry: Geometry) -> BenchErrors:
     for axis in "xy":
         if f"beam.{axis}" in values:
             if narrowing <= 0:
-                raise InputError(f"error beam.{axis}: a plane wave has no centre; give beam.waist as well")
+                raise InputError(f"--error beam.{axis}: a plane wave has no centre; give beam.waist as well")
             added[f"beam.slope_{axis}"] = 2 * narrowing * values[f"beam.{axis}"]
     return BenchErrors.of(added)
 
@@ -116,4 +129,6 @@ def _require_order(errors: BenchErrors, geometry: Geometry) -> None:
         closed_already = geometry.bench[f"{before}.z"] - geometry.bench[f"{behind}.z"]
         if closing > max(gap, closed_already):
             room = short_quantity(gap, "m")
-            raise InputError(f"error {behind}.z: it would pass through {before}, which is {room} before it; give less")
+            raise InputError(
+                f"--error {behind}.z: it would pass through {before}, which is {room} before it; give less"
+            )

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 
+from d2fab.bench.files import ALIGNMENT, bench_files
 from d2fab.design.geometry import Geometry
 from d2fab.design.schema import Design
 from d2fab.fab.exports import file_purposes
@@ -14,6 +15,8 @@ _PURPOSES = {
     "weights.npz": "The digital network: weights, biases, and the masks' phases and pinholes.",
     "measured.npz": "The thickness of the plates that the last check was given scans of.",
     "kept.npz": "The measured thickness of the plates that were made before the others were retrained.",
+    "bench.npz": "How far the calibrated bench may be from the true one. `d2fab retrain --bench` trains against this.",
+    "compared.npz": "The camera's pictures that this page shows, and the expected ones.",
     "light.npz": "",  # this depends on the task
     "maxwell.npz": "The solves of Maxwell's equations that the headline rests on.",
     "read_back.npz": "What was read back from the headline's files. `d2fab evaluate` and `predict` simulate this.",
@@ -36,7 +39,9 @@ def file_rows(
         files: The paths that the build has, from its folder.
         light_purpose: What light.npz holds.
     """
-    purposes = file_purposes(design, geometry) | _PURPOSES | {"light.npz": light_purpose}
+    purposes = (
+        file_purposes(design, geometry) | bench_files(design, geometry) | _PURPOSES | {"light.npz": light_purpose}
+    )
     groups: dict[tuple[str, str], list[str]] = {}
     for name, purpose in purposes.items():
         if name in files or name == "manifest.json":  # the manifest is written after the page
@@ -45,9 +50,10 @@ def file_rows(
 
 
 def kit_links(design: Design, files: Collection[str]) -> list[tuple[str, str]]:
-    """Return the path and the name of the assembly sheet and the parts list, if the headline's format has them."""
+    """Return the path and the name of each sheet to follow, as far as the build has them."""
     paths = sheet_files(design.hardware.headline_format(design))
-    return [(path, "assembly sheet" if path.endswith(".html") else "parts list") for path in paths if path in files]
+    names = {path: "assembly sheet" if path.endswith(".html") else "parts list" for path in paths}
+    return [(path, name) for path, name in (names | {ALIGNMENT: "alignment procedure"}).items() if path in files]
 
 
 def _first_and_last(names: list[str]) -> list[str]:

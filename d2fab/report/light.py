@@ -80,7 +80,11 @@ def samples(geometry: Geometry, classes: Sequence[str], light: Mapping[str, NDAr
 
 def outlines(geometry: Geometry) -> list[Outline]:
     """Return where each detector lies in the pictures of the light."""
-    grid = window(geometry)
+    return outlines_on(geometry, window(geometry))
+
+
+def outlines_on(geometry: Geometry, grid: Grid) -> list[Outline]:
+    """Return where each detector lies in a picture of any centred grid."""
     return [
         Outline(
             label=detector.label,

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, Self, TypeVar
 
+from d2fab.bench.records import Bench, Comparison, Expected, TrainedFor
 from d2fab.design.score import Score
 from d2fab.runtime.record import Record
 from d2fab.tolerance.records import Sampling, Signal, Solves, Stencils, Sweeps, Tolerance
@@ -248,6 +249,10 @@ class Report(Record):
     sweeps: Sweeps | None = None
     unitary: UnitaryFigures | None = None
     measured: Measured | None = None
+    expected: Expected | None = None
+    comparison: Comparison | None = None
+    bench: Bench | None = None
+    trained_for: TrainedFor | None = None
     tolerance: Tolerance | None = None
     signal: Signal | None = None
     warnings: tuple[str, ...] = ()

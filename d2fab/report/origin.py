@@ -74,6 +74,8 @@ def origin_of(report: Report) -> Origin:
             suspects="your loss, train.steps",
             note=f"The layers were trained with your own loss, {report.custom_loss}.",
         )
+    if report.trained_for:
+        return replace(_RETRAINED, command="d2fab retrain --bench")
     return _RETRAINED if report.kept else Origin()
 
 

@@ -12,6 +12,7 @@ from d2fab.design.geometry import Geometry
 from d2fab.design.plate import Levels
 from d2fab.design.schema import Design
 from d2fab.design.units import short_length
+from d2fab.report import bench
 from d2fab.report.charts import draw
 from d2fab.report.contents import file_rows, kit_links
 from d2fab.report.layers import layer_maps, measured_plates
@@ -36,6 +37,7 @@ def render_page(
     light: Mapping[str, NDArray[Any]],
     scanned: Mapping[int, NDArray[np.float64]],
     files: Collection[str],
+    compared: Mapping[str, NDArray[Any]] | None = None,
 ) -> str:
     """Return the text of report.html. The same arguments give the same text.
 
@@ -49,6 +51,7 @@ def render_page(
         light: The arrays of light.npz, or none if that file is missing or has changed.
         scanned: The thickness of the measured plates in metres, by layer from 0.
         files: The paths that the build has, from its folder.
+        compared: The arrays of compared.npz, if the build has it.
     """
     presenter = presenter_for(design, geometry)
     mounting = presenter.mounting()
@@ -65,6 +68,7 @@ def render_page(
         measured=measured_plates(geometry.plate, levels, scanned, report),
         kit=kit_links(design, files),
         files=file_rows(design, geometry, files, presenter.light_purpose),
+        **_of_bench(report, classes, geometry.hardware.layer_word, compared or {}),
         **presenter.page_values(report, classes, light),
     )
 
@@ -92,8 +96,31 @@ def _render(template: str, presenter: Presenter, report: Report, **values: objec
         "origin": origin_of(report),
         "figures": presenter.figure_rows(report),
     }
-    text = _environment().get_template(template).render(shared | values)
+    return render_template(template, **shared | values)
+
+
+def render_template(template: str, **values: object) -> str:
+    """Fill one of the templates in this package. Every value is escaped."""
+    text = _environment().get_template(template).render(values)
     return text.encode(errors="replace").decode()  # a file's name need not be valid Unicode
+
+
+def _of_bench(
+    report: Report, classes: Sequence[str], layer_word: str, compared: Mapping[str, NDArray[Any]]
+) -> dict[str, object]:
+    """Return the values of bench.html."""
+    comparison = report.comparison and {
+        "lines": list(bench.comparison_lines(report.comparison)),
+        "table": bench.comparison_table(report.comparison, classes),
+        "pictures": bench.compared_pictures(report.comparison, compared),
+    }
+    calibration = report.bench and {
+        "advice": list(bench.advice_lines(report)),
+        "places": bench.place_table(report.bench, layer_word),
+        "rows": list(bench.calibration_rows(report.bench, layer_word)),
+        "lines": list(bench.calibration_lines(report.bench)),
+    }
+    return {"comparison": comparison, "calibration": calibration}
 
 
 def _sizes_on_the_bench(presenter: Presenter, sizes: Mapping[str, str]) -> list[Row]:

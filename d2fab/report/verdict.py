@@ -29,7 +29,7 @@ _MOST_CULPRITS = 3
 _CLEAR_SIGNAL = 100  # times the detectors' noise
 _NOT_SIMULATED = "The files were written and read back, but no light was simulated."
 _NOT_YET = "Do not make it yet."
-_BAD_NEWS = ("Failed", "Caution", "Do not", "Unlikely", "Not certain")
+_BAD_NEWS = ("Failed", "Blunder", "Caution", "Do not", "Unlikely", "Not certain")
 _ADVICE = ("Make it", "Do not make", "Best change", "No change", "No single")
 
 
@@ -170,6 +170,8 @@ def interval_aside(headline: Headline) -> str:
 def conditions(evidence: Evidence) -> str:
     """Return what to add to the first line if its figure counts plates that were made earlier, or stray light."""
     kept = view_of(evidence.design).kept_clause(evidence.report)
+    if evidence.report.trained_for:
+        kept += ", on the calibrated bench"
     return f"{kept}, without surrounds" if evidence.headline.without_surrounds else kept
 
 

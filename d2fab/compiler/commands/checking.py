@@ -12,7 +12,7 @@ from d2fab.compiler.commands.reopening import (
     target_warnings,
 )
 from d2fab.compiler.compilation import Compilation
-from d2fab.compiler.folder import Workspace
+from d2fab.compiler.folder import Workspace, is_export
 from d2fab.compiler.freshness import calibration_changes, format_changes, model_changes
 from d2fab.compiler.keeping.settings import store_settings
 from d2fab.compiler.publishing import publish
@@ -56,6 +56,7 @@ def check(
         if needs_files:
             compilation.add(stages.simulate_files(stored.levels))
         renewed = stages.evaluate_if_outdated(stored)
+        renewed += stages.expect_if_outdated(stored, bool(renewed))
         if measured:
             space.claim([MEASURED])
             compilation.add(stages.predict_measured(stored.levels, measured, scanned))
@@ -103,7 +104,7 @@ def _renamed_formats(stored: Stored) -> list[str]:
 
 
 def _require_files_as_written(stored: Stored, space: Workspace) -> None:
-    exported = {name: digest for name, digest in stored.manifest.files.items() if "/" in name}
+    exported = {name: digest for name, digest in stored.manifest.files.items() if is_export(name)}
     altered = space.altered(exported)
     if altered:
         raise InputError(f"{stored.folder / altered[0]} is missing or has changed; run `d2fab export` first")

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from d2fab.bench.files import bench_files
 from d2fab.compiler.compilation import Compilation
 from d2fab.compiler.folder import workspace
 from d2fab.compiler.keeping.data import remove_unused_copies, with_own_copy
@@ -44,12 +45,13 @@ def new_build(request: Request, report: Report, kept: Plates | None = None) -> I
     """
     plan = request.plan
     files = [DESIGN, NETWORK, REPORT, PAGE, *stages_for(plan.design).own_files]
-    files += file_purposes(plan.design, plan.geometry)
+    files += file_purposes(plan.design, plan.geometry) | bench_files(plan.design, plan.geometry)
     with workspace(request.folder) as space:
         if kept:  # a retraining copies the plates that it replaces
             files.append(KEPT)
         else:
-            require_replaceable(request.folder, by_own_layers=bool(report.imported or report.custom_loss))
+            are_own = bool(report.imported or report.custom_loss or report.trained_for)
+            require_replaceable(request.folder, by_own_layers=are_own)
         space.claim(files, renew_forms=True)
         space.require_room(disk_bytes(plan.design, plan.geometry))
         request.carried.say(request.progress)

@@ -2,15 +2,21 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
+from d2fab.compiler.compilation import Compilation
 from d2fab.compiler.folder import Workspace, workspace
+from d2fab.compiler.keeping.settings import store_settings
 from d2fab.compiler.plan import Plan
+from d2fab.compiler.publishing import publish
 from d2fab.compiler.stages import LayerStages, layer_stages_for, stages_for
 from d2fab.compiler.stored import NETWORK, Stored, read_build
 from d2fab.design.file import design_error
 from d2fab.errors import InputError
 from d2fab.fab.exports import format_named, unitary_files
+from d2fab.report.model import Report
+from d2fab.runtime.progress import Progress
 
 OTHER_TARGET = "the file has changed since the plates were trained"
 
@@ -63,3 +69,13 @@ def target_warnings(stored: Stored) -> list[str]:
 def files_but(stored: Stored, ending: Collection[str]) -> dict[str, str]:
     """Return the build's files with their SHA-256, leaving out those that end."""
     return {name: digest for name, digest in stored.manifest.files.items() if name not in ending}
+
+
+def add_to_build(
+    stored: Stored, space: Workspace, progress: Progress, report: Report, ending: Collection[str] = ()
+) -> None:
+    """Publish a finished build with a new report and with any staged files, but without the files that are `ending`."""
+    compilation = Compilation.reopening(
+        replace(stored, report=report), space, progress, store_settings(stored.folder, {})
+    )
+    publish(compilation, stored.levels, stored.measured(), files_but(stored, ending))

@@ -7,7 +7,7 @@ from pathlib import Path
 from d2fab.compiler.commands.new_build import Request, finish, new_build
 from d2fab.compiler.commands.reopening import OTHER_TARGET, require_layers
 from d2fab.compiler.data import data_of
-from d2fab.compiler.keeping.settings import carry_settings
+from d2fab.compiler.keeping.settings import Carried, carry_settings
 from d2fab.compiler.plan import Plan
 from d2fab.compiler.scans import Scans
 from d2fab.compiler.stored import Stored, read_build
@@ -33,32 +33,53 @@ def retrain(
     """Make a new build in `folder` from the one in `source` and the `scans` of some of its plates."""
     stored = read_build(source, overrides, retraining=True)
     stages_class = require_layers(stored, "retrain")
+    known = what_carries_over(stored, folder)
+    measured, scanned = scans.read(stored, progress)
+    kept = {**stored.kept, **measured}
+    if not measured:
+        raise InputError(
+            "retraining needs the plates that are made already, or a calibrated bench; "
+            "give each plate as --measured PLATE=FILE, or give --bench"
+        )
+    if len(kept) == len(stored.levels):
+        raise InputError("--measured: with every plate kept, none is left to retrain; leave out those to make again")
+    by_number = {each.plate: each for each in (*stored.report.kept, *scanned)}
+    known = known.updated(Report(kept=tuple(by_number[number] for number in sorted(by_number))))
+    if trained_for := stored.report.trained_for:  # the bench stays, but what was kept or weighted for it does not
+        known = known.updated(Report(trained_for=trained_for.without("kept", "weights", "alone")))
+
+    plan, carried = plan_to_retrain(stored, folder, overrides, progress, forget_settings)
+    with new_build(Request(plan.on(machine), carried, folder, progress, ranks), known, kept) as compilation:
+        stages = stages_class(compilation)
+        finish(stages, stages.train(stored.levels), stored.levels)
+
+
+def what_carries_over(stored: Stored, folder: Path) -> Report:
+    """Return what the report of a retraining into `folder` takes from the first build, or refuse that build."""
     _require_retrainable(stored, folder)
     designed = stored.report.designed or stored.report.judged_scores()
     if quick_model(stored.plan.design.train.model) not in designed:
         problem = "the first build has no thick figures to compare with; `d2fab check` it with --set check.thick=true"
         raise design_error(stored.plan.source, [("train.model", problem)])
+    return Report(kept=stored.report.kept, designed=designed)
 
-    measured, scanned = scans.read(stored, progress)
-    kept = {**stored.kept, **measured}
-    if not measured:
-        raise InputError("retraining needs the plates that are made already; give each as --measured PLATE=FILE")
-    if len(kept) == len(stored.levels):
-        raise InputError("--measured: with every plate kept, none is left to retrain; leave out those to make again")
-    by_number = {each.plate: each for each in (*stored.report.kept, *scanned)}
-    known = Report(kept=tuple(by_number[number] for number in sorted(by_number)), designed=designed)
+
+def plan_to_retrain(
+    stored: Stored, folder: Path, overrides: Mapping[str, object], progress: Progress, forget_settings: bool
+) -> tuple[Plan, Carried]:
+    """Return the plan of the new build in `folder`, and what becomes of any settings that are stored there."""
 
     def planner(settings: Mapping[str, object]) -> Plan:
-        return read_build(source, settings, retraining=True).plan
+        return read_build(stored.folder, settings, retraining=True).plan
 
     plan, carried = carry_settings(folder, stored.plan.source, overrides, planner, forget_settings)
     plan.check_inputs()
     data_of(replace(stored, plan=plan))  # it refuses other data than the first build's
     if stored.report.custom_loss:
-        progress.warn(f"{source} was trained with your own loss, but the retraining uses the task's built-in one")
-    with new_build(Request(plan.on(machine), carried, folder, progress, ranks), known, kept) as compilation:
-        stages = stages_class(compilation)
-        finish(stages, stages.train(stored.levels), stored.levels)
+        progress.warn(
+            f"{stored.folder} was trained with your own loss, but the retraining uses the task's built-in one"
+        )
+    return plan, carried
 
 
 def _require_retrainable(stored: Stored, folder: Path) -> None:

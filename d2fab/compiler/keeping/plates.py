@@ -7,7 +7,7 @@ from pathlib import Path
 from d2fab.compiler.folder import Workspace, recover, sha256
 from d2fab.compiler.keeping.data import link_copy
 from d2fab.compiler.manifest import MANIFEST, Manifest, read_manifest
-from d2fab.compiler.stored import DATA, KEPT, MEASURED, NETWORK, REPORT
+from d2fab.compiler.stored import BENCH, DATA, KEPT, MEASURED, NETWORK, REPORT
 from d2fab.errors import InputError
 from d2fab.report.model import FROM_PYTHON
 
@@ -70,7 +70,7 @@ def _copy_build(space: Workspace, manifest: Manifest) -> Path:
 
 
 def _would_lose_plates(space: Workspace, manifest: Manifest) -> bool:
-    if MEASURED in manifest.files:
+    if MEASURED in manifest.files or BENCH in manifest.files:
         return True
     if KEPT in manifest.files:
         return not (_is_staged_unchanged(space, KEPT) and _is_staged_unchanged(space, NETWORK))
@@ -85,6 +85,8 @@ def _own_origin(folder: Path, manifest: Manifest) -> str | None:
     if not _report_is_intact(folder, manifest):
         return None
     report = json.loads((folder / REPORT).read_bytes())
+    if "trained_for" in report:
+        return "layers that were retrained for a calibrated bench"
     if "imported" in report:
         return "the layers of your own network" if report["imported"]["file"] == FROM_PYTHON else "imported layers"
     return "layers that were trained with your own loss" if "custom_loss" in report else None

@@ -14,7 +14,7 @@ from d2fab.tasks.classifier import Classifier
 from d2fab.tasks.digital import DigitalClassifier
 from d2fab.tasks.fixed_inputs import FixedInputTask
 
-__all__ = ["LayerStages", "Stages", "layer_stages_for", "stages_for"]
+__all__ = ["ClassifierStages", "LayerStages", "Stages", "layer_stages_for", "stages_for"]
 
 _FAMILIES: dict[type, type[Stages]] = {
     Classifier: ClassifierStages,

@@ -161,16 +161,24 @@ class Stages(ABC):
             self._design.task.data_key: None,
             "picture_shape": self._plan.data.picture_shape,
             "hardware": self._design.hardware.name,
+            "bench": self._geometry.bench.items,
         }
 
     def _inputs_of_training(self, start: Levels | None) -> Inputs:
         """The test set is not among them, since it has no say in the levels."""
         kept = self.compilation.kept
         digest = hashlib.sha256()
-        for array in (*self._training_data(), start, *kept.values(), self._geometry.background_phase):
+        deviations = self._geometry.uncertainty.deviations if self._geometry.uncertainty else None
+        for array in (*self._training_data(), start, *kept.values(), self._geometry.background_phase, deviations):
             if array is not None:
                 digest.update(np.ascontiguousarray(array).data)
-        return {**self._trained_keys(), "kept": list(kept), "arrays": digest.hexdigest()}
+        return {**self._trained_keys(), "kept": [*kept, *self._frozen], "arrays": digest.hexdigest()}
+
+    @property
+    def _frozen(self) -> tuple[int, ...]:
+        """The layers that a retraining for a bench keeps, from 0."""
+        trained_for = self.compilation.report.trained_for
+        return tuple(number - 1 for number in trained_for.kept) if trained_for else ()
 
     def _inputs_of_simulation(self) -> Inputs:
         """What every stage after training depends on: the design, the staged layers, and all of the data."""

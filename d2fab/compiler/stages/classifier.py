@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -98,6 +98,12 @@ class ClassifierStages(LayerStages):
             draws = ClassifierDraws(judged.stack, evaluation, self._design.seed, judged.finer)
             tolerance = self._tolerance(draws)
             return Report(tolerance=tolerance, signal=signal_figures(self._design.process, draws, tolerance.required))
+
+    def _write_expectations(self, levels: Levels) -> Mapping[str, int]:
+        dataset = self.compilation.dataset  # first, so that missing data is reported without the wait for torch
+        from d2fab.compiler.expecting import write_expectations
+
+        return write_expectations(self.compilation, dataset, self._headline(levels))
 
     def _objective(self, loss: OwnLoss | None = None) -> Objective:
         from d2fab.train.classification import Classification

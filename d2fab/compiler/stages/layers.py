@@ -9,6 +9,9 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
+from d2fab.bench.files import FOLDER as BENCH_FOLDER
+from d2fab.bench.files import bench_files
+from d2fab.bench.records import Expected
 from d2fab.compiler.adapting import adapted_formats, for_other_layers
 from d2fab.compiler.folder import sha256
 from d2fab.compiler.freshness import (
@@ -39,6 +42,7 @@ from d2fab.design.file import design_error
 from d2fab.design.full_wave.counts import solves_as_text
 from d2fab.design.kinds import FULL_MODEL, PLATE_MODELS
 from d2fab.design.plate import Levels
+from d2fab.errors import InputError
 from d2fab.fab.exports import format_named
 from d2fab.fab.format import ACCESSORY_FIGURES, Accessories, ReadBack
 from d2fab.report.model import Exported, Figures, Measured, Report, ScannedPlate
@@ -95,6 +99,10 @@ class LayerStages(Stages):
         """Return what the parts beside the layers, in the format `name`, do to the score."""
         return Exported()
 
+    def _write_expectations(self, levels: Levels) -> Mapping[str, int]:
+        """Stage the `bench_files`, if the task has any. Return the class of each object in them, by its name."""
+        return {}
+
     def finish(self, levels: Levels) -> None:
         """Export, evaluate and check, but for the stages that need not be done again."""
         compilation = self.compilation
@@ -127,6 +135,12 @@ class LayerStages(Stages):
         run_stage(compilation, Stage("evaluate", inputs, work, selecting(*_EVALUATED, *_SOLVED), files))
 
         inputs = {**inputs, **tolerance_inputs(self._design)}
+        if files := tuple(bench_files(self._design, self._geometry)):
+            own_inputs = {**inputs, "name": self._design.name, "expected": self._inputs_of_expectation()}
+            run_stage(
+                compilation, Stage("expect", own_inputs, partial(self._expect, levels), selecting("expected"), files)
+            )
+
         work = partial(self.simulate_errors, levels, {})
         run_stage(compilation, Stage("check", inputs, work, selecting("tolerance", "signal")))
 
@@ -171,7 +185,27 @@ class LayerStages(Stages):
             self._progress.note(f"[process] or [check] was edited in {DESIGN}, so the tolerance is simulated again")
         if renewed or tolerance_changes(stored.report, self._design):
             compilation.add(self.simulate_errors(stored.levels, measured))
+        if renewed or stored.report.expected:
+            renewed += self.expect_if_outdated(stored, bool(renewed))
         return renewed
+
+    def expect_if_outdated(self, stored: Stored, was_evaluated: bool) -> list[str]:
+        """Write the folder bench/ of a finished build again if it needs that, and return the files that end."""
+        compilation = self.compilation
+        earlier = [name for name in stored.manifest.files if name.startswith(f"{BENCH_FOLDER}/")]
+        wanted = bench_files(self._design, self._geometry)
+        expected = stored.report.expected
+        is_whole = set(earlier) == set(wanted) and all((stored.folder / name).is_file() for name in earlier)
+        if is_whole and not was_evaluated and expected and expected.inputs == self._inputs_of_expectation():
+            return []
+        compilation.discard("expected")
+        if wanted:
+            compilation.space.claim(wanted)
+            try:
+                compilation.add(self._expect(stored.levels))
+            except InputError as error:  # the files for the workshop must not wait for the data set
+                self._progress.warn(f"{BENCH_FOLDER}/ is out of date, and `d2fab check` will write it again: {error}")
+        return earlier
 
     def evaluate_if_outdated(self, stored: Stored) -> list[str]:
         """Evaluate a finished build again if it needs that, and return the files that this replaces."""
@@ -222,6 +256,16 @@ class LayerStages(Stages):
         key = self._design.task.data_key
         return Report(inputs={key: self._fingerprints[key]})
 
+    def _expect(self, levels: Levels) -> Report:
+        self._progress.note(f"Writing {BENCH_FOLDER}/, with the light to expect")
+        with self._timing("evaluate"):
+            classes = self._write_expectations(levels)
+        return Report(expected=Expected(inputs=self._inputs_of_expectation(), classes=classes))
+
+    def _inputs_of_expectation(self) -> tuple[str | None, ...]:
+        headline = self.compilation.report.exports[self._design.hardware.headline_format(self._design)]
+        return headline.plates_sha256, headline.accessories_sha256
+
     def _training_stage(self, start: Levels | None) -> Stage:
         work = partial(self.train_layers, start)
         return Stage("train", self._inputs_of_training(start), work, selecting("training"), (NETWORK,))
@@ -231,7 +275,7 @@ class LayerStages(Stages):
         from d2fab.train.loop import Restart, train
 
         compilation = self.compilation
-        restart = None if start is None else Restart(start, compilation.kept)
+        restart = None if start is None else Restart(start, compilation.kept, self._frozen)
         checkpoint = self.checkpoint(start)
         with self._timing("train"), self._blaming_design():
             return train(

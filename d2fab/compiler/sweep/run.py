@@ -117,7 +117,7 @@ def _earlier_build(folder: Path) -> Stored | None:
         stored = read_build(folder)
     except InputError:
         return None
-    return stored if stored.report.training and not stored.kept else None
+    return stored if stored.report.training and not (stored.kept or stored.report.trained_for) else None
 
 
 def _stored_keys(stored: Stored) -> tuple[str, ...]:

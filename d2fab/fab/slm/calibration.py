@@ -67,9 +67,14 @@ class Calibration:
     def read_delay(self, stem: Path, shape: tuple[int, int], bits: int) -> Phase:
         """Return the `delay` of the picture whose copies lie at `stem`."""
         delay = self.delay(read_copies(stem, shape, bits))
-        if np.isnan(delay).any():
-            raise InputError(f"{stem}.png has greys that the lookup table lacks; run `d2fab export` again")
+        require_known_greys(stem, delay)
         return delay
+
+
+def require_known_greys(stem: Path, delay: Phase) -> None:
+    """Refuse the picture at `stem` if its `delay` shows that it has greys which the lookup table lacks."""
+    if np.isnan(delay).any():
+        raise InputError(f"{stem}.png has greys that the lookup table lacks; run `d2fab export` again")
 
 
 def panels_differ(settings: Slm) -> bool:

@@ -1,15 +1,18 @@
 """A panel's whole frames: from the layers' phases, and back from the files to what the panels show."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from d2fab.design.geometry import Geometry
 from d2fab.design.grid import Grid
 from d2fab.design.schema import Design
-from d2fab.fab.slm.calibration import calibrate_panels
+from d2fab.fab.slm.bitmap import Greys, read_copies
+from d2fab.fab.slm.calibration import GreyScale, calibrate_panels, require_known_greys
 from d2fab.fab.slm.fold import Fold, fold_of
 from d2fab.fab.slm.response import Phase
 from d2fab.fab.slm.settings import picture_names, settings_of
@@ -89,18 +92,34 @@ def compose_frames(fold: Fold, layers: Phase, binning: int) -> list[Phase]:
     return [tile.facing(frame) for tile, frame in zip(fold.tiles, frames, strict=False)]
 
 
+def read_greys(folder: Path, design: Design, geometry: Geometry) -> list[Greys]:
+    """Read each modulator's picture, as its file holds it."""
+    device = geometry.device
+    shape, bits = (device.pixels, device.bits) if device else (geometry.grid.shape, GreyScale.bits)
+    return [read_copies(folder / name, shape, bits) for name in picture_names(settings_of(design), geometry)]
+
+
 def read_frames(folder: Path, design: Design, geometry: Geometry) -> Shown:
-    """Read the frames of a design with a [device].
+    """Read the frames of a design with a [device]."""
+    shown = shown_by(read_greys(folder, design, geometry), design, geometry)
+    for name, delay in zip(picture_names(settings_of(design), geometry), shown.delays, strict=True):
+        require_known_greys(folder / name, delay)
+    return shown
+
+
+def shown_by(frames: Sequence[NDArray[np.integer]], design: Design, geometry: Geometry) -> Shown:
+    """Return what the panels of a design with a [device] do, given the greys of their frames.
 
     A panel's surface figure is taken to be the opposite of its flatness correction.
     """
     settings = settings_of(design)
     fold = fold_of(settings, geometry)
     device = fold.device
-    names = picture_names(settings, geometry)
     delays = []
     figures = []
-    for tile, name, calibration in zip(fold.tiles, names, calibrate_panels(settings, device, len(names)), strict=False):
-        delays.append(tile.facing(calibration.read_delay(folder / name, device.pixels, device.bits)))
+    for tile, greys, calibration in zip(
+        fold.tiles, frames, calibrate_panels(settings, device, len(frames)), strict=False
+    ):
+        delays.append(tile.facing(calibration.delay(greys.astype(np.uint16))))
         figures.append(tile.facing(-calibration.corrected(np.zeros(device.pixels))))
     return Shown(fold, delays, figures)

@@ -6,7 +6,7 @@ from d2fab.design.kinds import PLATE_MODELS
 from d2fab.design.schema import Design, Robustness
 from d2fab.design.units import short_length, short_power
 from d2fab.fab.exports import format_named, violations
-from d2fab.report import change, solves, verdict
+from d2fab.report import bench, change, solves, verdict
 from d2fab.report.chance import guessing, wilson_interval
 from d2fab.report.classification import confusion, transformation_charts
 from d2fab.report.evidence import Evidence
@@ -84,6 +84,7 @@ class ClassifierPresenter(Presenter):
             prospects=[
                 *solves.finding(evidence),
                 *_measured_plates(report),
+                *bench.verdict_lines(report),
                 *verdict.outlook(evidence),
                 *_signal(evidence),
             ],
@@ -113,6 +114,7 @@ class ClassifierPresenter(Presenter):
             rows.append((f"as measured, {report.measured.model} model", self._accuracies(report.measured)))
         rows += self._tolerance_rows(given(report.tolerance))
         rows += self._power_rows(report)
+        rows += bench.retraining_rows(report)
         return rows + origin_rows(report, self.hardware.has_relief)
 
     def page_values(self, report: Report, classes: Sequence[str], light: Light) -> dict[str, object]:

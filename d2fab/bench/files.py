@@ -1,0 +1,52 @@
+"""The names of the files in a build's folder bench/, which say what to expect on the bench."""
+
+from d2fab.design.geometry import Geometry
+from d2fab.design.schema import Design
+from d2fab.fab.exports import format_named
+
+FOLDER = "bench"
+ALIGNMENT = f"{FOLDER}/alignment.html"
+EXPECTED = f"{FOLDER}/expected.csv"
+SHEET = f"{FOLDER}/readings.csv"
+
+_OBJECTS_PER_CLASS = 6
+_MOST_OBJECTS = 60
+_PICTURED_OBJECTS = 10
+
+
+def stencil_names(design: Design, geometry: Geometry) -> list[str]:
+    """Name the stencils that the headline's format writes."""
+    headline = format_named(design.hardware.headline_format(design))
+    recipe = headline.cutting_recipe(design, geometry) if headline.accessories(design, geometry).stencils else None
+    return [f"stencil_{number + 1}" for number in range(recipe.count if recipe else 0)]
+
+
+def picture_names(geometry: Geometry) -> list[str]:
+    """Name the training pictures that stand in for stencils, on a bench that has none."""
+    return [f"object_{number + 1}" for number in range(min(_OBJECTS_PER_CLASS * geometry.classes, _MOST_OBJECTS))]
+
+
+def pictured_names(design: Design, geometry: Geometry) -> list[str]:
+    """Name the objects that get an expected camera picture."""
+    return stencil_names(design, geometry) or picture_names(geometry)[:_PICTURED_OBJECTS]
+
+
+def expected_picture(name: str) -> str:
+    """Return the path of an object's expected camera picture."""
+    return f"{FOLDER}/expected_{name}.png"
+
+
+def bench_files(design: Design, geometry: Geometry) -> dict[str, str]:
+    """Return every path with its purpose. There are none unless the layers classify, and have an assembly sheet."""
+    headline = format_named(design.hardware.headline_format(design))
+    if not (design.task.takes_stencils and design.task.is_one_stack and headline.settings(design).assembly_sheet):
+        return {}
+    own_objects = [] if stencil_names(design, geometry) else picture_names(geometry)
+    pictures = map(expected_picture, pictured_names(design, geometry))
+    return {
+        ALIGNMENT: "How to align the bench, with the light to expect at each step.",
+        SHEET: "An empty table of readings, to fill in for `d2fab compare` and `d2fab calibrate`.",
+        EXPECTED: "What each detector should read for each object, as a share of the source's power.",
+        **dict.fromkeys(pictures, "What a camera in the place of the detectors should see."),
+        **dict.fromkeys((f"{FOLDER}/{name}.png" for name in own_objects), "Training pictures, to show as objects."),
+    }

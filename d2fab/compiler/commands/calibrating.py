@@ -1,0 +1,103 @@
+"""`d2fab calibrate`: fit the bench's errors to measurements, and store them in the build."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from d2fab.bench.records import EXPLAINED, Bench
+from d2fab.compiler.commands.reopening import add_to_build, reopened
+from d2fab.compiler.measurements import Measurements, read_measurements, require_classifier
+from d2fab.compiler.stored import BENCH, read_build
+from d2fab.design.machine import CPU, Machine
+from d2fab.errors import InputError, Unexplained
+from d2fab.report.model import Report
+from d2fab.runtime.progress import Progress
+
+if TYPE_CHECKING:
+    from d2fab.bench.calibration import Calibration
+
+_UNCHANGED = "Nothing was stored, and any earlier calibration stays as it was."
+
+
+def calibrate(
+    folder: Path, readings: Path | None, camera: Path | None, progress: Progress, machine: Machine = CPU
+) -> Bench:
+    """Calibrate from a table of `readings` or a `camera`'s pictures.
+
+    Raises:
+        Unexplained: If the bench has a blunder that must be put right, or no bench explains the measurements.
+    """
+    with reopened(folder) as space:
+        stored = read_build(folder)
+        require_classifier(stored, "calibrate")
+        measurements = read_measurements(stored, readings, camera, progress)
+        space.claim([BENCH])
+        from d2fab.bench import advice, calibration
+        from d2fab.bench.findings import Findings
+        from d2fab.compiler.on_bench import OnBench
+
+        build = OnBench(stored, machine)
+        test_set = build.test_set  # first, so that missing data is reported before the fit
+        sensor = measurements.sensor
+        problem, unknowns = build.problem(sensor)
+        if len(sensor) < (fewest := sensor.fewest_objects(unknowns)):
+            raise InputError(f"{measurements.path} has too few objects for a fit: {len(sensor)}. Give {fewest} or more")
+        result = calibration.calibrate(problem, unknowns, build.rng(), progress)
+        if result.posterior is None:
+            raise Unexplained(_why_not(result, measurements))
+        findings = Findings(result.posterior, stored.plan.geometry)
+        errors = findings.errors
+
+        progress.note("Working out what would help most")
+        steps = advice.best_steps(build.model, errors, findings.uncertainty, build.validation)
+        at_the_end = build.judged(sum((step.change for step in steps), errors)).system
+        as_it_stands = build.inference(errors)
+        values, intervals = findings.values_and_intervals()
+        is_saturated = result.posterior.problem.explain(result.posterior.fit.errors).is_saturated
+        bench = Bench(
+            **dict(values),
+            uncertainty=intervals,
+            errors=errors.values,
+            file=measurements.path.resolve().name,
+            dark_offset=() if sensor.has_own_exposures else tuple(findings.dark_offsets.tolist()),
+            objects=len(sensor),
+            held_out=result.held_out,
+            mismatch=result.mismatch,
+            strays=tuple(measurements.names[number] for number in result.strays),
+            blunders=(*result.account.in_files, *([sensor.saturation] if is_saturated else [])),
+            confounded=findings.confounded(),
+            unseen=findings.unseen(),
+            accuracy=test_set.accuracy(as_it_stands.judged.system),
+            model=as_it_stands.model_words,
+            advice=advice.with_accuracies(steps, build.model, errors, at_the_end, test_set),
+        )
+        uncertainty = findings.uncertainty
+        np.savez_compressed(space.staged / BENCH, keys=uncertainty.keys, deviations=uncertainty.deviations)
+        add_to_build(stored, space, progress, stored.report.updated(Report(bench=bench)))
+    return bench
+
+
+def forget_bench(folder: Path, progress: Progress) -> None:
+    """Take the calibration out of a build."""
+    with reopened(folder) as space:
+        stored = read_build(folder)
+        if stored.report.bench is None:
+            raise InputError(f"--forget: {folder} has not been calibrated")
+        add_to_build(stored, space, progress, stored.report.without("bench"), ending=[BENCH])
+
+
+def _why_not(result: Calibration, measurements: Measurements) -> str:
+    if result.account.on_bench:
+        blunders = (*result.account.on_bench, *result.account.in_files)
+        return "\n".join([*blunders, "Put that right, and measure again.", _UNCHANGED])
+    return (
+        f"The model does not explain the measurements in {measurements.path}. "
+        f"Its best fit leaves {result.mismatch:.0%} of their pattern, "
+        f"in the {result.held_out} objects that it was not fitted to; up to {EXPLAINED:.0%} would do.\n"
+        "Check that they are of this build and of the objects that they name, and that the light is well above the "
+        "noise. If the parts may be far from their places, follow bench/alignment.html first.\n"
+        f"{_UNCHANGED}"
+    )

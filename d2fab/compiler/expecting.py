@@ -1,0 +1,106 @@
+"""Writing a build's folder bench/: what the detectors and a camera should see, and how to align the bench."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from PIL import Image
+from torch import Tensor
+
+from d2fab.bench import files
+from d2fab.bench.camera_pictures import intensity
+from d2fab.bench.expectation import Sensitivities, while_mounting
+from d2fab.bench.model import BenchModel
+from d2fab.bench.unknowns import unknowns_of
+from d2fab.compiler.compilation import Compilation
+from d2fab.compiler.objects import as_bright_on_dark, place_pictures
+from d2fab.compiler.plan import Plan
+from d2fab.data.datasets import Dataset, Split
+from d2fab.fab.exports import format_named
+from d2fab.fab.objects import choose_pictures
+from d2fab.metrology.readings import write_readings
+from d2fab.optics.beamline import Beamline
+from d2fab.optics.pixels import centred
+from d2fab.report.alignment import alignment_page
+from d2fab.tolerance.judged import Judged
+
+_SHOWN_WHILE_MOUNTING = 2  # objects
+
+
+def write_expectations(compilation: Compilation, dataset: Dataset, judged: Judged) -> dict[str, int]:
+    """Stage the `bench_files` for the headline's layers. Return the class of each object, by its name."""
+    plan = compilation.plan
+    design = plan.design
+    geometry = plan.geometry
+    staged = compilation.space.staged
+    (staged / files.FOLDER).mkdir(exist_ok=True)
+    names, objects, labels = _stencils(compilation, dataset.test) or _own_objects(compilation, dataset.train)
+
+    model = BenchModel.of(judged)
+    places = [each for each in unknowns_of(geometry, design.process) if each.is_place]
+    sensitivities = Sensitivities(model, objects, places)
+    order = sensitivities.most_telling_first()
+    in_order = [names[number] for number in order]
+
+    system = judged.system
+    gains = [1 + geometry.bench[f"detector{number + 1}.weight"] for number in range(len(geometry.detectors))]
+    powers = system.detectors.powers(system.on_detectors(objects)).double().numpy(force=True) / gains
+    source = float(Beamline(geometry).beam.abs().square().sum())
+    write_readings(staged / files.EXPECTED, in_order, powers[order] / source)
+    write_readings(staged / files.SHEET, in_order, np.full(powers.shape, np.nan))
+
+    pictured = files.pictured_names(design, geometry)
+    for number, name in enumerate(pictured):
+        (light,) = intensity(judged.stack.system, objects[number : number + 1])
+        Image.fromarray(np.rint(255 * light / (light.max() or 1)).astype(np.uint8)).save(
+            staged / files.expected_picture(name)
+        )
+
+    first = order[:_SHOWN_WHILE_MOUNTING]
+    mounting = while_mounting(model, objects[first])
+    page = alignment_page(design, geometry, plan.data.classes, names, first, mounting, sensitivities.symptoms())
+    (staged / files.ALIGNMENT).write_text(page, encoding="utf-8", newline="\n")
+    return dict(zip(names, labels, strict=True))
+
+
+def save_objects(
+    plan: Plan, training: Split, folder: Path, skipped: int = 0
+) -> tuple[list[str], NDArray[np.uint8], list[int]]:
+    """Write some training pictures of each class, as the user's files would have them.
+
+    Args:
+        plan: The design.
+        training: Its training set.
+        folder: Where the files go.
+        skipped: How many such sets of pictures to pass over.
+
+    Returns:
+        Their names, their greys [picture, row, col] and their classes.
+    """
+    names = files.picture_names(plan.geometry)
+    chosen = choose_pictures(training.labels, (skipped + 1) * len(names))[-len(names) :]
+    pictures = as_bright_on_dark(plan.design, np.asarray(training.pictures[chosen]))  # inverting twice changes nothing
+    for name, picture in zip(names, pictures, strict=True):
+        Image.fromarray(picture).save(folder / f"{name}.png")
+    return names, pictures, training.labels[chosen].tolist()
+
+
+def _stencils(compilation: Compilation, test: Split) -> tuple[list[str], Tensor, list[int]] | None:
+    """Return the stencils as they are read back from their files, with their names and classes."""
+    design = compilation.plan.design
+    geometry = compilation.plan.geometry
+    names = files.stencil_names(design, geometry)
+    if not names:
+        return None
+    headline = design.hardware.headline_format(design)
+    written = format_named(headline).read_stencils(compilation.folder_with(headline), design, geometry)
+    openings = torch.from_numpy(np.stack([openings for _, openings in written])).float()
+    labels = test.labels
+    return names, centred(openings, geometry.grid), labels[choose_pictures(labels, len(names))].tolist()
+
+
+def _own_objects(compilation: Compilation, training: Split) -> tuple[list[str], Tensor, list[int]]:
+    plan = compilation.plan
+    names, pictures, labels = save_objects(plan, training, compilation.space.staged / files.FOLDER)
+    return names, place_pictures(plan.design, plan.geometry, pictures), labels
