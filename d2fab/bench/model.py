@@ -51,7 +51,7 @@ class BenchModel:
         errors += self.implied + self._lengthening
         assembly = self._assembly(errors)
         own = errors.having(*_OF_MASKS)
-        masks = self._masks.get(own, lambda: self._present(self._assembly(own).masks()))
+        masks = self._present(self._masks.get(own, lambda: self._masks_with(own)))
         return assembly.of_masks(masks if screens is None else masks * screens.to(masks.device))
 
     def fine(self, errors: BenchErrors) -> list[DesignSystem]:
@@ -67,6 +67,19 @@ class BenchModel:
         stack = self.judged.stack
         samples = 1 if stack.geometry.device else stack.samples  # a panel's samples would refine the whole window
         return Assembly(as_designed(stack.geometry.with_errors(errors), self.thickness), stack.model, samples)
+
+    def _masks_with(self, errors: BenchErrors) -> Tensor:
+        """Errors of the material and the depth count as a thin factor on a thick plate's equivalent masks.
+
+        Slices would tell the index from the depth, but only by less than a scalar model's own error.
+        """
+        if not (errors and PLATE_MODELS[self.judged.stack.model].has_depth):
+            return self._assembly(errors).masks()
+        masks = self._masks.get(NO_ERRORS, lambda: self._assembly(NO_ERRORS).masks())
+        plate = self.geometry.plate
+        found = self._assembly(errors).made.geometry.plate
+        exponent = found.exponent * errors.depth_factor - plate.exponent
+        return masks * torch.from_numpy(np.exp(exponent * (self.thickness - plate.bottom))).to(masks)
 
     def _present(self, masks: Tensor) -> Tensor:
         return torch.stack([torch.ones_like(mask) if n in self.absent else mask for n, mask in enumerate(masks)])

@@ -2,27 +2,29 @@
 
 Most of what a fit leaves unexplained is no random noise. It comes from flaws that the model lacks, such as errors of
 height, and those shift many values alike. Counting the values as independent would give intervals that are far too
-narrow. So such flaws are simulated, as random phase on the layers, strong enough to leave the residual that was found.
+narrow. So such flaws are simulated, as random screens on the layers, strong enough to leave the residual that was found.
 How far they would mislead the fit is its uncertainty.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter
 
 from d2fab.bench.fit import Fit, Problem, fit
 from d2fab.bench.search import wide_priors
 from d2fab.bench.sensor import Array
+from d2fab.bench.unknowns import LAYERS_AXIAL, LAYERS_SIDEWAYS
 from d2fab.design.bench import Uncertainty
 
 _GRAINS = (0, 1, 2, 4)  # the σ of the flaws' smoothing, in pixels. Each flaw has one of these.
 _FLAWS = 32
 _FLAW_PHASE = 0.05  # radians rms, which is little enough for their effect to be linear
+_FOLLOWING = 0.15  # the size of each part of a flaw that follows the relief, over that of its random part
 _SAMPLES_PER_FLAW = 12
-_TRUST_IN_LIMITS = 2  # a kind's prior is as if so many errors of its limit's size had been seen already
+_TRUST_IN_LIMITS = 3  # a kind's prior is as if so many errors of its limit's size had been seen already
 
 
 @dataclass(frozen=True)
@@ -46,8 +48,8 @@ class Flaws:
         others = problem.light(errors) - problem.quick_light(errors)
         changed = []
         for grain in np.resize(_GRAINS, _FLAWS):
-            phase = gaussian_filter(rng.standard_normal(problem.model.thickness.shape), (0, grain, grain))
-            screens = torch.from_numpy(np.exp(1j * _FLAW_PHASE * phase / phase.std())).to(torch.complex64)
+            flaw = _flaw(problem.model.thickness, grain, rng)
+            screens = torch.from_numpy(np.exp(_FLAW_PHASE * flaw)).to(torch.complex64)
             light = sensor.light(problem.model.quick(errors.without("camera."), screens))
             changed.append(sensor.explain(light + others, errors))
         residuals = np.array([(each.residuals - here.residuals).ravel() for each in changed])
@@ -124,6 +126,23 @@ def refine(problem: Problem, rough: Fit, rng: np.random.Generator, rounds: int) 
     )
 
 
+def _flaw(thickness: Array, grain: int, rng: np.random.Generator) -> NDArray[np.complex128]:
+    """Return the logarithm [layer, row, col] of a random flaw's transmission, of about unit size.
+
+    A part of it follows the relief and its edges, since that is where a printer and a scalar model go wrong.
+    """
+
+    def of_unit_size(pattern: Array) -> Array:
+        return (pattern - pattern.mean()) / (pattern.std() or 1)
+
+    noise = gaussian_filter(rng.standard_normal(thickness.shape), (0, grain, grain))
+    edges = thickness - gaussian_filter(thickness, (0, 1, 1))
+    flaw = 1j * of_unit_size(noise)
+    for pattern in (thickness, edges, np.abs(edges)):
+        flaw = flaw + _FOLLOWING * of_unit_size(pattern) * complex(*rng.standard_normal(2))
+    return flaw
+
+
 def _scatter(fitted: Fit, freedom: float) -> float:
     """Return the σ of one residual, allowing for all that was fitted."""
     values = np.count_nonzero(fitted.residuals)
@@ -141,8 +160,11 @@ def _learnt_widths(fitted: Fit, noise: float, widths: Array) -> Array:
 
     This is MacKay's evidence approximation (Neural Computation 4, 415, 1992), for the problem as it is near the fit.
     """
-    kinds: Sequence[str] = [each.kind for each in fitted.unknowns]
-    same_kind = np.equal.outer(np.array(kinds, object), np.array(kinds, object)).astype(float)
+    kinds = np.array([each.kind for each in fitted.unknowns])
+    same_kind = (kinds[:, None] == kinds).astype(float)
+    # Light hardly shows a layer's distance. A mount that is far off sideways is taken to be as far off that way too.
+    is_sideways = kinds == LAYERS_SIDEWAYS
+    follows_sideways = kinds == LAYERS_AXIAL
     limits = np.array([each.limit / each.unit for each in fitted.unknowns])
     pull = fitted.jacobian.T @ (fitted.jacobian @ fitted.deviations - fitted.residuals) / noise**2
     information = fitted.jacobian.T @ fitted.jacobian / noise**2
@@ -151,5 +173,6 @@ def _learnt_widths(fitted: Fit, noise: float, widths: Array) -> Array:
         sizes = covariance @ pull / limits
         learnt = 1 - np.diag(covariance) / widths**2
         excess = (same_kind @ sizes**2 + _TRUST_IN_LIMITS) / (same_kind @ learnt + _TRUST_IN_LIMITS)
-        widths = limits * np.sqrt(np.maximum(excess, 1))
+        least = np.where(follows_sideways, excess[is_sideways].max(initial=1), 1)
+        widths = limits * np.sqrt(np.maximum(excess, least))
     return widths

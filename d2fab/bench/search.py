@@ -5,15 +5,17 @@ from collections.abc import Sequence
 import numpy as np
 
 from d2fab.bench.fit import Fit, Problem, fit
+from d2fab.bench.records import EXPLAINED
 from d2fab.bench.sensor import Array
 from d2fab.bench.unknowns import Unknown
 from d2fab.design.bench import BenchErrors
 
-GOOD = 0.22  # a mismatch that no further start is likely to better
+GOOD = 0.25  # a mismatch that no further start is likely to better
 
 _STEPS = (-4, -3, -2, -1, 1, 2, 3, 4)  # units
 _TIMES_THE_LIMIT = 5
 _INDEPENDENT_VALUES = 400  # at most. A camera has many more, but they share the model's errors.
+_ALIKE = 0.03  # two fits whose mismatches differ by less have found the same bench
 _STARTS = 3  # at random, beside the one that a scan gives
 
 
@@ -34,7 +36,7 @@ def rough_fit(problem: Problem, unknowns: Sequence[Unknown], start: BenchErrors,
 
 
 def search(problem: Problem, unknowns: Sequence[Unknown], best: Fit, rng: np.random.Generator) -> Fit:
-    """Try other starts than that of the `best` fit so far, until one is good. Return the best of all."""
+    """Try other starts than that of the `best` fit so far, until one is good or found twice. Return the best of all."""
     for attempt in range(1 + _STARTS):
         if best.mismatch < GOOD:
             break
@@ -42,7 +44,10 @@ def search(problem: Problem, unknowns: Sequence[Unknown], best: Fit, rng: np.ran
         if attempt:
             start += BenchErrors.of({each.key: each.unit * rng.normal() for each in unknowns if "plate" in each.key})
         other = rough_fit(problem, unknowns, _scanned(problem, unknowns, start))
+        is_found_again = abs(other.mismatch / best.mismatch - 1) < _ALIKE
         best = min(best, other, key=lambda each: each.mismatch)
+        if is_found_again and best.mismatch < EXPLAINED:
+            break
     return best
 
 

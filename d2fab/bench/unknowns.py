@@ -8,6 +8,9 @@ from d2fab.design.bench import FLATNESS_TERMS, parts_of
 from d2fab.design.geometry import Geometry
 from d2fab.design.process import Process
 
+LAYERS_SIDEWAYS = "layers sideways"  # two kinds of error
+LAYERS_AXIAL = "layers axial"
+
 # [process] may call a part perfect, but no real one is. These are the least that is expected.
 _LEAST_SHARE = 0.05  # of an error's `unit`
 _LEAST_BEAM_TILT = math.radians(0.05)
@@ -61,10 +64,10 @@ def _places(geometry: Geometry, process: Process) -> Iterator[Unknown]:
         axial = process.axial if is_layer else max(process.detector_axial, process.axial)
         sideways = max(math.hypot(sideways, process.object_shift), _LEAST_SHARE * pitch)
         axial = max(math.hypot(axial, process.object_axial), _LEAST_SHARE * depth)
-        kind = "layers" if is_layer else part
+        across, along = (LAYERS_SIDEWAYS, LAYERS_AXIAL) if is_layer else ("detectors sideways", "detectors axial")
         for axis in "xy":
-            yield Unknown(f"{part}.{axis}", f"{kind} sideways", sideways, pitch, is_searched=True)
-        yield Unknown(f"{part}.z", f"{kind} axial", axial, depth, is_searched=True)
+            yield Unknown(f"{part}.{axis}", across, sideways, pitch, is_searched=True)
+        yield Unknown(f"{part}.z", along, axial, depth, is_searched=True)
         if is_layer:
             yield Unknown(f"{part}.rotation", "rotation", max(process.rotation, _LEAST_SHARE * turn), turn)
 
@@ -88,10 +91,10 @@ def _of_material(geometry: Geometry, process: Process) -> Iterator[Unknown]:
     plate = geometry.plate
     per_radian = plate.wavelength / (math.tau * plate.relief)  # the index that delays the top level by so much
     depth = 1 / (plate.exponent.imag * plate.relief)
-    yield Unknown("index", "index", max(process.index, 0.01 * per_radian), per_radian)
+    yield Unknown("index", "delay", max(process.index, 0.01 * per_radian), per_radian, is_searched=True)
     yield Unknown("kappa", "kappa", max(_UNCERTAIN_KAPPA * plate.kappa, 0.01 * per_radian), per_radian / 2)
     limit = max(process.height_scale, process.etch_depth, _LEAST_DEPTH_SCALE)
-    yield Unknown("depth_scale", "depth_scale", limit, depth, is_searched=True)
+    yield Unknown("depth_scale", "delay", limit, depth)
 
 
 def _of_modulators(geometry: Geometry, process: Process) -> Iterator[Unknown]:
