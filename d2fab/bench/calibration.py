@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from d2fab.bench.unknowns import Unknown
 from d2fab.runtime.progress import Progress
 
 _HELD_OUT = 0.2  # of the objects
+_MOST_FOR_FINE_SLOPES = 15  # objects. With more, the slopes are the quick model's, which is many times faster.
 _STRAY = 3  # an object fits this many times worse than most, and is not explained: it was probably another
 _MOST_STRAYS = 0.1  # of the objects
 
@@ -64,8 +65,9 @@ def calibrate(
         return Calibration(account, len(held_out), mismatch)
 
     progress.note("Fitting them to all objects, and finding how sure they are")
-    problem = problem.take(np.setdiff1d(np.arange(count), strays)).corrected_at(errors)
-    posterior = refine(problem, rough_fit(problem, unknowns, errors, most_steps=1), rng, rounds=2)
+    problem = problem.take(np.setdiff1d(np.arange(count), strays))
+    problem = replace(problem, is_fine=len(problem.sensor) <= _MOST_FOR_FINE_SLOPES).corrected_at(errors)
+    posterior = refine(problem, rough_fit(problem, unknowns, errors, most_steps=0), rng, rounds=2)
     return Calibration(account, len(held_out), mismatch, tuple(strays.tolist()), posterior)
 
 

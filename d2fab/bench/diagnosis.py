@@ -48,7 +48,7 @@ class Account:
 
 def without_diagnosis(problem: Problem) -> Account:
     """Return the account of a bench that is as it should be. Only a camera's place is looked for."""
-    (sensor,) = problem.sensor.aligned_with([problem.quick_light(problem.trained_for)])
+    (sensor,) = problem.sensor.aligned_with([problem.simulated(problem.trained_for)])
     return Account(replace(problem, sensor=sensor), problem.trained_for)
 
 
@@ -107,7 +107,7 @@ def _rivals(account: Account, few: Indices) -> Iterator[Account]:
         yield Account(Problem(model, aligned), start, mismatch, (*account.on_bench, sentence), account.in_files)
     if account.in_files:
         return
-    light = problem.quick_light(start)
+    light = problem.simulated(start)
     for sentence, rearranged in sensor.rearranged(light):
         mismatch = rearranged.take(few).explain(light[few], start).mismatch()
         yield Account(Problem(problem.model, rearranged), start, mismatch, account.on_bench, (sentence,))

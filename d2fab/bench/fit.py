@@ -21,12 +21,14 @@ class Problem:
     """Measurements, and the layers that are thought to have made them.
 
     Attributes:
-        correction: What a fine model adds to the quick one's light, near the errors that have been found.
+        correction: What the finest model adds to the `simulated` light, near the errors that have been found.
+        is_fine: Whether that light is the fine scalar model's, and not the quick one's.
     """
 
     model: BenchModel
     sensor: Sensor
     correction: Array | None = None
+    is_fine: bool = False
     _lights: Cache = field(default_factory=lambda: Cache(2), init=False)
 
     @property
@@ -36,18 +38,21 @@ class Problem:
 
     def take(self, chosen: Indices) -> "Problem":
         """Return the problem for some of the objects."""
-        return Problem(
-            self.model, self.sensor.take(chosen), None if self.correction is None else self.correction[chosen]
-        )
+        correction = None if self.correction is None else self.correction[chosen]
+        return replace(self, sensor=self.sensor.take(chosen), correction=correction)
 
-    def quick_light(self, errors: BenchErrors) -> Array:
-        """Simulate the quick model. Moving a camera needs no new simulation."""
+    def simulated(self, errors: BenchErrors) -> Array:
+        """Return the light without the `correction`. Moving a camera needs no new simulation."""
         optical = errors.without("camera.")
-        return self._lights.get(optical, lambda: self.sensor.light(self.model.quick(optical)))
+
+        def simulate() -> Array:
+            return self.sensor.light(self.model.scalar(optical) if self.is_fine else self.model.quick(optical))
+
+        return self._lights.get(optical, simulate)
 
     def light(self, errors: BenchErrors) -> Array:
-        """Return the quick model's light with the `correction`."""
-        light = self.quick_light(errors)
+        """Return the light with the `correction`."""
+        light = self.simulated(errors)
         return light if self.correction is None else light + self.correction
 
     def explain(self, errors: BenchErrors) -> Explanation:
@@ -64,10 +69,10 @@ class Problem:
         Solves of Maxwell's equations were made for the bench as designed, and hold less on one that is far from it.
         So the objects `judges` choose between the fine model with and without them.
         """
-        quick = self.quick_light(errors)
+        simulated = self.simulated(errors)
         lights = [self.sensor.light(system) for system in self.model.fine(errors.without("camera."))]
         best = min(lights, key=lambda light: self.sensor.explain(light, errors, judges).mismatch(judges))
-        return replace(self, correction=best * (quick.sum() / (best.sum() or 1)) - quick)
+        return replace(self, correction=best * (simulated.sum() / (best.sum() or 1)) - simulated)
 
 
 @dataclass(frozen=True)
@@ -92,30 +97,39 @@ class Fit:
 
 
 def fit(
-    problem: Problem, unknowns: Sequence[Unknown], start: BenchErrors, widths: Array, noise: float, most_steps: int
+    problem: Problem,
+    unknowns: Sequence[Unknown],
+    start: BenchErrors | Fit,
+    widths: Array,
+    noise: float,
+    most_steps: int,
 ) -> Fit:
     """Minimise Σ (residual / noise)² + Σ (deviation / width)², by a trust-region method.
 
     Args:
         problem: What to explain.
         unknowns: The errors that may change.
-        start: Where they start. All others stay as they are here.
+        start: Where they start. All others stay as they are here. An earlier fit of this problem lends its slopes.
         widths: The σ of each one's prior, in its unit.
         noise: The σ of a residual, as if all were independent.
         most_steps: How many steps may be tried.
     """
+    first = start.errors if isinstance(start, Fit) else start
     units = np.array([each.unit for each in unknowns])
-    at_start = np.array([start[each.key] - problem.trained_for[each.key] for each in unknowns]) / units
+    at_start = np.array([first[each.key] - problem.trained_for[each.key] for each in unknowns]) / units
     gain_slopes = np.zeros(0)
 
     def errors_at(moves: Array) -> BenchErrors:
-        return start + BenchErrors.of({each.key: move for each, move in zip(unknowns, moves * units, strict=True)})
+        return first + BenchErrors.of({each.key: move for each, move in zip(unknowns, moves * units, strict=True)})
 
     def costs(moves: Array) -> Array:
         return np.append(problem.explain(errors_at(moves)).residuals / noise, (at_start + moves) / widths)
 
     def slopes(moves: Array) -> Array:
         nonlocal gain_slopes
+        if isinstance(start, Fit) and not moves.any():
+            gain_slopes = start.gain_slopes
+            return np.vstack([start.jacobian / noise, np.diag(1 / widths)])
         here = problem.explain(errors_at(moves))
         nearby = [problem.explain(errors_at(moves + step)) for step in _STEP * np.eye(len(moves))]
         gain_slopes = np.column_stack([each.gains - here.gains for each in nearby]) / _STEP

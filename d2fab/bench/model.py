@@ -54,6 +54,10 @@ class BenchModel:
         masks = self._present(self._masks.get(own, lambda: self._masks_with(own)))
         return assembly.of_masks(masks if screens is None else masks * screens.to(masks.device))
 
+    def scalar(self, errors: BenchErrors) -> DesignSystem:
+        """Return the layers in the headline's scalar model."""
+        return self.judged.stack.with_errors(errors).system
+
     def fine(self, errors: BenchErrors) -> list[DesignSystem]:
         """Return the layers in the headline's model. If it has solves, they come first, and then the model without."""
         judged = self.judged.with_errors(errors)

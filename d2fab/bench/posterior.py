@@ -45,7 +45,7 @@ class Flaws:
         errors = fitted.errors
         sensor = problem.sensor
         here = problem.explain(errors)
-        others = problem.light(errors) - problem.quick_light(errors)
+        others = problem.light(errors) - sensor.light(problem.model.quick(errors.without("camera.")))
         changed = []
         for grain in np.resize(_GRAINS, _FLAWS):
             flaw = _flaw(problem.model.thickness, grain, rng)
@@ -104,7 +104,7 @@ def refine(problem: Problem, rough: Fit, rng: np.random.Generator, rounds: int) 
     for _ in range(rounds):
         noise = flaws.like(best).noise(best, freedom)
         widths = _learnt_widths(best, noise, widths)
-        best = fit(problem, best.unknowns, best.errors, widths, noise, most_steps=3)
+        best = fit(problem, best.unknowns, best, widths, noise, most_steps=2)
 
     flaws = flaws.like(best)
     covariance = _covariance(best, noise, widths)
