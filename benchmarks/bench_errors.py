@@ -170,7 +170,7 @@ def calibrations(build: d2fab.Build, folder: Path, options: argparse.Namespace) 
             held["gains"] += list(abs(gains / gains.mean() - found["detector_gain"]) <= intervals["detector_gain"])
         worst = max(sideways[-2 * len(found["plates"]) :])
         widest = max(plate[axis] for plate in intervals["plates"] for axis in "xy") / wavelength
-        line = f"bench {seed}: {seconds:.0f} CPU s, mismatch {found['mismatch']:.3f}, worst shift {worst:.3f}λ (±{widest:.3f})"
+        line = f"{seed}: {seconds:.0f} CPU s, mismatch {found['mismatch']:.3f}, worst {worst:.3f}λ (±{widest:.3f})"
         print(
             line,
             *found["blunders"],

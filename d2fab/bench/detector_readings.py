@@ -22,6 +22,8 @@ from d2fab.optics.design_system import DesignSystem
 _USUAL = np.array([1.0, 0, 0])
 _STIFFNESS = (0.05 / np.array([0.3, 1, 0.05])) ** 2
 _FLOOR = 0.3  # of a mean reading. The error of a model grows with the amplitude of the light, but never falls to 0.
+_FEWEST_FOR_BRIGHTNESS = 4  # objects and detectors. With fewer, the brightness would take most of the pattern.
+_BENEFIT_OF_DOUBT = 0.05  # added to the correlation of a column with its own detector
 _AT_THE_TOP = 0.94  # of the highest reading
 _PILE_OF_ONE = 3  # so many readings at the top of one detector's range may have been cut off,
 _PILE_OF_ALL = 4  # and so many at the top of all
@@ -85,7 +87,7 @@ class DetectorReadings(Sensor):
             simulated=simulated * self._level + self._darkest,
             residuals=one_sided(simulated - measured, self.is_clipped) * np.sqrt(self._weights),
             is_clipped=self.is_clipped,
-            spreads=(self._weights * _centred(measured, self._weights) ** 2).sum(axis=1),
+            spreads=self._spreads,
             gains=gains / gains.mean(),
             offsets=lines[:, 1] * self._level + self._darkest,
         )
@@ -99,16 +101,22 @@ class DetectorReadings(Sensor):
         return [self] * len(lights)
 
     def rearranged(self, light: Array) -> list[tuple[str, Self]]:
-        """Return the columns in the order in which they follow the simulated light best, if that is another."""
+        """Return the columns in the order in which they follow the simulated light best, and in some common ones."""
         present = ~np.isnan(self.values)
-        measured, simulated = (_centred(np.sqrt(each), present) * present for each in (self._above_dark, light))
+        measured, simulated = (_pattern(np.sqrt(each), present) * present for each in (self._above_dark, light))
         lengths = np.outer(np.linalg.norm(simulated, axis=0), np.linalg.norm(measured, axis=0))
         likeness = simulated.T @ measured / np.where(lengths > 0, lengths, 1)
-        _, columns = linear_sum_assignment(likeness + 0.05 * np.eye(len(likeness)), maximize=True)
-        if (columns == np.arange(len(columns))).all():
-            return []
-        in_order = replace(self, values=self.values[:, columns], is_clipped=self.is_clipped[:, columns])
-        return [(_other_order(columns, self.detectors), in_order)]
+        own = np.arange(len(likeness))
+        _, best = linear_sum_assignment(likeness + _BENEFIT_OF_DOUBT * np.eye(len(own)), maximize=True)
+        mirrored = _mirrored_orders(self.detectors)
+        others = []
+        for order in dict.fromkeys([*mirrored, tuple(best.tolist()), tuple(own[::-1].tolist())]):
+            moved = [f"detector {n + 1} is in column {column + 1}" for n, column in enumerate(order) if n != column]
+            aside = f" It is as if the array were mirrored {mirrored[order]}." if order in mirrored else ""
+            in_order = replace(self, values=self.values[:, order], is_clipped=self.is_clipped[:, order])
+            if moved:
+                others.append((f"The detector columns are in another order: {', '.join(moved)}.{aside}", in_order))
+        return others
 
     def readings(self, errors: BenchErrors) -> Array:
         """Return the readings as they were taken."""
@@ -147,6 +155,10 @@ class DetectorReadings(Sensor):
         return np.nan_to_num((self.values - self._darkest) / self._level)
 
     @cached_property
+    def _spreads(self) -> Array:
+        return (self._weights * _pattern(self._above_dark, self._weights) ** 2).sum(axis=1)
+
+    @cached_property
     def _weights(self) -> Array:
         return ~np.isnan(self.values) / (self._above_dark + _FLOOR)
 
@@ -161,12 +173,27 @@ def _common_gain(light: Array, measured: Array, weights: Array) -> float:
     return float((weights * varying * measured).sum() / ((weights * varying**2).sum() or 1))
 
 
-def _other_order(columns: Indices, detectors: Sequence[Detector]) -> str:
-    """Say which column holds each detector that is not in its own, and whether a mirror would do that."""
-    moved = [f"detector {own + 1} is in column {column + 1}" for own, column in enumerate(columns) if own != column]
-    sentence = f"The detector columns are in another order: {', '.join(moved)}."
+def _pattern(values: Array, weights: NDArray[np.number | np.bool_]) -> Array:
+    """Return what is left of values [object, detector] beside each detector's mean and each object's brightness.
+
+    Any model gets those two about right, so they are no evidence for it.
+    """
+    centred = _centred(values, weights)
+    if min(values.shape) < _FEWEST_FOR_BRIGHTNESS:
+        return centred
+    present = weights > 0
+    brightness = (centred * present).sum(axis=1, keepdims=True) / np.maximum(present.sum(axis=1, keepdims=True), 1)
+    brightness = _centred(brightness, weights)
+    slopes = (weights * centred * brightness).sum(axis=0) / np.maximum((weights * brightness**2).sum(axis=0), 1e-12)
+    return centred - slopes * brightness
+
+
+def _mirrored_orders(detectors: Sequence[Detector]) -> dict[tuple[int, ...], str]:
+    """Return the order of the detectors in a mirror image of their array, for each mirror that maps it on itself."""
     places = np.array([(each.x, each.y) for each in detectors])
-    for signs, words in (((-1, 1), "mirrored left to right"), ((1, -1), "mirrored top to bottom")):
-        if np.allclose(places[columns], places * signs, atol=detectors[0].size / 10):
-            return f"{sentence} It is as if the array were {words}."
-    return sentence
+    orders = {}
+    for signs, words in (((-1, 1), "left to right"), ((1, -1), "top to bottom")):
+        distances = np.linalg.norm(places[:, None] * signs - places, axis=2)
+        if distances.min(axis=1).max() < detectors[0].size / 10:
+            orders[tuple(distances.argmin(axis=1).tolist())] = words
+    return orders

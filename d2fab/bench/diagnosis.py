@@ -20,6 +20,7 @@ from d2fab.design.bench import BenchErrors
 _CLEARLY_BETTER = 0.75  # the most that a blunder's mismatch may be, over that without it
 _PROMISING = 3  # so many blunders get a fit,
 _NEARLY_AS_GOOD = 1.1  # but beside a good fit only those that start no worse than this, over the bench without them
+_TRIED = 40  # beside a poor fit, so many may compete for those places
 _MOST_BLUNDERS = 2
 
 
@@ -70,11 +71,11 @@ def diagnose(problem: Problem, unknowns: Sequence[Unknown], few: Indices, rng: n
     best = plain_fit
     for _ in range(_MOST_BLUNDERS):
         rivals = _promising_rivals(account, best, few)
-        fits = [rough_fit(each.problem.take(few), searched, start) for each in rivals]
+        fits = [rough_fit(each.problem.take(few), searched, each.errors) for each in rivals]
         if not fits or (least := min(each.mismatch for each in fits)) > _CLEARLY_BETTER * best.mismatch:
             break
         account, best = next((rival, fit) for rival, fit in zip(rivals, fits, strict=True) if fit.mismatch == least)
-        if best.mismatch < GOOD:
+        if best.mismatch < EXPLAINED:
             break
 
     if account is not plain:
@@ -87,13 +88,14 @@ def diagnose(problem: Problem, unknowns: Sequence[Unknown], few: Indices, rng: n
 
 
 def _promising_rivals(account: Account, fit: Fit, few: Indices) -> list[Account]:
-    """Return the few accounts with one more blunder that look best before any fit."""
-    start = account.problem.trained_for
-    scored = sorted(_rivals(account, few), key=lambda each: each.mismatch)[:_PROMISING]
-    if fit.mismatch > GOOD:
-        return scored
-    own = account.problem.take(few).mismatch(start)
-    return [each for each in scored if each.mismatch < _NEARLY_AS_GOOD * own]
+    """Return the few accounts with one more blunder that are most worth a fit."""
+    scored = sorted(_rivals(account, few), key=lambda each: each.mismatch)
+    if fit.mismatch < EXPLAINED or scored[0].mismatch < _CLEARLY_BETTER * scored[1].mismatch:
+        own = account.problem.take(few).mismatch(account.problem.trained_for)
+        return [each for each in scored[:_PROMISING] if each.mismatch < _NEARLY_AS_GOOD * own]
+    # Misplaced parts hide a blunder from a score that has no fit, so more of them get the first steps of one.
+    tried = [each.fitted(rough_fit(each.problem.take(few), fit.unknowns, each.errors, 2)) for each in scored[:_TRIED]]
+    return sorted(tried, key=lambda each: each.mismatch)[:_PROMISING]
 
 
 def _rivals(account: Account, few: Indices) -> Iterator[Account]:

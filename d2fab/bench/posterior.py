@@ -2,7 +2,7 @@
 
 Most of what a fit leaves unexplained is no random noise. It comes from flaws that the model lacks, such as errors of
 height, and those shift many values alike. Counting the values as independent would give intervals that are far too
-narrow. So such flaws are simulated, as random screens on the layers, strong enough to leave the residual that was found.
+narrow. So such flaws are simulated, as random screens on the layers, strong enough to leave the same residual.
 How far they would mislead the fit is its uncertainty.
 """
 

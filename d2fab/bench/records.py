@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from d2fab.design.bench import BenchErrors
 from d2fab.runtime.record import Record
 
-EXPLAINED = 0.45  # the most mismatch of a model that explains the measurements. Printed plates leave 0.1 to 0.2.
+EXPLAINED = 0.5  # the most mismatch of a model that explains the measurements. A wrong one leaves 0.7 or more.
 
 Table = tuple[tuple[float | None, ...], ...]  # [object, detector], with None for a missing reading
 

@@ -69,7 +69,9 @@ def test_beam_errors_give_the_beam_of_such_a_design(plan_with, geometry):
 def test_beam_is_brightest_at_its_centre(geometry):
     x, y = geometry.grid.centres()
     errors = read_errors({"beam.waist": "4 mm", "beam.x": f"{x[22]} m", "beam.y": f"{y[10]} m"}, geometry)
-    assert np.unravel_index(Beamline(geometry.with_errors(errors)).beam.abs().argmax(), geometry.grid.shape) == (10, 22)
+    assert np.unravel_index(
+        Beamline(geometry.with_errors(errors)).beam.abs().numpy().argmax(), geometry.grid.shape
+    ) == (10, 22)
 
 
 def test_gain_scales_one_reading(geometry, thickness):

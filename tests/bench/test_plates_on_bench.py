@@ -186,7 +186,8 @@ def test_blunder_is_named(built, tmp_path, words, plates, spoil):
 
 
 def test_measurements_that_cannot_be_used_leave_the_stored_bench(built, calibrated, tmp_path, snapshot, monkeypatch):
-    monkeypatch.setattr("d2fab.bench.search._STARTS", 0)
+    monkeypatch.setattr("d2fab.bench.search._STARTS", 0)  # a long search would find nothing either
+    monkeypatch.setattr("d2fab.bench.diagnosis._TRIED", 2)
     build = copy_of(calibrated[0], tmp_path)
     before = snapshot(build.path)
     shuffled = readings_file(built, "shuffled", spoil=np.random.default_rng(0).permutation)
@@ -215,7 +216,7 @@ def test_retraining_changes_only_the_other_plate_and_suits_the_true_bench(built,
     errors = {key: f"{size} lambda" for key, size in SHIFTS.items()}
     errors |= {f"detector{number + 1}.gain": gain - 1 for number, gain in enumerate(GAINS)}
     elsewhere = d2fab.import_layers(
-        build.path / "design.toml", tmp_path / "true", levels=new.path / "network.npz", progress=False
+        build.path / "design.toml", tmp_path / "true", levels=f"{new.path}/network.npz:levels", progress=False
     )
     assert elsewhere.evaluate(errors=errors) == pytest.approx(new.evaluate(), abs=0.04)
     with pytest.raises(d2fab.InputError, match="retrained for a calibrated bench"):
