@@ -63,6 +63,7 @@ nav:
       - lithography.md
       - slm.md
       - scans.md
+      - bench.md
       - importing.md
       - elements.md
       - linear-maps.md

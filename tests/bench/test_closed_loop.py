@@ -1,3 +1,5 @@
+import runpy
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -29,15 +31,13 @@ def build(tmp_path_factory, repository):
     return d2fab.build(design, folder / "build", progress=False)
 
 
-def test_one_round_wins_back_what_the_bench_cost(build, tmp_path):
-    bench = d2fab.SimulatedBench(build, ERRORS)
+def test_one_round_of_the_example_wins_back_what_the_bench_cost(build, repository):
+    before, after = runpy.run_path(str(repository / "examples" / "close_loop.py"))["main"](build.path, ERRORS, rounds=1)
     designed = build.report["headline"]["accuracy"]
-    assert bench.accuracy(build) < designed - 0.15
-    better = d2fab.close_loop(build, bench, rounds=1, out=tmp_path, progress=False)
-    assert bench.accuracy(better) > designed - 0.07
-    assert better.report["headline"]["accuracy"] == pytest.approx(bench.accuracy(better), abs=0.06)
-    assert build.report["bench"]["plates"][1]["x"] == pytest.approx(24e-6, abs=8e-6)
-    assert (tmp_path / "measured_1" / "readings.csv").is_file()
+    assert before < designed - 0.15
+    assert after > designed - 0.07
+    assert d2fab.load(f"{build.path}_loop/round_1").report["headline"]["accuracy"] == pytest.approx(after, abs=0.06)
+    assert d2fab.load(build.path).report["bench"]["plates"][1]["x"] == pytest.approx(24e-6, abs=8e-6)
 
 
 def test_frames_of_the_wrong_sign_are_named(build, tmp_path):
