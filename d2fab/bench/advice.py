@@ -1,10 +1,12 @@
 """What to do on a calibrated bench, the most useful first."""
 
 from collections.abc import Iterator
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 
+from d2fab.bench.detector_readings import DEAD
 from d2fab.bench.model import BenchModel
 from d2fab.bench.records import Move
 from d2fab.bench.scoring import soft_accuracy
@@ -39,10 +41,10 @@ def best_steps(model: BenchModel, errors: BenchErrors, uncertainty: Uncertainty,
     taken = []
     scores = [soft_accuracy(pictures, model.quick(errors))]
     while left:
-        gains = [soft_accuracy(pictures, model.quick(errors + step.change)) for step in left]
-        taken.append(left.pop(int(np.argmax(gains))))
+        tried = [soft_accuracy(pictures, model.quick(errors + step.change)) for step in left]
+        taken.append(left.pop(int(np.argmax(tried))))
         errors += taken[-1].change
-        scores.append(max(gains))
+        scores.append(max(tried))
     # Two steps may help only together, so none is dropped before all have been tried.
     enough = next(count for count, score in enumerate(scores) if score > max(scores) - _WORTH_DOING)
     return taken[:enough]
@@ -58,7 +60,7 @@ def with_accuracies(
     """
     if not steps:
         return ()
-    after = np.cumsum(np.array([errors, *(step.change for step in steps)], object))[1:]
+    after = list(accumulate((step.change for step in steps), initial=errors))[1:]
     rough = [test_set.approximate_basis.powers(model.quick(each)) for each in after]
     exact = test_set.powers(at_the_end)
     powers = [*(each * power_ratio(exact, rough[-1]) for each in rough[:-1]), exact]
@@ -77,7 +79,8 @@ def _steps(geometry: Geometry, errors: BenchErrors, uncertainty: Uncertainty) ->
     for axis in "xyz":
         keys = [key for part in parts if (key := f"{part}.{axis}") in sigmas]
         common = np.median([wanted[key] for key in keys])
-        if all(abs(wanted[key] - common) < abs(common) / 2 for key in keys):  # it is the object that is off
+        agree = all(max(abs(wanted[key] - common), sigmas[key]) < abs(common) / 2 for key in keys)
+        if agree and len(keys) == len(parts):  # it is the object that is off
             change = BenchErrors.of(dict.fromkeys(keys, float(common)))
             yield Step(f"Move the object by {_towards(axis, -float(common))}", change)
             wanted -= change
@@ -85,9 +88,10 @@ def _steps(geometry: Geometry, errors: BenchErrors, uncertainty: Uncertainty) ->
     sure = BenchErrors.of({key: wanted[key] for key, sigma in sigmas.items() if abs(wanted[key]) > _SURE * sigma})
     yield from _of_parts(geometry, sure)
     yield from _of_beam(sure)
-    if gains := wanted.having(".gain"):
-        numbers = range(len(geometry.detectors))
-        factors = ", ".join(f"{errors.sensitivity(n) / geometry.bench.sensitivity(n):.3f}" for n in numbers)
+    numbers = range(len(geometry.detectors))
+    all_work = all(min(errors.gain(n), geometry.bench.gain(n)) > DEAD for n in numbers)
+    if all_work and (gains := wanted.having(".gain")):
+        factors = ", ".join(f"{errors.gain(n) / geometry.bench.gain(n):.3f}" for n in numbers)
         yield Step(f"Take off the dark offsets, and divide the detectors' readings by {factors}", gains)
 
 

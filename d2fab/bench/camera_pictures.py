@@ -34,6 +34,7 @@ _USED = 0.9  # of the window, so that the fit can move the pictures without leav
 _FLOOR = 0.5  # of a picture's mean light: see `detector_readings`
 _MOSTLY_CLIPPED = 0.25
 _SHOWN = 5  # pictures, in a comparison
+_SATURATED = "The camera is saturated: the brightest spots are cut off. Shorten the exposure, or dim the source."
 _UNPLACED = Placement(1, 0, 0)
 _USUAL = np.zeros(2)
 _STIFFNESS = np.full(2, 1e-6)
@@ -203,10 +204,9 @@ class CameraPictures(Sensor):
         """An exposure and a dark level for each picture."""
         return 2 * len(self)
 
-    @property
-    def saturation(self) -> str:
-        """Say that the camera is saturated."""
-        return "The camera is saturated: the brightest spots are cut off. Shorten the exposure, or dim the source."
+    def faults(self, explanation: Explanation) -> list[str]:
+        """Say if the camera is saturated."""
+        return [_SATURATED] if explanation.is_saturated else []
 
     def _as_seen(self, light: Array, errors: BenchErrors) -> Array:
         """Return the simulated light at the `_samples`, as [object, sample]."""

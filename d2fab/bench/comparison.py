@@ -47,19 +47,19 @@ def compare(account: Account, system: DesignSystem) -> Compared:
     net = (measured - offsets) / gains
 
     weighted = system.detectors.powers(system.on_detectors(sensor.objects)).double().numpy(force=True)
-    powers = weighted / [each.gain for each in system.geometry.detectors]
+    powers = weighted / [each.sensitivity for each in system.geometry.detectors]
     axis = 1 if sensor.has_own_exposures else None
     present = np.where(np.isnan(net), 0, powers).sum(axis, keepdims=True)
     scale = np.nansum(net, axis, keepdims=True) / np.where(present > 0, present, 1)
     bench = system.geometry.bench
-    weights = np.array([1 + bench[f"detector{number + 1}.weight"] for number in range(detectors)])
-    intended = [each.gain for each in account.problem.model.geometry.detectors]
+    weights = np.array([bench.weight(number) for number in range(detectors)])
+    intended = [each.sensitivity for each in account.problem.model.geometry.detectors]
 
     def classes(readings: Array) -> tuple[int | None, ...]:
         best = system.detectors.scores(torch.from_numpy(np.nan_to_num(readings).clip(0))).argmax(1).tolist()
         return tuple(None if np.isnan(row).any() else read for row, read in zip(readings, best, strict=True))
 
-    saturation = [sensor.saturation] if is_explained and explanation.is_saturated else []
+    faults = sensor.faults(explanation) if is_explained else []
     return Compared(
         measured=_table(measured),
         expected=_table(scale * powers * gains + offsets),
@@ -67,7 +67,7 @@ def compare(account: Account, system: DesignSystem) -> Compared:
         read_without_gains=classes(net * intended),
         expected_as=tuple(system.detectors.scores(torch.from_numpy(weighted)).argmax(1).tolist()),
         mismatch=sensor.explain(light, errors).mismatch(),
-        blunders=(*account.on_bench, *account.in_files, *saturation),
+        blunders=(*account.on_bench, *account.in_files, *faults),
         pictures=sensor.pictures_beside(light, errors),
     )
 

@@ -17,6 +17,8 @@ from d2fab.design.bench import BenchErrors
 from d2fab.design.detectors import Detector
 from d2fab.optics.design_system import DesignSystem
 
+DEAD = 0.15  # a gain below which a detector is taken not to work
+
 # A reading is gain × light + offset + haze × the mean light on all detectors. Each is drawn towards its usual value
 # as a reading that is 5% off would pull: the gain to within 30%, the offset to a mean reading, and the haze to 5%.
 _USUAL = np.array([1.0, 0, 0])
@@ -24,6 +26,7 @@ _STIFFNESS = (0.05 / np.array([0.3, 1, 0.05])) ** 2
 _FLOOR = 0.3  # of a mean reading. The error of a model grows with the amplitude of the light, but never falls to 0.
 _FEWEST_FOR_BRIGHTNESS = 4  # objects and detectors. With fewer, the brightness would take most of the pattern.
 _BENEFIT_OF_DOUBT = 0.05  # added to the correlation of a column with its own detector
+_SATURATED = "The detectors are saturated: the brightest readings are cut off. Dim the source, or use a higher range."
 _AT_THE_TOP = 0.94  # of the highest reading
 _PILE_OF_ONE = 3  # so many readings at the top of one detector's range may have been cut off,
 _PILE_OF_ALL = 4  # and so many at the top of all
@@ -52,8 +55,9 @@ class DetectorReadings(Sensor):
     def of(cls, objects: Tensor, values: Array, detectors: tuple[Detector, ...]) -> Self:
         """Return the sensor, having marked the readings that pile up at the top of a range."""
         excess = np.nan_to_num(values - np.nanmin(values))
-        at_own_top = excess > _AT_THE_TOP * excess.max(axis=0)
-        at_top = excess > _AT_THE_TOP * excess.max()
+        own_excess = np.nan_to_num(values - np.ma.masked_invalid(values).min(axis=0).filled(0))
+        at_own_top = own_excess > _AT_THE_TOP * own_excess.max(axis=0)
+        at_top = (excess > _AT_THE_TOP * excess.max()) & (own_excess > own_excess.max(axis=0) / 2)
         is_clipped = at_own_top & (at_own_top.sum(axis=0) >= _PILE_OF_ONE) | at_top & (at_top.sum() >= _PILE_OF_ALL)
         return cls(objects, values, is_clipped, detectors)
 
@@ -65,7 +69,7 @@ class DetectorReadings(Sensor):
 
     def light(self, system: DesignSystem) -> Array:
         """Return the powers [object, detector]."""
-        gains = [each.gain for each in system.geometry.detectors]
+        gains = [each.sensitivity for each in system.geometry.detectors]
         return system.detectors.powers(system.on_detectors(self.objects)).double().numpy(force=True) / gains
 
     def explain(self, light: Array, errors: BenchErrors, fitted_to: Indices | slice = slice(None)) -> Explanation:
@@ -136,10 +140,15 @@ class DetectorReadings(Sensor):
         """A gain and an offset for each detector, and some of its haze."""
         return 2.5 * self.values.shape[1]
 
-    @property
-    def saturation(self) -> str:
-        """Say that the detectors are saturated."""
-        return "The detectors are saturated: the brightest readings are cut off. Dim the source, or use a higher range."
+    def faults(self, explanation: Explanation) -> list[str]:
+        """Say if the detectors are saturated, and which of them are dead or have no readings."""
+        faults = [_SATURATED] if explanation.is_saturated else []
+        for number, (gain, column) in enumerate(zip(explanation.gains, self.values.T, strict=True), start=1):
+            if np.isnan(column).all():
+                faults.append(f"Detector {number} has no readings, so every figure takes it to work as designed.")
+            elif gain < DEAD:
+                faults.append(f"Detector {number} hardly follows its light. Look at its wiring and its aperture.")
+        return faults
 
     @cached_property
     def _darkest(self) -> Array:

@@ -10,6 +10,7 @@ EXPECTED = f"{FOLDER}/expected.csv"
 SHEET = f"{FOLDER}/readings.csv"
 
 _OBJECTS_PER_CLASS = 6
+_FEWEST_OBJECTS = 30  # a fit to two detectors needs about so many
 _MOST_OBJECTS = 60
 _PICTURED_OBJECTS = 10
 
@@ -23,7 +24,8 @@ def stencil_names(design: Design, geometry: Geometry) -> list[str]:
 
 def picture_names(geometry: Geometry) -> list[str]:
     """Name the training pictures that stand in for stencils, on a bench that has none."""
-    return [f"object_{number + 1}" for number in range(min(_OBJECTS_PER_CLASS * geometry.classes, _MOST_OBJECTS))]
+    count = min(max(_OBJECTS_PER_CLASS * geometry.classes, _FEWEST_OBJECTS), _MOST_OBJECTS)
+    return [f"object_{number + 1}" for number in range(count)]
 
 
 def pictured_names(design: Design, geometry: Geometry) -> list[str]:

@@ -9,7 +9,7 @@ from scipy.sparse.csgraph import connected_components
 
 from d2fab.bench.posterior import Posterior
 from d2fab.bench.records import BenchValues
-from d2fab.design.bench import AXES, FLATNESS_TERMS, RESPONSE_TERMS, BenchErrors, Uncertainty, parts_of
+from d2fab.design.bench import AXES, FLATNESS_TERMS, OF_MATERIAL, RESPONSE_TERMS, BenchErrors, Uncertainty, parts_of
 from d2fab.design.geometry import Geometry
 
 _HALF_WIDTH = 2.04  # of a 95% interval, in σ. This is Student's factor for the number of flaws that σ comes from.
@@ -32,6 +32,8 @@ class Findings:
         problem = posterior.problem
         fitted = posterior.fit.errors
         self._gains, self.dark_offsets = problem.sensor.response(problem.explain(fitted))
+        if problem.sensor.has_own_exposures:  # a camera cannot tell the detectors' gains, so any known ones stay
+            self._gains = np.array([geometry.bench.gain(number) for number in range(len(self._gains))])
         gains = {f"detector{number + 1}.gain": gain - 1 for number, gain in enumerate(self._gains)}
         self.errors = fitted.without("camera.") + BenchErrors.of(gains) + geometry.bench.having(".weight")
         keys = posterior.uncertainty.keys
@@ -94,7 +96,7 @@ class Findings:
         panels = sorted({tile.panel for tile in self._geometry.tiles})
         degrees = tuple(f"{x}{y}" for x, y in FLATNESS_TERMS)
         optional: dict[str, Any] = {
-            **{key: figures.get(key) for key in ("index", "kappa", "depth_scale")},
+            **{key: figures.get(key) for key in OF_MATERIAL},
             "camera": group("camera.") or None,
             "panels": [group(f"panel{panel + 1}.", RESPONSE_TERMS) for panel in panels],
             "flatness": [terms for plate in plates if (terms := group(f"{plate}.flatness_", degrees))],

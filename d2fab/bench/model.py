@@ -7,7 +7,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from d2fab.design.bench import NO_ERRORS, BenchErrors
+from d2fab.design.bench import NO_ERRORS, OF_MATERIAL, BenchErrors
 from d2fab.design.fabricated import as_designed
 from d2fab.design.geometry import Geometry
 from d2fab.design.kinds import PLATE_MODELS
@@ -16,7 +16,7 @@ from d2fab.optics.constant import Cache
 from d2fab.optics.design_system import DesignSystem
 from d2fab.tolerance.judged import Judged
 
-_OF_MASKS = ("index", "kappa", "depth_scale", "panel")  # the errors that change what a layer does to a plane wave
+_OF_MASKS = (*OF_MATERIAL, "panel")  # the errors that change what a layer does to a plane wave
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +59,10 @@ class BenchModel:
         return self.judged.stack.with_errors(errors).system
 
     def fine(self, errors: BenchErrors) -> list[DesignSystem]:
-        """Return the layers in the headline's model. If it has solves, they come first, and then the model without."""
+        """Return the layers in the headline's model. If it has solves, they come first, and then the model without.
+
+        A panel has its tiles alone, on fine samples. Its whole frames would be too slow.
+        """
         judged = self.judged.with_errors(errors)
         return [judged.system, judged.stack.system] if judged.difference else [judged.stack.system]
 

@@ -76,7 +76,7 @@ class BenchValues(Record):
         depth_scale: The depth of the reliefs, over the design's.
         beam: Its tilt_x and tilt_y, and its divergence, which is 1 / the wavefront's radius. Its amplitude goes as
             exp(slope_x x + slope_y y − narrowing r²). If that is clearly Gaussian, its waist, x and y are given too.
-        detector_gain: Each detector's sensitivity, over their mean. A camera gives 1 for all.
+        detector_gain: Each detector's sensitivity, over their mean. A camera leaves them as they were.
         camera: The side of its pixels as "pitch", the x and y of its pictures' centre, and its rotation.
         panels: The stroke, bend and ripple of each panel's response.
         flatness: The terms of each modulator's flatness error, by their degrees in x and y, in radians.

@@ -102,5 +102,5 @@ def detector_weights(system: DesignSystem, training: PosedTestSet, validation: P
 
     optimiser.step(loss)
     weights = (logarithms - logarithms.mean()).detach().exp().round(decimals=3)
-    gains = validation.accuracy(system, validation.powers(system) * weights) > validation.accuracy(system)
-    return tuple(weights.tolist()) if gains else (1.0,) * len(weights)
+    helps = validation.accuracy(system, validation.powers(system) * weights) > validation.accuracy(system)
+    return tuple(weights.tolist()) if helps else (1.0,) * len(weights)

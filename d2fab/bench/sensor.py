@@ -132,10 +132,9 @@ class Sensor(ABC):
     def own_freedom(self) -> float:
         """About how many gains and offsets `explain` fits."""
 
-    @property
     @abstractmethod
-    def saturation(self) -> str:
-        """What to tell the user if the sensor is saturated."""
+    def faults(self, explanation: Explanation) -> list[str]:
+        """Return a sentence for each fault of the sensor itself that a good explanation shows."""
 
 
 def fit_lines(terms: Array, measured: Array, weights: Array, usual: Array, stiffness: Array) -> Array:

@@ -29,5 +29,5 @@ def for_other_layers(design: Design, geometry: Geometry, trained_for_plates: boo
     train = design.train.model_copy(update={"model": model, "errors": False, "solves": 0})
     train = train.model_copy(update={"smoothness": default_smoothness(train, geometry)})
     if not is_for_plates:
-        geometry = replace(geometry, plate=replace(geometry.plate, kappa=0))
+        geometry = replace(geometry.for_bitmaps(), plate=replace(geometry.plate, kappa=0))
     return design.model_copy(update={"train": train}), geometry

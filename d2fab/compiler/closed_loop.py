@@ -20,7 +20,8 @@ from d2fab.runtime.progress import Progress
 Frames = list[NDArray[np.uint16]]
 Show = Callable[[Frames, NDArray[np.uint8]], ArrayLike]
 
-_PICTURES = 10  # of a camera, in a round
+_OBJECTS = 60  # in a round
+_PICTURES = 10  # the same, for a camera
 
 
 def close_loop(
@@ -60,7 +61,8 @@ def _measure(stored: Stored, show: Show, folder: Path, number: int) -> tuple[Pat
     frames = read_greys(stored.folder, plan.design, plan.geometry)
     training = dataset_of(stored).train
     folder.mkdir(parents=True)
-    names, pictures, _ = save_objects(plan, training, folder, skipped=number - 1)
+    names = [f"object_{each + 1}" for each in range(_OBJECTS)]
+    pictures, _ = save_objects(plan, training, folder, names, skipped=number - 1)
     detectors = len(plan.geometry.detectors)
 
     def measure(picture: NDArray[np.uint8]) -> NDArray[np.float64]:

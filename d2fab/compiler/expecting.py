@@ -1,5 +1,6 @@
 """Writing a build's folder bench/: what the detectors and a camera should see, and how to align the bench."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -44,8 +45,8 @@ def write_expectations(compilation: Compilation, dataset: Dataset, judged: Judge
     in_order = [names[number] for number in order]
 
     system = judged.system
-    gains = [1 + geometry.bench[f"detector{number + 1}.weight"] for number in range(len(geometry.detectors))]
-    powers = system.detectors.powers(system.on_detectors(objects)).double().numpy(force=True) / gains
+    weights = [geometry.bench.weight(number) for number in range(len(geometry.detectors))]
+    powers = system.detectors.powers(system.on_detectors(objects)).double().numpy(force=True) / weights
     source = float(Beamline(geometry).beam.abs().square().sum())
     write_readings(staged / files.EXPECTED, in_order, powers[order] / source)
     write_readings(staged / files.SHEET, in_order, np.full(powers.shape, np.nan))
@@ -65,25 +66,25 @@ def write_expectations(compilation: Compilation, dataset: Dataset, judged: Judge
 
 
 def save_objects(
-    plan: Plan, training: Split, folder: Path, skipped: int = 0
-) -> tuple[list[str], NDArray[np.uint8], list[int]]:
+    plan: Plan, training: Split, folder: Path, names: Sequence[str], skipped: int = 0
+) -> tuple[NDArray[np.uint8], list[int]]:
     """Write some training pictures of each class, as the user's files would have them.
 
     Args:
         plan: The design.
         training: Its training set.
         folder: Where the files go.
+        names: Their stems.
         skipped: How many such sets of pictures to pass over.
 
     Returns:
-        Their names, their greys [picture, row, col] and their classes.
+        Their greys [picture, row, col] and their classes.
     """
-    names = files.picture_names(plan.geometry)
     chosen = choose_pictures(training.labels, (skipped + 1) * len(names))[-len(names) :]
     pictures = as_bright_on_dark(plan.design, np.asarray(training.pictures[chosen]))  # inverting twice changes nothing
     for name, picture in zip(names, pictures, strict=True):
         Image.fromarray(picture).save(folder / f"{name}.png")
-    return names, pictures, training.labels[chosen].tolist()
+    return pictures, training.labels[chosen].tolist()
 
 
 def _stencils(compilation: Compilation, test: Split) -> tuple[list[str], Tensor, list[int]] | None:
@@ -102,5 +103,6 @@ def _stencils(compilation: Compilation, test: Split) -> tuple[list[str], Tensor,
 
 def _own_objects(compilation: Compilation, training: Split) -> tuple[list[str], Tensor, list[int]]:
     plan = compilation.plan
-    names, pictures, labels = save_objects(plan, training, compilation.space.staged / files.FOLDER)
+    names = files.picture_names(plan.geometry)
+    pictures, labels = save_objects(plan, training, compilation.space.staged / files.FOLDER, names)
     return names, place_pictures(plan.design, plan.geometry, pictures), labels

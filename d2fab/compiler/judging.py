@@ -90,7 +90,7 @@ class Judge:
             measured: Plates that have been made and scanned, which take the place of their files.
         """
         if files.hardware == Modulators.name:
-            geometry, shown = Modulators().as_shown(self._geometry, files.thickness)
+            geometry, shown = Modulators().as_shown(self._geometry.for_bitmaps(), files.thickness)
             return Judged(self._shared(geometry, shown, MASK_MODEL))
         made = {**self._kept, **(measured or {})}
         self._plates(designed, self.finest_model, files.missing_surround, made)

@@ -38,7 +38,6 @@ _KEYS_OF_PART = {
     "methods": "layers.propagation",
     "slants": "device.incidence or the carrier",
     "object_size": "input.size",
-    "bench": "the errors of a calibrated bench",
 }
 
 
@@ -157,6 +156,8 @@ def levels_for(plan: Plan, trained: object) -> Levels:
         raise InputError(f"network: give a d2fab.Network, not {type(trained).__name__}")
     if trained.kept:
         raise InputError("network: it holds plates that are made already, which a new build would not keep")
+    if trained.geometry.bench:
+        raise InputError("network: it stands on a calibrated bench, which a new build would lack; use Build.retrain")
     if not trained.phase.isfinite().all():
         raise InputError("network: some of its phases are not finite; look for a NaN in your loss, and train again")
     own = trained._plan.geometry

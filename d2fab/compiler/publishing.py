@@ -9,7 +9,7 @@ from d2fab.compiler.folder import is_export
 from d2fab.compiler.keeping.data import shared_copies
 from d2fab.compiler.keeping.plates import set_plates_aside, set_scans_aside
 from d2fab.compiler.manifest import describe
-from d2fab.compiler.stored import COMPARED, DESIGN, LIGHT, MEASURED, NETWORK, PAGE, REPORT, Plates, read_arrays
+from d2fab.compiler.stored import BENCH, COMPARED, DESIGN, LIGHT, MEASURED, NETWORK, PAGE, REPORT, Plates, read_arrays
 from d2fab.design.file import design_text
 from d2fab.design.plate import Levels
 from d2fab.fab.exports import chosen_formats, violations
@@ -66,7 +66,9 @@ def _concluded(compilation: Compilation, levels: Levels, altered: Collection[str
         warnings += exported.facts.get("warnings", [])
     rules = tuple(BrokenRule(**asdict(rule)) for rule in broken)
     seconds = compilation.stopwatch.seconds
-    report = report.updated(Report(name=design.name, warnings=tuple(warnings), rules=rules, seconds=seconds))
+    report = report.updated(
+        Report(name=design.name, warnings=tuple(dict.fromkeys(warnings)), rules=rules, seconds=seconds)
+    )
     altered_exports = [name for name in altered if is_export(name)]
     return report.updated(presenter_for(design, geometry).judge(report, altered_exports))
 
@@ -103,6 +105,10 @@ def _set_users_work_aside(compilation: Compilation, replaces_plates: bool, keeps
         warn(f"the earlier settings are kept in {space.set_aside(DESIGN)}")
     if replaces_plates:
         if earlier := set_plates_aside(space):
-            warn(f"no design may give the earlier plates again, so their build is kept as {earlier}")
+            is_calibrated = (earlier / BENCH).exists()
+            reason = (
+                "the new build has no calibration" if is_calibrated else "no design may give the earlier plates again"
+            )
+            warn(f"{reason}, so {'the earlier' if is_calibrated else 'their'} build is kept as {earlier}")
     elif not keeps_scans and (earlier := set_scans_aside(space)):
         warn(f"this check has no scans, so the build with the measured plates is kept as {earlier}")

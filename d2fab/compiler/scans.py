@@ -39,6 +39,9 @@ class Scans:
         refusal = judge_of(stored.plan).scanning_refusal()
         if refusal:
             raise InputError(f"--measured: {stored.folder} {refusal}; leave it out")
+        if stored.report.trained_for:  # its fitted depth would count on top of the scan's
+            advice = "give the scans to the first build, and calibrate the one that is retrained from them"
+            raise InputError(f"--measured: {stored.folder} was retrained for a calibrated bench; {advice}")
         from d2fab.metrology.scan import measure_plate  # slow to import
 
         is_bare_unit = self.unit is not None and self.unit.strip().isalpha()

@@ -91,7 +91,15 @@ class BenchErrors:
 
     def sensitivity(self, detector: int) -> float:
         """Return the factor on the reading of a detector, which is counted from 0."""
-        return (1 + self[f"detector{detector + 1}.gain"]) * (1 + self[f"detector{detector + 1}.weight"])
+        return self.gain(detector) * self.weight(detector)
+
+    def gain(self, detector: int) -> float:
+        """Return the part of that factor which is the detector's own."""
+        return max(1 + self[f"detector{detector + 1}.gain"], 0)
+
+    def weight(self, detector: int) -> float:
+        """Return the part of it which the user applies."""
+        return 1 + self[f"detector{detector + 1}.weight"]
 
     def delays(self, panel: int, intended: NDArray[np.floating]) -> NDArray[np.floating]:
         """Return the delays that a panel, counted from 0, gives in the place of the `intended` ones."""
@@ -114,6 +122,7 @@ class BenchErrors:
         return legendre.leggrid2d(up.clip(-1, 1), across.clip(-1, 1), series)
 
 
+OF_MATERIAL = ("index", "kappa", "depth_scale")  # the keys that only the plates of one print have
 NO_ERRORS = BenchErrors()
 
 

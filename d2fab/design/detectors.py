@@ -33,7 +33,7 @@ BUCKETS = UsualSize(of_field=0.2, of_cell=0.8)  # they catch most of the light, 
 class Detector:
     """A square of side `size` centred on (x, y), whose power counts for (+1) or against (-1) a class.
 
-    It reads `gain` times that power.
+    It reads `sensitivity` times that power.
     """
 
     label: int
@@ -41,7 +41,7 @@ class Detector:
     x: float
     y: float
     size: float
-    gain: float = 1.0
+    sensitivity: float = 1.0
 
 
 def place_detectors(

@@ -6,7 +6,7 @@ from itertools import accumulate
 import numpy as np
 from numpy.typing import NDArray
 
-from d2fab.design.bench import NO_ERRORS, BenchErrors, Uncertainty
+from d2fab.design.bench import NO_ERRORS, OF_MATERIAL, BenchErrors, Uncertainty
 from d2fab.design.detectors import Detector
 from d2fab.design.device import Device
 from d2fab.design.grid import Grid
@@ -136,8 +136,16 @@ class Geometry:
 
     def with_errors(self, errors: BenchErrors) -> "Geometry":
         """Return the same layout on a bench that has these errors, and no others."""
-        detectors = (replace(each, gain=errors.sensitivity(number)) for number, each in enumerate(self.detectors))
+        detectors = (
+            replace(each, sensitivity=errors.sensitivity(number)) for number, each in enumerate(self.detectors)
+        )
         return replace(self, bench=errors, detectors=tuple(detectors))
+
+    def for_bitmaps(self) -> "Geometry":
+        """Return the layout without those errors of its bench that belong to printed or etched plates."""
+        if not (self.bench and self.hardware.has_relief):
+            return self
+        return replace(self.with_errors(self.bench.without(*OF_MATERIAL)), uncertainty=None)
 
     def shortest_open(self, gaps: tuple[float, ...]) -> float:
         """Return the least of `gaps` or `clear_gaps()`, leaving out the first if the object is close to plate 1."""

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import NamedTuple
 
-from d2fab.design.bench import AXES, FLATNESS_TERMS, BenchErrors, parts_of
+from d2fab.design.bench import AXES, FLATNESS_TERMS, OF_MATERIAL, BenchErrors, parts_of
 from d2fab.design.geometry import Geometry
 from d2fab.design.units import parse_angle, parse_length, short_quantity
 from d2fab.errors import InputError
@@ -55,6 +55,9 @@ def read_errors(given: Mapping[str, object], geometry: Geometry) -> BenchErrors:
             raise InputError(f"--error {typed}: {key} is given twice; keep one")
         values[key] = _value(key, known[key], text)
     own = {key: value for key, value in values.items() if key not in _BEAM_SHAPE}
+    own |= {
+        key: value * (1 + geometry.bench[key]) for key, value in own.items() if key.endswith(".gain")
+    }  # they multiply
     errors = geometry.bench + BenchErrors.of(own) + _beam_shape(values, geometry)
     _require_order(errors, geometry)
     return errors
@@ -75,7 +78,7 @@ def _keys(geometry: Geometry) -> dict[str, _Key]:
     keys |= dict.fromkeys(("beam.waist", "beam.curvature"), _Key(length, math.inf, "m"))
     keys |= {f"detector{number + 1}.gain": _Key(_number, 1, "") for number in range(len(geometry.detectors))}
     if geometry.hardware.has_relief:
-        return keys | dict.fromkeys(("index", "kappa", "depth_scale"), difference)
+        return keys | dict.fromkeys(OF_MATERIAL, difference)
     keys |= {f"{part}.flatness_{x}{y}": phase for part in parts[1:-1] for x, y in FLATNESS_TERMS}
     for panel in {f"panel{tile.panel + 1}" for tile in geometry.tiles}:
         keys |= {f"{panel}.stroke": difference, f"{panel}.bend": phase, f"{panel}.ripple": phase}

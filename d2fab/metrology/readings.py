@@ -144,7 +144,8 @@ def _refuse_words(sheet: Sheet, heading_line: int, rows: NDArray[np.intp], colum
 def _linear(sheet: Sheet, values: NDArray[np.float64], headings: list[str]) -> NDArray[np.float64]:
     """Return the readings in one linear unit. Decibels may be named in a heading, a title or a line of units."""
     path = sheet.path
-    header = [plain_words(cell) for line in sheet.header for cell in line]
+    # A title may name a setting, as in "gain 40 dB", which is no unit.
+    header = [re.sub(rf"\d *{_DECIBELS}", "", plain_words(cell)) for line in sheet.header for cell in line]
     decibels = {found[0] for cell in (*header, *headings) if (found := re.search(_DECIBELS, cell))}
     units = {found[0] for cell in headings if (found := re.search(f"[(\\[/_ ]{_LINEAR_UNIT}", cell))}
     if len(decibels) + len({unit[1:] for unit in units}) > 1:

@@ -34,7 +34,7 @@ class DetectorArray:
         self._differential = any(each.sign < 0 for each in detectors)
         flat_indices, shares = _own_samples(detectors, grid)
         touched = np.unique(flat_indices[shares > 0])
-        shares = shares * np.array([[each.gain] for each in detectors])
+        shares = shares * np.array([[each.sensitivity] for each in detectors])
         self.places = Constant(torch.from_numpy(touched))
         self.pixels = self.places.values
         # [detectors, own samples]. A detector that has fewer than the others is padded with shares of 0.

@@ -52,21 +52,21 @@ def comparison_lines(comparison: Comparison) -> Iterator[str]:
     """Yield what a comparison has found, and what to do next."""
     if comparison.accuracy:
         yield f"Measured accuracy: {_counted(comparison.accuracy)}."
-        yield (
-            f"Without the detectors' gains and offsets it is {_share(comparison.accuracy_without_gains)}, "
-            f"and {_share(comparison.accuracy_expected)} was expected of these objects."
-        )
+        yield f"Of these objects, {_share(comparison.accuracy_expected)} was expected."
+        if comparison.accuracy_without_gains != comparison.accuracy:
+            yield f"Without the detectors' gains and offsets, it would be {_share(comparison.accuracy_without_gains)}."
     else:
         yield "No object with all its readings has a known class, so there is no measured accuracy."
     read = [each for each in zip(comparison.read_as, comparison.expected_as, strict=True) if each[0] is not None]
     yield f"{sum(measured == expected for measured, expected in read)} of {len(read)} objects are read as expected."
+    least = comparison.least_mismatch
+    if least is None:
+        yield "These objects are too few to judge the light's pattern, or to look for blunders. Measure more of them."
+        return
     against = "the calibrated bench" if comparison.against == "bench" else "the design"
     yield f"The light differs from that of {against} by {comparison.mismatch:.0%} of its pattern."
     yield from (f"Blunder: {each}" for each in comparison.blunders)
-    least = comparison.least_mismatch
-    if least is None:
-        yield "These objects are too few to look for blunders. Measure more of them."
-    elif comparison.blunders:
+    if comparison.blunders:
         yield f"That, and small errors of place, explain all but {least:.0%}. Put it right, and compare again."
     elif least > EXPLAINED:
         yield f"Caution: no known blunder and no error of place explains this. The best account leaves {least:.0%}."
@@ -150,7 +150,9 @@ def calibration_lines(bench: Bench) -> Iterator[str]:
         f"The model explains the measurements. It leaves {bench.mismatch:.0%} of their pattern, "
         f"in the {bench.held_out} of {bench.objects} objects that it was first fitted without."
     )
-    yield from (f"Blunder: {each} The fit has allowed for that." for each in bench.blunders)
+    yield from (f"Blunder: {each}" for each in bench.blunders)
+    if bench.blunders:
+        yield "The fit has allowed for that. Put it right all the same, before you classify."
     if bench.strays:
         yield f"Caution: these fit far worse than the others, and were left out: {', '.join(bench.strays)}."
     for group in bench.confounded:

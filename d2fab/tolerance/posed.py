@@ -89,7 +89,8 @@ class PosedTestSet:
 
     def signals(self, system: DesignSystem) -> Tensor:
         """Return the power that each object puts on its own class's (positive) detector."""
-        return self.powers(system).gather(1, self.labels[:, None])[:, 0]
+        sensitivities = torch.tensor([each.sensitivity or 1 for each in system.geometry.detectors])
+        return (self.powers(system) / sensitivities).gather(1, self.labels[:, None])[:, 0]
 
     @cached_property
     def approximate_basis(self) -> Basis:

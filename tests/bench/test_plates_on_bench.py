@@ -116,9 +116,10 @@ def test_expected_readings_are_those_that_the_stencils_give(built, tmp_path):
 def test_filled_in_sheet_is_no_altered_export_and_outlives_other_commands(built, tmp_path):
     build = copy_of(built[0], tmp_path)
     shutil.copy(build.path / "bench" / "expected.csv", build.path / "bench" / "readings.csv")
-    build.check(progress=False)
+    build.export(overrides={"export.stl.stencils.count": 3}, progress=False)
+    assert len(read_readings(build.path / "bench" / "expected.csv", 10).names) == 3
     assert not any("have changed" in line for line in build.report["verdict"]["lines"])
-    assert (build.path / "bench" / "readings.csv").read_text() == (build.path / "bench" / "expected.csv").read_text()
+    assert (build.path / "bench" / "readings.csv").read_text() == (built[0].path / "bench" / "expected.csv").read_text()
 
 
 def test_calibration_finds_the_shifts_and_the_gains(calibrated):
@@ -175,6 +176,7 @@ def test_camera_is_found_mirrored_turned_and_at_its_own_scale(built, tmp_path):
         ("Plate 1 is missing", lambda a, b: [0 * a + a.min(), b], None),
         ("they stand as 2, 1", lambda a, b: [b, a], None),
         ("detector 1 is in column 10", None, lambda values: values[:, ::-1]),
+        ("Detector 4 hardly follows", None, lambda values: np.where(np.arange(10) == 3, values.mean(), values)),
         ("saturated", None, lambda values: values.clip(max=0.4 * values.max())),
     ],
 )

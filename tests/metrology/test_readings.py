@@ -25,7 +25,7 @@ def read(tmp_path, text, encoding="utf-8"):
         CLEAN.replace(",", "\t"),
         CLEAN.replace("d1,d2,d3", "0,1,2"),
         CLEAN.replace("object,d1,d2,d3", '"Object","D1 (µW)","D2 (µW)","D3 (µW)"'),
-        "Run of 3 May\n\n" + CLEAN + ",,,\nstencil_9,,,\n",
+        "Amplifier at 40 dB\n\n" + CLEAN + ",,,\nstencil_9,,,\n",
         "# " + CLEAN,
         ",object,a,b,c\n0,stencil_1,1.5,0.25,3\n1,stencil_2,2,0.5,0.125\n2,seven.png,0.75,4,1\n",
         "object,a,b,c,notes\nstencil_1,1.5,0.25,3,again\nstencil_2,2,0.5,0.125,\nseven.png,0.75,4,1,2\n",

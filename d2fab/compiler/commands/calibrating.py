@@ -10,7 +10,7 @@ import numpy as np
 from d2fab.bench.records import EXPLAINED, Bench
 from d2fab.compiler.commands.reopening import add_to_build, reopened
 from d2fab.compiler.measurements import Measurements, read_measurements, require_classifier
-from d2fab.compiler.stored import BENCH, read_build
+from d2fab.compiler.stored import BENCH, COMPARED, read_build
 from d2fab.design.machine import CPU, Machine
 from d2fab.errors import InputError, Unexplained
 from d2fab.report.model import Report
@@ -56,7 +56,7 @@ def calibrate(
         at_the_end = build.judged(sum((step.change for step in steps), errors)).system
         as_it_stands = build.inference(errors)
         values, intervals = findings.values_and_intervals()
-        is_saturated = result.posterior.problem.explain(result.posterior.fit.errors).is_saturated
+        explanation = result.posterior.problem.explain(result.posterior.fit.errors)
         bench = Bench(
             **dict(values),
             uncertainty=intervals,
@@ -67,7 +67,7 @@ def calibrate(
             held_out=result.held_out,
             mismatch=result.mismatch,
             strays=tuple(measurements.names[number] for number in result.strays),
-            blunders=(*result.account.in_files, *([sensor.saturation] if is_saturated else [])),
+            blunders=(*result.account.in_files, *result.posterior.problem.sensor.faults(explanation)),
             confounded=findings.confounded(),
             unseen=findings.unseen(),
             accuracy=test_set.accuracy(as_it_stands.judged.system),
@@ -76,7 +76,8 @@ def calibrate(
         )
         uncertainty = findings.uncertainty
         np.savez_compressed(space.staged / BENCH, keys=uncertainty.keys, deviations=uncertainty.deviations)
-        add_to_build(stored, space, progress, stored.report.updated(Report(bench=bench)))
+        report, ending = _without_bench(stored.report)
+        add_to_build(stored, space, progress, report.updated(Report(bench=bench)), ending)
     return bench
 
 
@@ -86,7 +87,14 @@ def forget_bench(folder: Path, progress: Progress) -> None:
         stored = read_build(folder)
         if stored.report.bench is None:
             raise InputError(f"--forget: {folder} has not been calibrated")
-        add_to_build(stored, space, progress, stored.report.without("bench"), ending=[BENCH])
+        add_to_build(stored, space, progress, *_without_bench(stored.report))
+
+
+def _without_bench(report: Report) -> tuple[Report, list[str]]:
+    """Return the report without its calibration and any comparison with that, and the files that end with them."""
+    if report.comparison and report.comparison.against == "bench":
+        return report.without("bench", "comparison"), [BENCH, COMPARED]
+    return report.without("bench"), [BENCH]
 
 
 def _why_not(result: Calibration, measurements: Measurements) -> str:

@@ -78,4 +78,5 @@ def add_to_build(
     compilation = Compilation.reopening(
         replace(stored, report=report), space, progress, store_settings(stored.folder, {})
     )
+    compilation.warnings += stored.report.warnings
     publish(compilation, stored.levels, stored.measured(), files_but(stored, ending))

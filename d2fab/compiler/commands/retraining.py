@@ -45,8 +45,6 @@ def retrain(
         raise InputError("--measured: with every plate kept, none is left to retrain; leave out those to make again")
     by_number = {each.plate: each for each in (*stored.report.kept, *scanned)}
     known = known.updated(Report(kept=tuple(by_number[number] for number in sorted(by_number))))
-    if trained_for := stored.report.trained_for:  # the bench stays, but what was kept or weighted for it does not
-        known = known.updated(Report(trained_for=trained_for.without("kept", "weights", "alone")))
 
     plan, carried = plan_to_retrain(stored, folder, overrides, progress, forget_settings)
     with new_build(Request(plan.on(machine), carried, folder, progress, ranks), known, kept) as compilation:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from d2fab.bench.files import FOLDER as BENCH_FOLDER
-from d2fab.bench.files import bench_files
+from d2fab.bench.files import SHEET, bench_files
 from d2fab.bench.records import Expected
 from d2fab.compiler.adapting import adapted_formats, for_other_layers
 from d2fab.compiler.folder import sha256
@@ -204,7 +204,12 @@ class LayerStages(Stages):
             try:
                 compilation.add(self._expect(stored.levels))
             except InputError as error:  # the files for the workshop must not wait for the data set
-                self._progress.warn(f"{BENCH_FOLDER}/ is out of date, and `d2fab check` will write it again: {error}")
+                self._progress.warn(
+                    f"{BENCH_FOLDER}/ is removed as out of date; `d2fab check` writes it again: {error}"
+                )
+        if SHEET in earlier and (stored.folder / SHEET).is_file() and not stored.is_intact(SHEET):
+            (self._staged / SHEET).unlink(missing_ok=True)  # the user has filled it in
+            earlier.remove(SHEET)
         return earlier
 
     def evaluate_if_outdated(self, stored: Stored) -> list[str]:
