@@ -15,13 +15,15 @@ from d2fab.cli import app
 
 
 def test_public_names():
-    assert d2fab.__all__ == ["Build", "Design", "InputError", "Network", "Prediction", "build", "import_layers", "load"]
+    classes = ["Build", "Design", "InputError", "Network", "Prediction", "SimulatedBench"]
+    assert d2fab.__all__ == [*classes, "build", "close_loop", "import_layers", "load"]
 
 
 def test_public_members_arguments_and_flags(small_build):
     """These may only grow."""
     members = (
-        "check classes design evaluate export fields levels manifest network objects path predict report thickness"
+        "calibrate check classes compare design evaluate export fields levels manifest network objects path predict "
+        "report retrain thickness"
     )
     assert [name for name in dir(small_build) if not name.startswith("_")] == members.split()
     arguments = {
@@ -36,7 +38,11 @@ def test_public_members_arguments_and_flags(small_build):
         small_build.fields: "objects model",
         d2fab.load: "folder",
         d2fab.Prediction: "index label powers path",
-        small_build.evaluate: "model shift scale rotation device memory",
+        small_build.evaluate: "model shift scale rotation errors as_designed device memory",
+        small_build.compare: "readings camera as_designed progress",
+        small_build.calibrate: "readings camera progress",
+        small_build.retrain: "out keep overrides progress device memory",
+        d2fab.close_loop: "build show rounds out overrides progress device memory",
     }
     assert {each: " ".join(inspect.signature(each).parameters) for each in arguments} == arguments
     scans, machine = "--measured --scan-unit --scan-pitch --scan-mirrored", "--device --memory"
@@ -49,8 +55,10 @@ def test_public_members_arguments_and_flags(small_build):
         "--adapt --no-check --device --memory",
         "export": "folder --format --set",
         "check": f"folder --set {scans} --coupon {machine}",
-        "retrain": f"folder --out --set {scans} {machine} --forget-settings",
-        "evaluate": f"folder --model --shift --scale --rotation --json {machine}",
+        "compare": f"folder --readings --camera --as-designed {machine}",
+        "calibrate": f"folder --readings --camera --forget {machine}",
+        "retrain": f"folder --bench --keep --out --set {scans} {machine} --forget-settings",
+        "evaluate": f"folder --model --shift --scale --rotation --error --as-designed --json {machine}",
         "predict": "folder images --model --json",
         "init": "--preset --wavelength --process --out",
         "schema": "",

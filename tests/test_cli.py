@@ -140,7 +140,7 @@ def test_missing_build_exits_2_and_creates_nothing(tmp_path, command):
         (["check", "--measured", "1=missing.csv"], "missing.csv"),
         (["check", "--measured", "1=a.csv", "--scan-unit", "inch"], "--scan-unit: '1 inch' has an unknown unit"),
         (["check", "--scan-mirrored"], "name one with --measured"),
-        (["retrain"], "give each as --measured"),
+        (["retrain"], "give each plate as --measured"),
         (["retrain", "--set", "layers.bits=3"], "layers.bits: this would change what was trained"),
         (["export", "--format", "obj"], "stl, gds, slm"),
         (["predict", "missing.png"], "missing.png"),

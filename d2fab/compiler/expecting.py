@@ -1,6 +1,7 @@
 """Writing a build's folder bench/: what the detectors and a camera should see, and how to align the bench."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -22,9 +23,11 @@ from d2fab.fab.exports import format_named
 from d2fab.fab.objects import choose_pictures
 from d2fab.metrology.readings import write_readings
 from d2fab.optics.beamline import Beamline
+from d2fab.optics.design_system import DesignSystem
 from d2fab.optics.pixels import centred
 from d2fab.report.alignment import alignment_page
 from d2fab.tolerance.judged import Judged
+from d2fab.tolerance.stray import corrected
 
 _SHOWN_WHILE_MOUNTING = 2  # objects
 
@@ -44,7 +47,7 @@ def write_expectations(compilation: Compilation, dataset: Dataset, judged: Judge
     order = sensitivities.most_telling_first()
     in_order = [names[number] for number in order]
 
-    system = judged.system
+    system = _anew(judged)
     weights = [geometry.bench.weight(number) for number in range(len(geometry.detectors))]
     powers = system.detectors.powers(system.on_detectors(objects)).double().numpy(force=True) / weights
     source = float(Beamline(geometry).beam.abs().square().sum())
@@ -85,6 +88,13 @@ def save_objects(
     for name, picture in zip(names, pictures, strict=True):
         Image.fromarray(picture).save(folder / f"{name}.png")
     return pictures, training.labels[chosen].tolist()
+
+
+def _anew(judged: Judged) -> DesignSystem:
+    """Return the system without any matrix that an earlier stage has left, since that would round differently."""
+    if judged.finer is not None and not judged.solved:
+        return judged.finer  # a panel's whole frames are too slow to do without it
+    return corrected(replace(judged.stack).system, judged.difference)
 
 
 def _stencils(compilation: Compilation, test: Split) -> tuple[list[str], Tensor, list[int]] | None:

@@ -44,6 +44,8 @@ def test_folder_has_its_files_and_the_manifest_their_hashes(small_build, snapsho
         *(f"{kind}/{sheet}" for kind in ("stl", "gds", "slm") for sheet in ("parts.csv", "assembly.html")),
         *(f"stl/{card}.{end}" for card in cards for end in ("stl", "svg", "dxf")),
         *("stl/holder.stl", "stl/surround.svg", "stl/surround.dxf", "stl/pictures.npz", "gds/order.txt"),
+        *("bench/alignment.html", "bench/expected.csv", "bench/readings.csv"),
+        *(f"bench/expected_stencil_{number}.png" for number in (1, 2, 3)),
     }
     assert not (small_build.path / ".work").exists()
     manifest = json.loads(files.pop("manifest.json"))

@@ -46,7 +46,7 @@ def test_a_builds_own_layers_give_its_files_without_the_data_set(small_build, de
     assert "0.000 rad rms" in result.stdout
     assert "no light was simulated" in (out / "report.html").read_text()
     ours, theirs = snapshot(small_build.path), snapshot(out)
-    of_stencils = ("stl/stencil_", "stl/pictures", "stl/parts", "stl/assembly")  # there are none without data
+    of_stencils = ("stl/stencil_", "stl/pictures", "stl/parts", "stl/assembly", "bench/")  # there are none without data
     adapted = "slm/layer_"  # the build's bitmaps have levels of their own
     exported = {name for name in ours if "/" in name and not name.startswith((*of_stencils, adapted))}
     assert {name for name in ours if ours[name] == theirs.get(name)} >= exported

@@ -17,7 +17,7 @@ from d2fab.compiler import commands
 from d2fab.runtime.progress import Progress
 from d2fab.train.loop import Run
 
-STAGES = ["train", "adapt", "export stl", "export gds", "export slm", "evaluate", "check"]
+STAGES = ["train", "adapt", "export stl", "export gds", "export slm", "evaluate", "expect", "check"]
 # Every stage and thick plates, at little cost: the time for their figures grows with the detectors' area.
 LIGHT = {"train.steps": 3, "train.method": "images", "train.batch": 4, "detectors.size": "1.06 lambda"}
 # A function that is called within each stage, and last within publishing.
@@ -28,6 +28,7 @@ WITHIN = [
     "d2fab.fab.gds.masks.read_masks",
     "d2fab.fab.slm.plain.PlainBitmaps.read",
     "d2fab.tolerance.evaluation.Evaluation.sweeps",
+    "d2fab.bench.expectation.Sensitivities.symptoms",
     "d2fab.tolerance.signal.signal_figures",
     "d2fab.report.page.render_page",
 ]
@@ -93,7 +94,7 @@ def test_a_build_that_is_killed_in_each_stage_goes_on_from_there(small_build, de
         [sys.executable, "-c", KILLS, design_file, tmp_path / "out", *WITHIN], capture_output=True, text=True
     )
     *runs, rest = ran.stderr.split("ended by 9\n")
-    assert ([kept(run) for run in runs], rest) == ([[], *(STAGES[:number] for number in range(7))], "")
+    assert ([kept(run) for run in runs], rest) == ([[], *(STAGES[:number] for number in range(8))], "")
     assert "Resuming from step 25 of 25" in runs[1]
     assert timeless(d2fab.build(design_file, tmp_path / "out", progress=False)) == timeless(small_build)
     assert not (tmp_path / "out" / ".work").exists()

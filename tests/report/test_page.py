@@ -118,8 +118,8 @@ def test_page_stands_alone_with_the_verdict_first(stored, report):
     assert sections[0] == "verdict"
     assert text_of(page, "verdict").startswith(report.verdict.lines[0])
     links = {link for link in re.findall(r'(?:src|href)="([^"]*)"', page) if not link.startswith("data:image/png")}
-    kit = {name for name in stored.manifest.files if name.startswith(("stl/assembly", "stl/parts"))}
-    assert (len(kit), links) == (2, kit | {f"#{section}" for section in sections[1:]})
+    kit = {name for name in stored.manifest.files if name.startswith(("stl/assembly", "stl/parts", "bench/align"))}
+    assert (len(kit), links) == (3, kit | {f"#{section}" for section in sections[1:]})
     assert not re.search(r"<script|<link|url\(|@import", page)
 
 
@@ -132,7 +132,8 @@ def test_bad_news_stands_out_of_a_verdict_that_passed(plan_for, report):
 def test_every_file_is_listed_with_a_purpose(stored):
     page = (stored.folder / "report.html").read_text(encoding="utf-8")
     unnamed = {name for name in [*stored.manifest.files, "manifest.json"] if name not in text_of(page, "files")}
-    assert unnamed == {f"stl/stencil_2.{end}" for end in ("stl", "svg", "dxf")}  # a row names its first and its last
+    in_the_middle = {"bench/expected_stencil_2.png", *(f"stl/stencil_2.{end}" for end in ("stl", "svg", "dxf"))}
+    assert unnamed == in_the_middle  # a row names its first and its last
     assert "<td></td>" not in page.partition('id="files"')[2]
 
 

@@ -134,13 +134,12 @@ class LayerStages(Stages):
         files = tuple(name for name in self.own_files if name != MAXWELL or self._design.check.maxwell)
         run_stage(compilation, Stage("evaluate", inputs, work, selecting(*_EVALUATED, *_SOLVED), files))
 
-        inputs = {**inputs, **tolerance_inputs(self._design)}
         if files := tuple(bench_files(self._design, self._geometry)):
             own_inputs = {**inputs, "name": self._design.name, "expected": self._inputs_of_expectation()}
-            run_stage(
-                compilation, Stage("expect", own_inputs, partial(self._expect, levels), selecting("expected"), files)
-            )
+            work = partial(self._expect, levels)
+            run_stage(compilation, Stage("expect", own_inputs, work, selecting("expected"), files))
 
+        inputs = {**inputs, **tolerance_inputs(self._design)}
         work = partial(self.simulate_errors, levels, {})
         run_stage(compilation, Stage("check", inputs, work, selecting("tolerance", "signal")))
 
