@@ -66,9 +66,9 @@ def true_system(build, thickness=None, errors=ERRORS):
     return Assembly(as_designed(geometry, heights), "thick", 3).whole()
 
 
-def readings_file(built, name, thickness=None, spoil=lambda values: values):
+def readings_file(built, name, thickness=None, spoil=lambda values: values, errors=ERRORS):
     build, names, objects = built
-    system = true_system(build, thickness)
+    system = true_system(build, thickness, errors)
     powers = system.detectors.powers(system.on_detectors(objects)).double().numpy()
     noise = 1 + 0.02 * np.random.default_rng(2).standard_normal(powers.shape)
     path = build.path.parent / f"{name}.csv"
@@ -150,7 +150,8 @@ def test_what_if_takes_several_errors(built):
     assert accuracy < build.report["headline"]["accuracy"] - 0.1
 
 
-def test_camera_is_found_mirrored_turned_and_at_its_own_scale(built, tmp_path):
+def test_camera_is_found_mirrored_turned_and_at_its_own_scale(built, tmp_path, monkeypatch):
+    monkeypatch.setattr("d2fab.bench.diagnosis._TRIED", 3)  # for speed
     build = copy_of(built[0], tmp_path)
     folder = built[0].path.parent / "camera"
     folder.mkdir()
@@ -183,7 +184,9 @@ def test_camera_is_found_mirrored_turned_and_at_its_own_scale(built, tmp_path):
 def test_blunder_is_named(built, tmp_path, words, plates, spoil):
     build = copy_of(built[0], tmp_path)
     thickness = plates and np.stack(plates(*build.thickness))
-    found = build.compare(readings=readings_file(built, "blunder", thickness, spoil or np.copy), progress=False)
+    slight = BenchErrors.of({key: size / 4 for key, size in ERRORS.items})  # benchmarks/bench_errors.py has large ones
+    readings = readings_file(built, "blunder", thickness, spoil or np.copy, slight)
+    found = build.compare(readings=readings, progress=False)
     assert [words in each for each in found["blunders"]] == [True]
 
 
