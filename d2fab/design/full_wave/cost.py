@@ -23,7 +23,7 @@ _UNITS_OF_TIME = ((31_557_600, "years"), (86_400, "days"), (3600, "hours"), (60,
 
 @dataclass(frozen=True)
 class Cost:
-    """What solving a design takes. The figures are fitted to benchmarks/solve_speed.py.
+    """What solving a design takes. The time is a rough rule, which benchmarks/solve_speed.py checks for any build.
 
     Attributes:
         layers: The plates.
