@@ -85,6 +85,8 @@ class ClassifierDraws(Draws):
         if not made.noise:
             return readings
         noise = generator(self._seed, Stream.DETECTOR_NOISE, number).standard_normal(powers.shape, np.float32)
+        # The user's weights multiply a reading after its noise has come in.
+        noise *= [made.geometry.bench.weight(detector) for detector in range(powers.shape[1])]
         return (readings + torch.from_numpy(noise) * made.noise * self.evaluation.source_power).clamp_min(0)
 
     def _for_another_rank(self) -> Callable[[], Draws]:

@@ -1,8 +1,11 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 
-from d2fab.design.fabricated import draw_fabricated_stack
+from d2fab.design.bench import BenchErrors
+from d2fab.design.fabricated import as_designed, draw_fabricated_stack
 from d2fab.design.process import ERROR_KEYS
 from d2fab.design.score import ACCURACY
 from d2fab.design.seeds import Stream
@@ -70,6 +73,15 @@ def test_perfect_workshop_gives_the_nominal_accuracy(draws_with, small_build, mo
     )
     assert tolerance.scores == (nominal[model],) * 3
     assert tolerance.transformed.scores == (nominal[f"{model}_transformed"],) * 3
+
+
+def test_a_weight_scales_the_noise_of_its_detector(draws_with):
+    draws = draws_with({}, "thin")[1]
+    geometry = draws.stack.geometry.with_errors(BenchErrors.of({"detector2.weight": 2, "detector3.gain": 2}))
+    made = replace(as_designed(geometry, draws.stack.thickness), noise=1e-3)
+    source = draws.evaluation.source_power
+    readings = draws.measure(torch.full((4000, len(geometry.detectors)), source), made, 0)
+    assert (readings.std(0)[:3] / source).tolist() == pytest.approx([1e-3, 3e-3, 1e-3], rel=0.05)
 
 
 def test_no_error_is_left_out_here():
