@@ -15,10 +15,10 @@ def finding(evidence: Evidence) -> Iterator[str]:
     if not evidence.beats_chance:
         return
     if solves is None and needs_solves(evidence.design, evidence.geometry):
-        yield "That is by a scalar model, which flatters plates like these. check.maxwell finds by how much."
+        yield "The figure is by a scalar model, which flatters plates like these. check.maxwell finds by how much."
     if solves:
         yield (
-            f"That is by Maxwell's equations, from {solves.count} solves{remainder(solves)}. "
+            f"The figure is by Maxwell's equations, from {solves.count} solves{remainder(solves)}. "
             f"The scalar model alone gives {solves.without_solves:.2%}."
         )
 

@@ -10,6 +10,7 @@ from rich.console import Console
 Advance = Callable[[str], None]
 
 _SECONDS_BETWEEN_LINES = 20
+_SECONDS_OF_PACE = 600  # to judge the time left by. Some steps pause for a minute, to solve or to draw new objects.
 
 
 class Progress:
@@ -51,7 +52,14 @@ class Progress:
             bars.TextColumn("{task.description}", markup=False),
         )
         live = self._console.is_interactive and not self._console.quiet
-        with bars.Progress(*columns, console=self._console, disable=not live, refresh_per_second=2) as bar:
+        bar = bars.Progress(
+            *columns,
+            console=self._console,
+            disable=not live,
+            refresh_per_second=2,
+            speed_estimate_period=_SECONDS_OF_PACE,
+        )
+        with bar:
             identifier = bar.add_task("", total=total, completed=done)
             state = bar.tasks[0]
             last_line = time.monotonic() - 0.8 * _SECONDS_BETWEEN_LINES  # so that the first line comes soon
