@@ -126,7 +126,7 @@ def refine(problem: Problem, rough: Fit, rng: np.random.Generator, rounds: int) 
     )
 
 
-def _flaw(thickness: Array, grain: int, rng: np.random.Generator) -> NDArray[np.complex128]:
+def _flaw(thickness: Array, grain: int, rng: np.random.Generator) -> NDArray[np.complexfloating]:
     """Return the logarithm [layer, row, col] of a random flaw's transmission, of about unit size.
 
     A part of it follows the relief and its edges, since that is where a printer and a scalar model go wrong.
