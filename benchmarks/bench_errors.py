@@ -37,6 +37,7 @@ from d2fab.optics.assembly import Assembly
 from d2fab.optics.design_system import DesignSystem
 from d2fab.tolerance.evaluation import Evaluation
 
+ASIDE = 0.5  # wavelengths. Plates are up to twice as far off along the beam.
 NOISE = 0.02
 CAMERA_SHAPE = (300, 400)
 
@@ -48,10 +49,10 @@ class TrueBench:
     seed: int
 
     @classmethod
-    def drawn(cls, stored: Stored, seed: int) -> "TrueBench":
+    def drawn(cls, stored: Stored, seed: int, aside: float = ASIDE) -> "TrueBench":
         rng = np.random.default_rng([seed, 0])
         geometry = stored.plan.geometry
-        reach = np.array([0.5, 0.5, 1]) * geometry.plate.wavelength
+        reach = aside * np.array([1, 1, 2]) * geometry.plate.wavelength
         errors = {"index": rng.uniform(-0.02, 0.02)}
         for plate in range(1, geometry.layers + 1):
             errors |= {
@@ -148,10 +149,10 @@ def measure(
 def calibrations(build: d2fab.Build, folder: Path, options: argparse.Namespace) -> None:
     stored = read_build(build.path)
     wavelength = stored.plan.geometry.plate.wavelength
-    held = {"x, y": [], "z": [], "rotation": [], "index": [], "gains": []}
+    held = {"x, y": [], "z": [], "rotation": [], "index": [], "kappa": [], "gains": []}
     sideways = []
     for seed in range(options.first, options.first + options.benches):
-        bench = TrueBench.drawn(stored, seed)
+        bench = TrueBench.drawn(stored, seed, options.aside)
         given = measure(bench.system(model="maxwell" if options.maxwell else "thick"), folder, build, options, seed)
         start = time.process_time()
         found = build.calibrate(**given, progress=False)
@@ -165,6 +166,7 @@ def calibrations(build: d2fab.Build, folder: Path, options: argparse.Namespace) 
         held["index"].append(
             abs(found["index"] - stored.plan.geometry.plate.n - bench.errors["index"]) <= intervals["index"]
         )
+        held["kappa"].append(abs(found["kappa"] - stored.plan.geometry.plate.kappa) <= intervals["kappa"])
         if not options.camera:
             gains = np.array([bench.errors.sensitivity(n) for n in range(len(found["detector_gain"]))])
             held["gains"] += list(abs(gains / gains.mean() - found["detector_gain"]) <= intervals["detector_gain"])
@@ -233,6 +235,7 @@ def main() -> None:
         "--first", type=int, default=100, help="the first bench's seed; those below 100 were for tuning"
     )
     parser.add_argument("--objects", type=int)
+    parser.add_argument("--aside", type=float, default=ASIDE, help="how far plates are off, in wavelengths")
     for flag in ("camera", "maxwell", "accuracy", "retrain", "blunders"):
         parser.add_argument(f"--{flag}", action="store_true")
     options = parser.parse_args()

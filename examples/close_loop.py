@@ -18,9 +18,9 @@ import d2fab
 
 # The mirror is a little turned, the panel is bowed, and its stroke is short.
 ERRORS = {
-    "plate1.x": "12 um",
-    "plate2.x": "-16 um",
-    "plate2.y": "12 um",
+    "plate1.x": "18 um",
+    "plate2.x": "-24 um",
+    "plate2.y": "18 um",
     "plate1.flatness_20": "0.8 rad",
     "plate2.flatness_11": "0.6 rad",
     "panel1.stroke": -0.12,

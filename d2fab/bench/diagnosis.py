@@ -84,7 +84,20 @@ def diagnose(problem: Problem, unknowns: Sequence[Unknown], few: Indices, rng: n
         # Parts that are far off can look like a blunder, until they have been searched for as long.
         plain_fit = search(plain.problem.take(few), searched, plain_fit, rng)
     is_named = best.mismatch < min(EXPLAINED, _CLEARLY_BETTER * plain_fit.mismatch)
-    return account.fitted(best) if is_named else plain.fitted(plain_fit)
+    return account.fitted(best) if is_named else _or_near_its_design(plain.fitted(plain_fit), searched, few)
+
+
+def _or_near_its_design(account: Account, searched: Sequence[Unknown], few: Indices) -> Account:
+    """Return the account, or one that starts from the fine model's light for a perfect bench, if that is better.
+
+    On a bench that is nearly right, the quick model's own error is most of the mismatch, and leads a fit astray.
+    """
+    start = account.problem.trained_for
+    corrected = account.problem.corrected_at(start, few)
+    if corrected.take(few).mismatch(start) > EXPLAINED:
+        return account
+    fit = rough_fit(corrected.take(few), searched, start)
+    return Account(corrected, fit.errors, fit.mismatch) if fit.mismatch < account.mismatch else account
 
 
 def _promising_rivals(account: Account, fit: Fit, few: Indices) -> list[Account]:
