@@ -144,7 +144,7 @@ class TrainedFor(Record):
         accuracy_before: That of the first build's layers on it.
         kept: The layers that stayed as they were, from 1.
         weights: What each detector's reading must be multiplied by, if only those were fitted.
-        alone: For each plate, a rough estimate of the accuracy if it alone were made again.
+        alone: For each plate, a rough estimate of the gain in accuracy if it alone were made again.
     """
 
     errors: Mapping[str, float]

@@ -67,11 +67,16 @@ def _flattened(levels: Levels, layer: int, errors: BenchErrors, geometry: Geomet
 def each_plate_alone(
     model: BenchModel, errors: BenchErrors, training: PosedTestSet, validation: PosedTestSet
 ) -> tuple[float, ...]:
-    """Return the accuracy if only one plate were made again, for each. These are short trials on equivalent masks."""
+    """Return the gain in accuracy if only one plate were made again, for each, by short trials on equivalent masks."""
     basis = training.approximate_basis
     fields = basis.fields[:_TRIAL_IMAGES]
     weights = basis.coefficients[:, :_TRIAL_IMAGES].to(torch.complex64)
-    accuracies = []
+
+    def accuracy(system: DesignSystem) -> float:
+        return validation.accuracy(system, validation.approximate_basis.powers(system))
+
+    before = accuracy(model.quick(errors))
+    gains = []
     for is_own in torch.eye(model.geometry.layers)[:, :, None, None]:
         phase = torch.zeros(model.geometry.grid.shape, requires_grad=True)
         optimiser = torch.optim.Adam([phase], _TRIAL_RATE, betas=(0.7, 0.9), eps=1e-12)
@@ -82,13 +87,12 @@ def each_plate_alone(
             optimiser.zero_grad()
             cross_entropy(system.detectors, powers, training.labels).backward()
             optimiser.step()
-        system = model.quick(errors, phasor(is_own * phase.detach()))
-        accuracies.append(validation.accuracy(system, validation.approximate_basis.powers(system)))
-    return tuple(accuracies)
+        gains.append(accuracy(model.quick(errors, phasor(is_own * phase.detach()))) - before)
+    return tuple(gains)
 
 
 def detector_weights(system: DesignSystem, training: PosedTestSet, validation: PosedTestSet) -> tuple[float, ...]:
-    """Return the factors on the readings that classify best. They are all 1 unless the validation pictures gain."""
+    """Return the factors on the readings that classify best. They are 1 unless validation shows a clear gain."""
     powers = training.powers(system).double()
     logarithms = torch.zeros(powers.shape[1], dtype=torch.float64, requires_grad=True)
     optimiser = torch.optim.LBFGS([logarithms], max_iter=50, line_search_fn="strong_wolfe")
@@ -102,5 +106,10 @@ def detector_weights(system: DesignSystem, training: PosedTestSet, validation: P
 
     optimiser.step(loss)
     weights = (logarithms - logarithms.mean()).detach().exp().round(decimals=3)
-    helps = validation.accuracy(system, validation.powers(system) * weights) > validation.accuracy(system)
+    unweighted = validation.powers(system)
+    before, after = (
+        system.detectors.scores(each).argmax(1) == validation.labels for each in (unweighted, unweighted * weights)
+    )
+    # By chance alone, the pictures that are won less those that are lost would scatter by the root of their number.
+    helps = after.sum() - before.sum() > (before != after).sum().sqrt()
     return tuple(weights.tolist()) if helps else (1.0,) * len(weights)

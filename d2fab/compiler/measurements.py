@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -58,7 +58,8 @@ def read_measurements(stored: Stored, readings: Path | None, camera: Path | None
     """Read a table of `readings` or the pictures in the folder `camera`, and the objects that they name."""
     geometry = stored.plan.geometry
     if readings and not camera:
-        table = read_readings(readings, len(geometry.detectors))
+        spelling = partial(_plain_name, files.stencil_names(stored.plan.design, geometry))
+        table = read_readings(readings, len(geometry.detectors), spelling)
         objects = _Objects(stored, table.names, table.places, [readings.parent], progress)
         classes = objects.classes([table.classes.get(name) for name in table.names])
         from d2fab.bench.detector_readings import DetectorReadings
@@ -77,6 +78,13 @@ def read_measurements(stored: Stored, readings: Path | None, camera: Path | None
         pictures = CameraPictures(objects.transmissions(), taken.values, taken.at_top, geometry, taken.binning)
         return Measurements(camera, taken.names, classes, pictures)
     raise InputError("give the measurements with exactly one of --readings FILE and --camera FOLDER")
+
+
+def _plain_name(stencils: Sequence[str], name: str) -> str:
+    """Return the one spelling of an object's name: "Stencil 03" is stencil_3, and a path has forward slashes."""
+    name = name.replace("\\", "/")
+    as_stencil = re.sub(r"(?i)^(?:stl/)?stencil[ _-]?0*(\d+)(?:\.stl)?$", r"stencil_\1", name)
+    return as_stencil if as_stencil in stencils else name
 
 
 class _Objects:
@@ -119,18 +127,19 @@ class _Objects:
         return torch.cat(objects)
 
     def _find(self, name: str, place: str) -> _Source:
-        count = len(files.stencil_names(self._design, self._geometry))
-        stencil = re.fullmatch(r"(?i)(?:stl/)?stencil[ _-]?(\d{1,4})(?:\.stl)?", name)
-        if stencil and 1 <= int(stencil[1]) <= count:
-            return int(stencil[1]) - 1
-        relative = name.replace("\\", "/")
+        stencils = files.stencil_names(self._design, self._geometry)
+        plain = _plain_name(stencils, name)
+        if plain in stencils:
+            return stencils.index(plain)
         for folder in self._folders:
             for suffix in ("", *EXTENSIONS):
-                with_suffix = folder / f"{relative}{suffix}"
-                if len(relative) < 200 and with_suffix.suffix.lower() in EXTENSIONS and with_suffix.is_file():
+                with_suffix = folder / f"{plain}{suffix}"
+                if len(plain) < 200 and with_suffix.suffix.lower() in EXTENSIONS and with_suffix.is_file():
                     return with_suffix
-        stencils = f"one of stencil_1 to stencil_{count}, or " if count else ""
-        raise InputError(f"{place}: there is no object {name[:80]!r}. Name {stencils}a picture in {self._folders[0]}")
+        a_stencil = f"one of {stencils[0]} to {stencils[-1]}, or " if stencils else ""
+        raise InputError(
+            f"{place}: there is no object {name[:80]!r}. Name {a_stencil}a picture in the folder {self._folders[0]}"
+        )
 
     def _recorded_class(self, source: _Source) -> int | None:
         report = self._stored.report

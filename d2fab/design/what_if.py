@@ -55,11 +55,12 @@ def read_errors(given: Mapping[str, object], geometry: Geometry) -> BenchErrors:
             raise InputError(f"--error {typed}: {key} is given twice; keep one")
         values[key] = _value(key, known[key], text)
     own = {key: value for key, value in values.items() if key not in _BEAM_SHAPE}
-    own |= {
-        key: value * (1 + geometry.bench[key]) for key, value in own.items() if key.endswith(".gain")
-    }  # they multiply
+    # A gain multiplies the one that the detector has already.
+    own |= {key: value * (1 + geometry.bench[key]) for key, value in own.items() if key.endswith(".gain")}
     errors = geometry.bench + BenchErrors.of(own) + _beam_shape(values, geometry)
     _require_order(errors, geometry)
+    if own.get("kappa", 0) < 0 and (kappa := geometry.plate.kappa + geometry.bench["kappa"]) + own["kappa"] < 0:
+        raise InputError(f"--error kappa: the material's is {kappa:.3g}, and cannot fall below 0; take off less")
     return errors
 
 
@@ -132,6 +133,5 @@ def _require_order(errors: BenchErrors, geometry: Geometry) -> None:
         closed_already = geometry.bench[f"{before}.z"] - geometry.bench[f"{behind}.z"]
         if closing > max(gap, closed_already):
             room = short_quantity(gap, "m")
-            raise InputError(
-                f"--error {behind}.z: it would pass through {before}, which is {room} before it; give less"
-            )
+            other, moved = sorted((before, behind), key=lambda part: abs(errors[f"{part}.z"]))
+            raise InputError(f"--error {moved}.z: it would pass through {other}, which is {room} away; give less")

@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -28,7 +28,7 @@ class Readings:
     """What the detectors read for each object. Repeated rows have been averaged.
 
     Attributes:
-        names: Those of the objects, as the file gives them.
+        names: Those of the objects.
         places: Where each first stands in the file, for messages.
         values: In one linear unit, as [object, detector]. NaN marks a missing one.
         classes: The name of each object's class, by the object's name, as far as the file gives them.
@@ -56,8 +56,8 @@ def write_readings(
             table.writerow([name, *cells, *classes[number : number + 1]])
 
 
-def read_readings(path: Path, detectors: int) -> Readings:
-    """Read the table of a bench that has so many detectors.
+def read_readings(path: Path, detectors: int, spelling: Callable[[str], str] = str) -> Readings:
+    """Read the table of a bench that has so many detectors. Rows are repeats if their names have the same `spelling`.
 
     Raises:
         InputError: If it cannot be used. The message names the line.
@@ -74,6 +74,7 @@ def read_readings(path: Path, detectors: int) -> Readings:
     is_filled = ~np.isnan(values).all(axis=1)
     rows = rows[is_filled]
     values = values[is_filled]
+    _refuse_short(sheet, rows, columns)
     _refuse_absurd(path, values, sheet.lines[rows])
 
     class_column = next((place for place, cell in enumerate(headings) if re.fullmatch(_CLASS, cell)), None)
@@ -83,9 +84,10 @@ def read_readings(path: Path, detectors: int) -> Readings:
         cells = sheet.cells(row)
         if not cells[first]:
             raise InputError(f"{path} names no object on line {sheet.lines[row]}. Give each row's object, as stencil_3")
-        repeats.setdefault(cells[first], []).append(number)
+        name = spelling(cells[first])
+        repeats.setdefault(name, []).append(number)
         if class_column is not None and cells[class_column]:
-            classes[cells[first]] = cells[class_column]
+            classes[name] = cells[class_column]
     if not 0 < len(repeats) <= MOST_OBJECTS:
         raise InputError(f"{path} has readings of {len(repeats):,} objects. Give from 1 to {MOST_OBJECTS}")
     means = [np.ma.masked_invalid(values[numbers]).mean(axis=0).filled(np.nan) for numbers in repeats.values()]
@@ -122,8 +124,9 @@ def _detector_columns(sheet: Sheet, headings: list[str], first: int, rows: NDArr
             "Use decimal points and no thousands separators, and give each column a heading"
         )
     if len(columns) != count:
+        span = f", from {headings[columns[0]][:40]!r} to {headings[columns[-1]][:40]!r}" if columns else ""
         raise InputError(
-            f"{sheet.path} has {len(columns)} columns of readings, but the build has {count} detectors. "
+            f"{sheet.path} has {len(columns)} columns of readings{span}, but the build has {count} detectors. "
             "Give one column for each, in the manifest's order. Any others must be called class or notes"
         )
     return columns
@@ -139,6 +142,16 @@ def _refuse_words(sheet: Sheet, heading_line: int, rows: NDArray[np.intp], colum
                 "Put a number there or leave the cell empty, and give any unit in the header"
             )
     sheet.rows_from(int(rows[0]) if len(rows) else len(sheet.lines)).columns(columns)
+
+
+def _refuse_short(sheet: Sheet, rows: NDArray[np.intp], columns: list[int]) -> None:
+    """A cell that was left out would move the rest of its row to the wrong detectors."""
+    short = rows[sheet.lengths()[rows] <= columns[-1]]
+    if len(short):
+        raise InputError(
+            f"{sheet.path} has fewer cells than detectors on line {sheet.lines[short[0]]}. "
+            "Leave an empty cell, or write NaN, in the place of each missing reading"
+        )
 
 
 def _linear(sheet: Sheet, values: NDArray[np.float64], headings: list[str]) -> NDArray[np.float64]:
@@ -165,7 +178,7 @@ def _linear(sheet: Sheet, values: NDArray[np.float64], headings: list[str]) -> N
 def _refuse_absurd(path: Path, values: NDArray[np.float64], lines: NDArray[np.intp]) -> None:
     """One lost decimal point, or a meter's mark for an overload, would outweigh all other readings."""
     peaks = np.nan_to_num(np.abs(values), posinf=np.inf).max(axis=1, initial=0)
-    usual = np.quantile(peaks, 0.8, method="lower") if len(peaks) > 2 else np.finfo(np.float32).max
+    usual = np.quantile(peaks, 0.8, method="lower") if len(peaks) > 2 else float(np.finfo(np.float32).max)
     if (is_absurd := peaks > _ABSURD * usual).any():
         raise InputError(
             f"{path} has a reading of {peaks[is_absurd][0]:g} on line {lines[is_absurd][0]}, far beyond the others. "

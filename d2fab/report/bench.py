@@ -54,7 +54,10 @@ def comparison_lines(comparison: Comparison) -> Iterator[str]:
         yield f"Measured accuracy: {_counted(comparison.accuracy)}."
         yield f"Of these objects, {_share(comparison.accuracy_expected)} was expected."
         if comparison.accuracy_without_gains != comparison.accuracy:
-            yield f"Without the detectors' gains and offsets, it would be {_share(comparison.accuracy_without_gains)}."
+            corrected = _share(comparison.accuracy_without_gains)
+            yield f"If the readings were corrected for the detectors' gains and offsets, it would be {corrected}."
+        if None in comparison.read_as:
+            yield "Objects that lack a reading are not counted."
     else:
         yield "No object with all its readings has a known class, so there is no measured accuracy."
     read = [each for each in zip(comparison.read_as, comparison.expected_as, strict=True) if each[0] is not None]
@@ -212,12 +215,19 @@ def _angle(value: float, interval: float) -> str:
 # The verdict and the figures of a build
 
 
+def go_ahead(report: Report) -> str:
+    """Return the verdict's decision for a retraining that kept every layer, or else nothing."""
+    return "Nothing needs to be made again." if report.trained_for and report.trained_for.weights else ""
+
+
 def verdict_lines(report: Report) -> Iterator[str]:
     """Yield what the verdict says of a retraining for a bench, and of a calibration."""
     if trained := report.trained_for:
         yield f"On that bench, the first build's layers read {trained.accuracy_before:.2%}."
-        if trained.weights:
-            yield "Nothing needs to be made again. Multiply each detector's reading by its weight."
+        if len(set(trained.weights)) > 1:
+            yield "Multiply each detector's reading by its weight."
+        elif trained.weights:
+            yield "Weights on the detectors' readings would not clearly help."
         if trained.alone:
             yield f"If only one plate is printed again, plate {np.argmax(trained.alone) + 1} is best."
     if report.bench:
@@ -232,5 +242,5 @@ def retraining_rows(report: Report) -> Iterator[Row]:
     if trained and trained.weights:
         yield "detectors' weights", " ".join(f"{weight:.3f}" for weight in trained.weights)
     if trained and trained.alone:
-        trials = "; ".join(f"plate {number + 1}: {accuracy:.1%}" for number, accuracy in enumerate(trained.alone))
-        yield "one plate alone, in a rough trial", trials
+        trials = "; ".join(f"plate {number + 1}: {100 * gain:+.1f}" for number, gain in enumerate(trained.alone))
+        yield "one plate alone, in a rough trial", f"{trials} points"

@@ -109,8 +109,20 @@ def test_expected_readings_are_those_that_the_stencils_give(built, tmp_path):
     found = build.compare(readings=build.path / "bench" / "expected.csv", progress=False)
     assert found["mismatch"] < 0.02
     assert found["blunders"] == []
+    np.testing.assert_allclose(found["expected"], found["measured"], rtol=0.01)
     assert found["accuracy"]["right"] == sum(each["read_as"] == each["class"] for each in files)
     assert "Compared with expected.csv" in (build.path / "report.html").read_text()
+
+
+def test_perfect_bench_is_found_perfect_however_its_objects_are_spelt(built, tmp_path):
+    build = copy_of(built[0], tmp_path)
+    table = (build.path / "bench" / "expected.csv").read_text()
+    (tmp_path / "own.csv").write_text(table + table.splitlines()[1].replace("stencil_", "Stencil 0"))
+    bench = build.calibrate(readings=tmp_path / "own.csv", progress=False)
+    assert (bench["objects"], bench["advice"]) == (10, [])
+    assert bench["mismatch"] < 0.02
+    assert bench["kappa"] == pytest.approx(0.031, rel=0.02)
+    assert max(abs(plate[axis]) for plate in bench["plates"] for axis in "xy") < 0.01 * WAVELENGTH
 
 
 def test_filled_in_sheet_is_no_altered_export_and_outlives_other_commands(built, tmp_path):
@@ -232,5 +244,6 @@ def test_with_every_plate_kept_only_the_weights_change(calibrated, tmp_path):
     build = calibrated[0]
     new = build.retrain(tmp_path / "new", keep=[1, 2], progress=False)
     assert (new.path / "stl" / "layer_2.stl").read_bytes() == (build.path / "stl" / "layer_2.stl").read_bytes()
+    assert "Multiply each detector's reading by its weight." in new.report["verdict"]["lines"]
     assert np.corrcoef(new.report["trained_for"]["weights"], GAINS)[0, 1] < 0
     assert new.report["headline"]["accuracy"] > build.report["bench"]["accuracy"]

@@ -48,6 +48,13 @@ def test_decibels_become_linear(tmp_path, header, per_decade):
     np.testing.assert_allclose(100 * read(tmp_path, "\n".join([header, *rows])).values, VALUES, rtol=1e-5)
 
 
+@pytest.mark.filterwarnings("error")
+def test_names_of_one_spelling_are_repeats(tmp_path):
+    (tmp_path / "r.csv").write_text("object,a,b\nx,1.0,2.0\nX,3.0,4.0\n")
+    readings = read_readings(tmp_path / "r.csv", 2, str.lower)
+    assert (readings.names, readings.values.tolist()) == (("x",), [[2, 3]])
+
+
 def test_repeats_are_averaged_over_the_cells_that_they_have(tmp_path):
     readings = read(tmp_path, "object,a,b,c,class\nx,1,,#N/A,7\ny,1,2,3,\nx,3,4,,7\n")
     np.testing.assert_array_equal(readings.values, [[2, 4, np.nan], [1, 2, 3]])
@@ -65,7 +72,8 @@ def test_repeats_are_averaged_over_the_cells_that_they_have(tmp_path):
         (CLEAN.replace("0.125", "0.125,6"), "more cells than headings on line 3"),
         (CLEAN.replace("stencil_2", ""), "no object on line 3"),
         (CLEAN.replace("object", "name"), "no column called object"),
-        ("object,a,b\nx,1.5,2\ny,2,3\n", "2 columns of readings, but the build has 3"),
+        ("object,a,b\nx,1.5,2\ny,2,3\n", "2 columns of readings, from 'a' to 'b', but the build has 3"),
+        (CLEAN.replace("2,0.5,", "2,"), "fewer cells than detectors on line 3"),
         ("object,a,b,c\nx,-31.5,-20,-40\ny,-22,-35,-41\n", "write dB"),
         (CLEAN.replace("d1,d2,d3", "a (uW),b (mW),c (uW)"), "different units"),
         ("object,a,b,c\nstencil_1,,,\nstencil_2,,,\n", "no readings yet"),

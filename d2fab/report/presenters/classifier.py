@@ -94,6 +94,7 @@ class ClassifierPresenter(Presenter):
                 *(() if evidence.neglects_a_class else unbalanced),
             ],
             details=[*verdict.full_texts(report, altered), *verdict.culprits(evidence)],
+            go_ahead=bench.go_ahead(report),
         )
         return verdict.conclude(evidence, findings, change.best_change(evidence, _REMEDIES))
 

@@ -33,6 +33,10 @@ class Sheet:
         cells = [cell.strip() for cell in self._rows[row].split(JOINT)]
         return cells + [""] * (self._numbers.shape[1] - len(cells))
 
+    def lengths(self) -> NDArray[np.intp]:
+        """Return how many cells each row has."""
+        return np.array([row.count(JOINT) + 1 for row in self._rows])
+
     def number_columns(self) -> list[int]:
         """Return the columns that are neither empty nor mostly words. "2 um" counts as a spoilt number."""
         numbers = np.count_nonzero(~np.isnan(self._numbers), axis=0)
@@ -59,7 +63,7 @@ class Sheet:
     def matrix(self) -> NDArray[np.float64]:
         """Return all `columns` from the first that holds numbers to the last. Uneven rows are refused."""
         used = self.number_columns() or [0]
-        lengths = np.minimum(self._lengths(), used[-1] + 1)
+        lengths = np.minimum(self.lengths(), used[-1] + 1)
         numbers = self.columns(range(used[0], used[-1] + 1))
         short = int(lengths.argmin())
         long = int((lengths > lengths[short]).argmax())
@@ -89,7 +93,7 @@ class Sheet:
         for start, line in reversed(list(enumerate(header))):
             found = [{place for place, cell in enumerate(line) if re.search(each, cell)} for each in patterns]
             if all(found) and len(set().union(*found)) >= len(patterns):
-                if self._separator == " " and len(line) != self._lengths().min():
+                if self._separator == " " and len(line) != self.lengths().min():
                     break  # a heading of several words does not stand over its column
                 self._refuse_cells_beyond(line)
                 padded = [cells + [""] * width for cells in header[start:]]
@@ -112,16 +116,12 @@ class Sheet:
         cells = self._rows[rows], self._numbers[rows], self._is_word[rows]
         return Sheet(self.path, header, self.header_end, self.lines[rows], self._separator, *cells)
 
-    def _lengths(self) -> NDArray[np.intp]:
-        """How many cells each row has."""
-        return np.array([row.count(JOINT) + 1 for row in self._rows])
-
     def _refuse_cells_beyond(self, headings: list[str]) -> None:
         """A comma within a number moves the rest of its row under the wrong headings."""
         last = max(place for place, heading in enumerate(headings) if heading)
         is_long = (~np.isnan(self._numbers[:, last + 1 :])).any(axis=1)
         if self._separator == ",":
-            is_long |= self._lengths() > max(len(headings), self._lengths().min())
+            is_long |= self.lengths() > max(len(headings), self.lengths().min())
         if is_long.any():
             raise InputError(
                 f"{self.path} has more cells than headings on line {self.lines[is_long][0]}. "
