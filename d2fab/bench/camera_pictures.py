@@ -33,6 +33,7 @@ _BLUR = 0.7  # of such a sample
 _USED = 0.9  # of the window, so that the fit can move the pictures without leaving it
 _FLOOR = 0.5  # of a picture's mean light: see `detector_readings`
 _MOSTLY_CLIPPED = 0.25
+_MOST_AT_TOP = 0.02  # of a picture's light. No natural peak has so much of it at exactly one value.
 _SHOWN = 5  # pictures, in a comparison
 _SATURATED = "The camera is saturated: the brightest spots are cut off. Shorten the exposure, or dim the source."
 _UNPLACED = Placement(1, 0, 0)
@@ -92,6 +93,7 @@ class CameraPictures(Sensor):
 
     enough_to_search = 5
     has_own_exposures = True
+    widening = 1.3  # measured on simulated benches: pictures also show a printer's blur, which misleads the fit
 
     def take(self, chosen: Indices) -> Self:
         """Return the pictures of some of the objects."""
@@ -205,8 +207,10 @@ class CameraPictures(Sensor):
         return 2 * len(self)
 
     def faults(self, explanation: Explanation) -> list[str]:
-        """Say if the camera is saturated."""
-        return [_SATURATED] if explanation.is_saturated else []
+        """Say if the camera is saturated. Its own pixels show that better than the blurred samples of a fit do."""
+        light = self.pictures - self.pictures.min(axis=(1, 2), keepdims=True)
+        share_at_top = (light * self.at_top).sum(axis=(1, 2)) / light.sum(axis=(1, 2)).clip(1e-30)
+        return [_SATURATED] if share_at_top.max() > _MOST_AT_TOP else []
 
     def _as_seen(self, light: Array, errors: BenchErrors) -> Array:
         """Return the simulated light at the `_samples`, as [object, sample]."""

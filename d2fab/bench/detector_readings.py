@@ -30,6 +30,8 @@ _SATURATED = "The detectors are saturated: the brightest readings are cut off. D
 _AT_THE_TOP = 0.94  # of the highest reading
 _PILE_OF_ONE = 3  # so many readings at the top of one detector's range may have been cut off,
 _PILE_OF_ALL = 4  # and so many at the top of all
+_FEWEST_CLIPPED = 4
+_CLEARLY_CLIPPED = 0.15  # the share of their light that readings at the top must have lost, to be called saturated
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,7 +144,7 @@ class DetectorReadings(Sensor):
 
     def faults(self, explanation: Explanation) -> list[str]:
         """Say if the detectors are saturated, and which of them are dead or have no readings."""
-        faults = [_SATURATED] if explanation.is_saturated else []
+        faults = [_SATURATED] if _is_saturated(explanation) else []
         for number, (gain, column) in enumerate(zip(explanation.gains, self.values.T, strict=True), start=1):
             if np.isnan(column).all():
                 faults.append(f"Detector {number} has no readings, so every figure takes it to work as designed.")
@@ -170,6 +172,16 @@ class DetectorReadings(Sensor):
     @cached_property
     def _weights(self) -> Array:
         return ~np.isnan(self.values) / (self._above_dark + _FLOOR)
+
+
+def _is_saturated(explanation: Explanation) -> bool:
+    """Tell whether the readings at the top of the range should have been clearly higher."""
+    is_clipped = explanation.is_clipped
+    if is_clipped.sum() < _FEWEST_CLIPPED:
+        return False
+    floor = np.nanmin(explanation.measured)
+    kept = (explanation.measured[is_clipped] - floor).sum() / (explanation.simulated[is_clipped] - floor).sum()
+    return bool(0 < kept < 1 - _CLEARLY_CLIPPED)
 
 
 def _centred(values: Array, weights: NDArray[np.number | np.bool_]) -> Array:

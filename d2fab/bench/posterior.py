@@ -116,6 +116,7 @@ def refine(problem: Problem, rough: Fit, rng: np.random.Generator, rounds: int) 
     # Where the measurements say little, the true value may lie anywhere in the prior.
     by_scatter = _scatter(best, freedom) ** 2 * estimator @ estimator.T + covariance @ np.diag(widths**-2) @ covariance
     deviations = by_flaws + rng.multivariate_normal(0 * widths, by_scatter, count, check_valid="ignore")
+    deviations *= problem.sensor.widening
     units = [each.unit for each in best.unknowns]
     return Posterior(
         problem=problem,

@@ -16,9 +16,6 @@ from d2fab.optics.design_system import DesignSystem
 Array = NDArray[np.float64]
 Indices = NDArray[np.intp]
 
-_FEWEST_CLIPPED = 4
-_CLEARLY_CLIPPED = 0.15  # the share of their light that values at the top must have lost, to call the sensor saturated
-
 
 @dataclass(frozen=True)
 class Explanation:
@@ -51,15 +48,6 @@ class Explanation:
         """The `mismatch` of each object."""
         return np.sqrt(np.square(self.residuals).sum(1) / np.maximum(self.spreads, np.median(self.spreads)))
 
-    @property
-    def is_saturated(self) -> bool:
-        """Whether the values at the top of the range should have been clearly higher."""
-        if self.is_clipped.sum() < _FEWEST_CLIPPED:
-            return False
-        floor = np.nanmin(self.measured)
-        kept = (self.measured[self.is_clipped] - floor).sum() / (self.simulated[self.is_clipped] - floor).sum()
-        return bool(0 < kept < 1 - _CLEARLY_CLIPPED)
-
 
 class Sensor(ABC):
     """Measurements of some objects.
@@ -68,11 +56,13 @@ class Sensor(ABC):
         objects: Their transmissions, as [object, rows, cols].
         enough_to_search: How many objects a coarse search needs.
         has_own_exposures: Whether each object's light has a scale of its own, in the place of each detector's gain.
+        widening: How much further a fit strays than random flaws of the layers would make it.
     """
 
     objects: Tensor
     enough_to_search: ClassVar[int]
     has_own_exposures: ClassVar[bool]
+    widening: ClassVar[float] = 1
 
     def __len__(self) -> int:
         return len(self.objects)

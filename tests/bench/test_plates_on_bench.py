@@ -11,10 +11,11 @@ from PIL import Image
 from scipy import ndimage
 
 import d2fab
-from d2fab.bench.camera_pictures import intensity
+from d2fab.bench.camera_pictures import CameraPictures, intensity
 from d2fab.compiler.stored import read_build
 from d2fab.design.bench import BenchErrors
 from d2fab.design.fabricated import as_designed
+from d2fab.metrology.camera import read_camera
 from d2fab.metrology.readings import read_readings, write_readings
 from d2fab.optics.assembly import Assembly
 
@@ -179,6 +180,19 @@ def test_camera_is_found_mirrored_turned_and_at_its_own_scale(built, tmp_path, m
         {"pitch": pitch, "x": -8 * pitch, "y": -3 * pitch, "rotation": np.radians(2)}, rel=0.2
     )
     assert bench["camera"]["pitch"] == pytest.approx(pitch, rel=0.02)
+
+
+@pytest.mark.parametrize(
+    ("white", "exposure", "is_saturated"), [(4095, 0.9, False), (255, 0.1, False), (4095, 2, True)]
+)
+def test_camera_is_called_saturated_only_if_it_is(built, tmp_path, white, exposure, is_saturated):
+    build, _, objects = built
+    light = intensity(true_system(build), objects[:3])
+    for number, picture in enumerate((exposure * white * light / light.max()).clip(max=white)):
+        Image.fromarray(picture.astype(np.uint16)).save(tmp_path / f"{number}.png")
+    taken = read_camera(tmp_path)
+    camera = CameraPictures(objects[:3], taken.values, taken.at_top, read_build(build.path).plan.geometry)
+    assert ["saturated" in each for each in camera.faults(None)] == [True] * is_saturated
 
 
 @pytest.mark.parametrize(
