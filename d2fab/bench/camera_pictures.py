@@ -117,7 +117,6 @@ class CameraPictures(Sensor):
             measured=measured,
             simulated=simulated,
             residuals=one_sided(simulated - measured, samples.is_clipped) * np.sqrt(weights),
-            is_clipped=samples.is_clipped,
             spreads=(weights * (measured - means) ** 2).sum(axis=1),
             gains=lines[:, 0],
             offsets=lines[:, 1],

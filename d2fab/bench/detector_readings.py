@@ -92,7 +92,6 @@ class DetectorReadings(Sensor):
             measured=self.values,
             simulated=simulated * self._level + self._darkest,
             residuals=one_sided(simulated - measured, self.is_clipped) * np.sqrt(self._weights),
-            is_clipped=self.is_clipped,
             spreads=self._spreads,
             gains=gains / gains.mean(),
             offsets=lines[:, 1] * self._level + self._darkest,
@@ -144,7 +143,7 @@ class DetectorReadings(Sensor):
 
     def faults(self, explanation: Explanation) -> list[str]:
         """Say if the detectors are saturated, and which of them are dead or have no readings."""
-        faults = [_SATURATED] if _is_saturated(explanation) else []
+        faults = [_SATURATED] if _is_saturated(explanation, self.is_clipped) else []
         for number, (gain, column) in enumerate(zip(explanation.gains, self.values.T, strict=True), start=1):
             if np.isnan(column).all():
                 faults.append(f"Detector {number} has no readings, so every figure takes it to work as designed.")
@@ -174,9 +173,8 @@ class DetectorReadings(Sensor):
         return ~np.isnan(self.values) / (self._above_dark + _FLOOR)
 
 
-def _is_saturated(explanation: Explanation) -> bool:
+def _is_saturated(explanation: Explanation, is_clipped: NDArray[np.bool_]) -> bool:
     """Tell whether the readings at the top of the range should have been clearly higher."""
-    is_clipped = explanation.is_clipped
     if is_clipped.sum() < _FEWEST_CLIPPED:
         return False
     floor = np.nanmin(explanation.measured)

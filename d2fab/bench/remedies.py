@@ -107,9 +107,8 @@ def detector_weights(system: DesignSystem, training: PosedTestSet, validation: P
     optimiser.step(loss)
     weights = (logarithms - logarithms.mean()).detach().exp().round(decimals=3)
     unweighted = validation.powers(system)
-    before, after = (
-        system.detectors.scores(each).argmax(1) == validation.labels for each in (unweighted, unweighted * weights)
-    )
+    before = validation.is_right(system, unweighted)
+    after = validation.is_right(system, unweighted * weights)
     # By chance alone, the pictures that are won less those that are lost would scatter by the root of their number.
     helps = after.sum() - before.sum() > (before != after).sum().sqrt()
     return tuple(weights.tolist()) if helps else (1.0,) * len(weights)

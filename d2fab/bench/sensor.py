@@ -19,13 +19,12 @@ Indices = NDArray[np.intp]
 
 @dataclass(frozen=True)
 class Explanation:
-    """Simulated light beside the measured. The first four are [object, value].
+    """Simulated light beside the measured. The first three are [object, value].
 
     Attributes:
         measured: NaN marks a missing value.
         simulated: With the sensor's own gains and offsets, as they fit best.
         residuals: The differences, weighted. A missing value has 0, and so has one that may have been cut off.
-        is_clipped: Whether a value lies among many at the top of the sensor's range.
         spreads: For each object, the sum of the squared residuals of a model that explains nothing.
         gains: Those that were fitted: one for each detector, or else for each picture.
         offsets: The same, for what is read in the dark.
@@ -34,7 +33,6 @@ class Explanation:
     measured: Array
     simulated: Array
     residuals: Array
-    is_clipped: NDArray[np.bool_]
     spreads: Array
     gains: Array
     offsets: Array

@@ -59,7 +59,8 @@ def read_errors(given: Mapping[str, object], geometry: Geometry) -> BenchErrors:
     own |= {key: value * (1 + geometry.bench[key]) for key, value in own.items() if key.endswith(".gain")}
     errors = geometry.bench + BenchErrors.of(own) + _beam_shape(values, geometry)
     _require_order(errors, geometry)
-    if own.get("kappa", 0) < 0 and (kappa := geometry.plate.kappa + geometry.bench["kappa"]) + own["kappa"] < 0:
+    kappa = geometry.plate.kappa + geometry.bench["kappa"]
+    if own.get("kappa", 0) < -max(kappa, 0):
         raise InputError(f"--error kappa: the material's is {kappa:.3g}, and cannot fall below 0; take off less")
     return errors
 

@@ -84,8 +84,12 @@ class PosedTestSet:
 
     def accuracy(self, system: DesignSystem, powers: Tensor | None = None) -> float:
         """Return the share of the pictures that are classified rightly, by the system's own powers or by these."""
-        scores = system.detectors.scores(self.powers(system) if powers is None else powers)
-        return int((scores.argmax(1) == self.labels).sum()) / len(self.labels)
+        is_right = self.is_right(system, self.powers(system) if powers is None else powers)
+        return int(is_right.sum()) / len(self.labels)
+
+    def is_right(self, system: DesignSystem, powers: Tensor) -> Tensor:
+        """Return whether each picture is classified rightly by these powers [picture, detector]."""
+        return system.detectors.scores(powers).argmax(1) == self.labels
 
     def signals(self, system: DesignSystem) -> Tensor:
         """Return the power that each object puts on its own class's (positive) detector."""
