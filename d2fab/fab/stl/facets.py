@@ -1,7 +1,11 @@
-"""Binary STL, a part at a time: a large plate's file is gigabytes long."""
+"""Binary STL, a part at a time: a large plate's file is gigabytes long.
+
+Arrays of triangles are in Fortran order. NumPy's inner loops then run over thousands of triangles and not over three
+coordinates, which is several times quicker.
+"""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +16,8 @@ from d2fab.errors import InputError
 UNITS = {"mm": 1e-3, "um": 1e-6}  # in metres
 PART = 1 << 15  # triangles that are worked on at once
 
-_PIECE = 16 * PART  # triangles that are decoded at once: enough for a whole plate of 200 × 200 pixels
+_BATCH = 1 << 13  # triangles that are encoded at once: few enough for the cache
+_PIECE = PART  # triangles that are decoded at once
 _HEADER = 80  # bytes, after which four more count the triangles
 _FACET = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("attributes", "<u2")])
 
@@ -22,25 +27,45 @@ def stored(lengths: NDArray, unit: str) -> NDArray[np.float32]:
     return np.divide(lengths, UNITS[unit], out=np.empty(lengths.shape, np.float32))
 
 
+def select(rows: NDArray, which: NDArray) -> NDArray:
+    """Return `rows[which]` in Fortran order, which indexing would lose."""
+    return rows.T.take(which, axis=-1).T
+
+
 def area_vectors(triangles: NDArray[np.float64]) -> NDArray[np.float64]:
     """Return the outward normal times the area of each of `triangles` [triangle, corner, (x, y, z)]."""
-    a, b, c = triangles.transpose(1, 0, 2)
-    return np.cross(b - a, c - a) / 2
+    a, b, c = triangles.transpose(1, 2, 0)
+    ux, uy, uz = b - a
+    vx, vy, vz = c - a
+    # Unlike `np.cross`, this keeps the Fortran order.
+    cross = np.stack([uy * vz - uz * vy, uz * vx - ux * vz, ux * vy - uy * vx])
+    return cross.T / 2
 
 
-def write_facets(path: Path, vertices: NDArray, faces: NDArray, unit: str) -> None:
-    """Write a mesh, given in metres, as a binary STL in one of the `UNITS`."""
-    vertices = stored(vertices, unit)
+def write_facets(path: Path, meshes: Iterable[tuple[NDArray, NDArray]], unit: str) -> None:
+    """Write the triangles of meshes, each its vertices in metres and its faces, as one STL in one of the `UNITS`."""
+    count = 0
     with path.open("wb") as file:
-        file.write(f"d2fab, in {unit}".encode().ljust(_HEADER, b"\0") + len(faces).to_bytes(4, "little"))
-        for first in range(0, len(faces), PART):
-            corners = vertices.take(faces[first : first + PART], axis=0)
-            areas = area_vectors(corners.astype(np.float64))
-            sizes = np.linalg.norm(areas, axis=1, keepdims=True)
-            facets = np.zeros(len(corners), _FACET)
-            facets["corners"] = corners
-            facets["normal"] = areas / np.where(sizes > 0, sizes, 1)
-            file.write(facets.tobytes())
+        file.write(f"d2fab, in {unit}".encode().ljust(_HEADER + 4, b"\0"))
+        for vertices, faces in meshes:
+            coordinates = stored(vertices.T, unit)
+            for first in range(0, len(faces), _BATCH):
+                file.write(_facets(coordinates, faces[first : first + _BATCH]).data)
+            count += len(faces)
+        # The count is known only now. Until it is there, no reader takes an unfinished file for a whole one.
+        file.seek(_HEADER)
+        file.write(count.to_bytes(4, "little"))
+
+
+def _facets(coordinates: NDArray[np.float32], faces: NDArray) -> NDArray:
+    """Return a file's records for `faces`, whose vertices have the `coordinates` [(x, y, z), vertex]."""
+    corners = coordinates.take(faces.T, axis=1).T
+    areas = area_vectors(corners.astype(np.float64))
+    sizes = np.linalg.norm(areas, axis=1, keepdims=True)
+    facets = np.zeros(len(faces), _FACET)
+    facets["corners"] = corners
+    facets["normal"] = areas / np.where(sizes > 0, sizes, 1)
+    return facets
 
 
 def read_facets(path: Path, unit: str) -> Iterator[NDArray[np.float64]]:
@@ -56,7 +81,7 @@ def read_facets(path: Path, unit: str) -> Iterator[NDArray[np.float64]]:
         if not np.isfinite(corners).all():
             raise unusable(path, "has coordinates that are not finite")
         for first in range(0, len(corners), PART):
-            yield corners[first : first + PART].astype(np.float64) * UNITS[unit]
+            yield corners[first : first + PART].astype(np.float64, order="F") * UNITS[unit]
 
 
 def _pieces(path: Path) -> Iterator[io.BytesIO]:

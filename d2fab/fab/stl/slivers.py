@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 _NEEDLE = 1e-4  # a shape; a bridge's side and a pixel's far corner give 1e-3
 _MOST_ROUNDS = 8
-_PART = 1 << 16  # triangles worked on at once
+_PART = 1 << 13  # triangles worked on at once
 
 
 def widen_slivers(faces: NDArray, u: NDArray, v: NDArray) -> None:
@@ -63,8 +63,8 @@ def _flip_once(faces: NDArray, shapes: NDArray, u: NDArray, v: NDArray) -> bool:
 
 def _sides(faces: NDArray, u: NDArray, v: NDArray) -> tuple[NDArray, NDArray]:
     """Return the sides' components along u and along v, each [side, triangle]. Side n starts at corner n."""
-    us = u[faces.T]
-    vs = v[faces.T]
+    us = u.take(faces.T)
+    vs = v.take(faces.T)
     return us[[1, 2, 0]] - us, vs[[1, 2, 0]] - vs
 
 

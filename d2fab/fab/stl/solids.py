@@ -26,10 +26,13 @@ def solid_names(stem: str, settings: Stl) -> list[str]:
 def write_solid(stem: Path, vertices: NDArray, faces: NDArray, settings: Stl) -> None:
     """Write a mesh, given in metres, to each of `solid_names`."""
     original, *copies = solid_names(stem.name, settings)
-    write_facets(stem.with_name(original), vertices, faces, "mm")
+    write_facets(stem.with_name(original), [(vertices, faces)], "mm")
+    unit = "um" if settings.unit == "um" else "mm"
     for name in copies:
-        write = write_3mf if name.endswith(".3mf") else write_facets
-        write(stem.with_name(name), vertices, faces, "um" if settings.unit == "um" else "mm")
+        if name.endswith(".3mf"):
+            write_3mf(stem.with_name(name), vertices, faces, unit)
+        else:
+            write_facets(stem.with_name(name), [(vertices, faces)], unit)
 
 
 def check_copies(stem: Path, settings: Stl) -> None:

@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 from d2fab.design.export.stl import Stl
 from d2fab.design.grid import Grid
 from d2fab.errors import InputError
-from d2fab.fab.stl.facets import UNITS, area_vectors, read_facets, unusable
-from d2fab.fab.stl.mesh import terrain_mesh
+from d2fab.fab.stl.facets import UNITS, area_vectors, read_facets, select, unusable, write_facets
+from d2fab.fab.stl.mesh import terrain_mesh, terrain_patches
 from d2fab.fab.stl.rim import Rim
-from d2fab.fab.stl.solids import write_solid
+from d2fab.fab.stl.solids import solid_names, write_solid
 from d2fab.fab.stl.surface import raise_to_tops
 from d2fab.fab.stl.terrain import plate_terrain
 
@@ -37,7 +37,14 @@ def write_stl(
         raise InputError(f"{path}: {error}") from error
     if rim:
         terrain = terrain.with_heights(rim.areas)
-    write_solid(path.with_suffix(""), *terrain_mesh(terrain), settings or Stl())
+    stem = path.with_suffix("")
+    settings = settings or Stl()
+    original, *copies = solid_names(stem.name, settings)
+    if copies:
+        write_solid(stem, *terrain_mesh(terrain), settings)
+    else:
+        # A single STL can be written as it is made, without ever holding the whole mesh.
+        write_facets(stem.with_name(original), terrain_patches(terrain), "mm")
 
 
 def read_stl(path: Path, grid: Grid, rim: Rim | None = None) -> NDArray[np.float64]:
@@ -47,7 +54,7 @@ def read_stl(path: Path, grid: Grid, rim: Rim | None = None) -> NDArray[np.float
     bounds = []
     for triangles in read_facets(path, "mm"):
         shadows = area_vectors(triangles)[:, 2]  # the areas seen from above, negative for faces that look down
-        raise_to_tops(thickness, triangles[shadows > 0], grid)
+        raise_to_tops(thickness, select(triangles, np.flatnonzero(shadows > 0)), grid)
         # By the divergence theorem, the volume is the sum of each shadow times its triangle's mean height.
         volume += float(shadows @ triangles[:, :, 2].sum(axis=1)) / 3
         bounds += [(axis.min(), axis.max()) for axis in triangles.T]

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from d2fab.design.grid import Grid
-from d2fab.fab.stl.facets import area_vectors
+from d2fab.fab.stl.facets import area_vectors, select
 
 _MARGIN = 1e-6  # of the pitch: a centre on the edge between two triangles must not fall through
 _MOST_ROWS = 1 << 19  # crossed by the triangles that are worked on at once
@@ -32,7 +32,7 @@ def raise_to_tops(surface: NDArray[np.float64], tops: NDArray[np.float64], grid:
 
     # Seen from above the corners run anticlockwise, so falling edges bound a strip on the left and rising ones on the
     # right.
-    corners = tops[triangle]
+    corners = select(tops, triangle)
     edges = np.roll(corners, -1, axis=1) - corners
     rise = edges[:, :, 1]
     crossing = corners[:, :, 0] + edges[:, :, 0] * (y[row, None] - corners[:, :, 1]) / np.where(rise == 0, 1, rise)
@@ -42,7 +42,7 @@ def raise_to_tops(surface: NDArray[np.float64], tops: NDArray[np.float64], grid:
 
     # Measuring from the first corner keeps a flat face's height exact, so equal pixels read back equal.
     origin = corners[:, 0]
-    normal = area_vectors(tops)[triangle]
+    normal = select(area_vectors(tops), triangle)
     slope = -normal[:, :2] / normal[:, 2:]
     on_row = origin[:, 2] + slope[:, 1] * (y[row] - origin[:, 1])
     heights = on_row[strip] + slope[strip, 0] * (x[col] - origin[strip, 0])

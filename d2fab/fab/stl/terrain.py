@@ -90,8 +90,10 @@ def plate_terrain(thickness: NDArray, pitch: float) -> Terrain:
     grid = Grid(rows, cols, pitch)
     x, y = grid.edges()
     # A picture's rows run downwards, and a terrain's upwards.
-    heights, which = np.unique(_storable_heights(thickness[::-1]), return_inverse=True)
-    rank = (which.reshape(grid.shape) + 1).astype(np.min_scalar_type(len(heights)))
+    storable = _storable_heights(thickness[::-1])
+    heights = np.unique(storable)
+    # A plate has few heights, so looking each pixel up is quicker than having `np.unique` trace them through its sort.
+    rank = np.searchsorted(heights, storable, "right").astype(np.min_scalar_type(len(heights)))
     return Terrain(x, y[::-1], np.append(0, heights), rank).bridged(bridge_size(grid))
 
 
