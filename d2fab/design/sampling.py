@@ -11,7 +11,9 @@ from d2fab.design.plate import Plate
 if TYPE_CHECKING:
     from d2fab.design.geometry import Geometry
 
-_SLICE_PER_WAVELENGTH = 0.1
+_SLICE_PER_WAVELENGTH = (0.1, 0.25)  # the least and the most
+_SLICES_PER_WAVE = 6  # of delay
+_FEWEST_SLICES = 2  # in one, light never meets a wall, and finer samples would not show that it should
 _SLICE_PER_FRESNEL = 1.4  # of sample² / λ: coarse samples see nothing of thin slices
 _MOST_SAMPLES_A_FIELD = 60e6  # in all slices of all plates: about a quarter of a second
 _SLOW_SAMPLES_A_FIELD = 1.5e6  # likewise: a build's thousands of fields then take minutes
@@ -87,13 +89,13 @@ def resolves_relief(geometry: Geometry, samples: int) -> bool:
 def slice_count(plate: Plate, sample: float) -> int:
     """Return the number of slices in the relief, for samples that are so many metres apart."""
     wavelength = plate.wavelength / plate.n_medium
-    deepest = max(_SLICE_PER_WAVELENGTH * wavelength, _SLICE_PER_FRESNEL * sample**2 / wavelength)
-    needed = math.ceil(plate.relief / deepest)
-    on_levels = math.ceil(needed / plate.top_level) * plate.top_level  # then no height lies between two slices
-    return on_levels if on_levels <= 1.25 * needed else needed
+    least, most = (share * wavelength for share in _SLICE_PER_WAVELENGTH)
+    depth = min(max(plate.wave_thickness / _SLICES_PER_WAVE, least), most)
+    depth = max(depth, _SLICE_PER_FRESNEL * sample**2 / wavelength)
+    return max(math.ceil(plate.relief / depth), _FEWEST_SLICES)
 
 
 def _samples_in_all(geometry: Geometry, samples: int) -> int:
     grid = geometry.grid
-    slices = slice_count(geometry.plate, grid.pitch / samples) + 2
+    slices = slice_count(geometry.plate, grid.pitch / samples) + 1  # the exit
     return geometry.layers * slices * grid.pixels * samples**2

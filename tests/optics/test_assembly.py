@@ -138,18 +138,18 @@ def test_sampling_within_wide_pixels_goes_on_until_the_scores_settle(plan_with):
 
 @pytest.mark.usefixtures("plain_torch")
 @pytest.mark.parametrize(
-    ("pitch", "spacing", "top", "most", "settles"),
-    [(2, 50, 1.3, 64, True), (19, 13000, 2, 16, False)],
+    ("pitch", "spacing", "top", "most", "seed", "settles"),
+    [(2.5, 80, 1.3, 64, 7, True), (19, 13000, 2, 16, 1, False)],
     ids=["slow convergence", "a lull before the relief is resolved"],
 )
-def test_one_small_change_does_not_end_the_sampling(plan_with, monkeypatch, pitch, spacing, top, most, settles):
+def test_one_small_change_does_not_end_the_sampling(plan_with, monkeypatch, pitch, spacing, top, most, seed, settles):
     monkeypatch.setattr("d2fab.design.sampling._MOST_SAMPLES_A_PIXEL", most)
     sizes = {"layers.pitch": pitch, "input.size": 8 * pitch, "layers.spacing": spacing}
     sizes |= {"detectors.size": 2 * pitch, "detectors.field": 9 * pitch}
     overrides = {key: f"{size} lambda" for key, size in sizes.items()}
     overrides |= {"layers.pixels": [10, 12], "layers.thickness": ["0.66 lambda", f"{top} lambda"]}
     geometry = plan_with(overrides).geometry
-    levels = np.random.default_rng(1).integers(0, 16, (2, 10, 12))
+    levels = np.random.default_rng(seed).integers(0, 16, (2, 10, 12))
     stack = ModelledStack(geometry, geometry.plate.thickness(levels), "thick")
     objects = torch.rand(4, 10, 12, generator=torch.manual_seed(0))
 

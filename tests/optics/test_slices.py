@@ -12,25 +12,29 @@ from d2fab.design.plate import Plate
 from d2fab.optics.kernel.fused_slices import FusedSlices
 from d2fab.optics.kernel.lengths import radices
 from d2fab.optics.plates.slab import Slab
-from d2fab.optics.plates.slices import TorchSlices
+from d2fab.optics.plates.slices import Slicing, TorchSlices
 
 BATCH, SLICES = 3, 4
+EXPONENT = -0.1 + 0.9j
 
 
-def problem(rows, cols, stride, plates):
-    """Random transfers have no symmetry that could hide a flipped axis. The middle two are one tensor, as in a slab."""
+def problem(rows, cols, stride, plates, margin=0):
+    """Random transfers have no symmetry that could hide a flipped axis. The middle two are one tensor, as in a slab.
+
+    The heights reach beyond the lowest slice and the highest by more than the blend follows.
+    """
     torch.manual_seed(0)
     first, middle, last = torch.randn(3, 2, rows, cols, dtype=torch.complex128)
-    fields = torch.randn(BATCH, rows // stride, cols // stride, dtype=torch.complex64)
-    ends = torch.randint(SLICES, (plates, rows, cols)).float()
-    return [first, middle, middle, last], fields, ends, torch.randn(ends.shape, dtype=torch.complex64)
+    slicing = Slicing([first, middle, middle, last], torch.randn_like(first[0]), EXPONENT, stride)
+    fields = torch.randn(BATCH, rows // stride - margin, cols // stride - margin, dtype=torch.complex64)
+    return slicing, fields, torch.rand(plates, rows, cols) * (SLICES + 2) - 1
 
 
-def results(slices, fields, ends, trim, probe):
-    plain = slices(fields, ends, trim), slices.adjoint(probe, ends, trim)
-    fields, trim = fields.clone().requires_grad_(), trim.clone().requires_grad_()
-    recorded = slices(fields, ends, trim)
-    return *plain, recorded, *torch.autograd.grad(recorded, (fields, trim), probe)
+def results(slices, fields, heights, probe):
+    plain = slices(fields, heights), slices.adjoint(probe, heights)
+    fields, heights = fields.clone().requires_grad_(), heights.clone().requires_grad_()
+    recorded = slices(fields, heights)
+    return *plain, recorded, *torch.autograd.grad(recorded, (fields, heights), probe)
 
 
 def assert_near(actual, expected):
@@ -38,13 +42,14 @@ def assert_near(actual, expected):
     assert (actual - expected).abs().max() < 1e-5 * expected.abs().max()
 
 
-@pytest.mark.parametrize("plates", [1, BATCH], ids=["shared", "own"])
-@pytest.mark.parametrize(("rows", "cols", "stride", "lanes"), [(15, 9, 3, 4), (9, 25, 1, 8), (20, 6, 2, 16)])
-def test_kernel_equals_plain_torch(rows, cols, stride, lanes, plates):
-    transfers, fields, ends, trim = problem(rows, cols, stride, plates)
+@pytest.mark.parametrize(("plates", "margin", "kind"), [(1, 0, torch.float32), (BATCH, 1, torch.complex64)])
+@pytest.mark.parametrize(("rows", "cols", "stride", "lanes"), [(15, 9, 3, 4), (9, 125, 1, 8), (20, 6, 2, 16)])
+def test_kernel_equals_plain_torch(rows, cols, stride, lanes, plates, margin, kind):
+    slicing, fields, heights = problem(rows, cols, stride, plates, margin)
     probe = torch.randn_like(fields)
-    fast = results(FusedSlices(transfers, stride, lanes), fields, ends, trim, probe)
-    plain = results(TorchSlices(transfers, stride), fields.cdouble(), ends, trim.cdouble(), probe.cdouble())
+    fast = results(FusedSlices(slicing, lanes), fields, heights.to(kind), probe)
+    doubled = heights.to(torch.promote_types(kind, torch.float64))
+    plain = results(TorchSlices(slicing), fields.cdouble(), doubled, probe.cdouble())
     for actual, expected in zip(fast, plain, strict=True):
         assert_near(actual, expected)
 
@@ -74,23 +79,26 @@ def test_silicon_at_seven_samples_a_pixel_builds(cases, tmp_path):
 
 
 def test_plain_adjoint_is_what_autograd_finds():
-    transfers, fields, ends, trim = problem(15, 9, 3, BATCH)
-    _, adjoint, _, of_fields, _ = results(TorchSlices(transfers, 3), fields, ends, trim, torch.randn_like(fields))
+    slicing, fields, heights = problem(15, 9, 3, BATCH)
+    _, adjoint, _, of_fields, _ = results(TorchSlices(slicing), fields, heights, torch.randn_like(fields))
     assert_near(adjoint, of_fields)
 
 
-def test_each_sample_is_material_up_to_its_end_and_is_trimmed_once():
-    _, fields, ends, trim = problem(15, 9, 1, BATCH)
+def test_each_sample_is_material_up_to_its_height_and_is_blended_once():
+    _, fields, heights = problem(15, 9, 1, BATCH)
+    heights = heights.clamp(0, SLICES - 0.01)
     material, medium = 0.9j, 1.2
     pair = torch.tensor([material, medium])[:, None, None].expand(2, 15, 9)
-    expected = fields * trim * material ** (ends + 1) * medium ** (SLICES - 1 - ends)
-    for slices in (TorchSlices([pair] * SLICES, 1), FusedSlices([pair] * SLICES, 1, 4)):
-        assert_near(slices(fields, ends, trim), expected)
+    slicing = Slicing([pair] * SLICES, torch.ones(15, 9, dtype=torch.complex64), EXPONENT, 1)
+    full, share = heights.floor(), heights.frac()
+    diffracted = material**full * (share * material + (1 - share) * medium) * medium ** (SLICES - 1 - full)
+    for slices in (TorchSlices(slicing), FusedSlices(slicing, 4)):
+        assert_near(slices(fields, heights), fields * diffracted * torch.exp(EXPONENT * heights))
 
 
 def test_threads_keep_their_own_plates_and_surfaces(monkeypatch):
-    transfers, fields, ends, trim = problem(15, 9, 3, BATCH)
-    arguments = FusedSlices(transfers, 3, 4), fields, ends, trim, torch.randn_like(fields)
+    slicing, fields, heights = problem(15, 9, 3, BATCH)
+    arguments = FusedSlices(slicing, 4), fields, heights, torch.randn_like(fields)
     monkeypatch.setattr(torch, "get_num_threads", lambda: 1)
     alone = results(*arguments)
     monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
@@ -98,7 +106,7 @@ def test_threads_keep_their_own_plates_and_surfaces(monkeypatch):
 
 
 def test_wrong_shapes_are_refused_before_they_reach_machine_code():
-    transfers, fields, ends, trim = problem(15, 9, 3, BATCH)
-    for wrong in [(fields.mT, ends, trim), (fields, ends.mT, trim.mT), (fields, ends[:2], trim[:2])]:
+    slicing, fields, heights = problem(15, 9, 3, BATCH)
+    for wrong in [(fields.mT, heights), (fields, heights.mT), (fields, heights[:2])]:
         with pytest.raises(ValueError, match="do not fit"):
-            FusedSlices(transfers, 3, 4)(*wrong)
+            FusedSlices(slicing, 4)(*wrong)

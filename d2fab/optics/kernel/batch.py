@@ -75,6 +75,13 @@ class Layout:
         with line.emit.loop(self.row_strips) as row_strip:
             _transpose(self._tile(transposed, row_strip, column_strip), line.part(row_strip, self.lanes))
 
+    def prefetch_next_tiles(self, transposed: Array, column_strip: Index, row: Index) -> None:
+        """Emit code that asks for one row's share of the tiles of the strip of columns after this one."""
+        emit = transposed.emit
+        row_strip = emit.builder.udiv(emit.index(row), INDEX(self.lanes))
+        within = emit.builder.urem(emit.index(row), INDEX(self.lanes))
+        self._tile(transposed, row_strip, emit.index(column_strip, 1)).prefetch(within)
+
     def _tile(self, transposed: Array, row_strip: Index, column_strip: Index) -> Array:
         return transposed.part(row_strip, self.line_size).part(column_strip, self.lanes)
 

@@ -2,7 +2,7 @@
 
     forward:  X(k) = Σ_n x(n) exp(-2πj k n / N)        inverse:  x(n) = Σ_k X(k) exp(+2πj k n / N)
 
-Neither direction divides by N. A stage of radix r sees the sequence as an array [block, r, stride]. It multiplies each
+Neither direction divides by N. A stage of radix r sees the sequence as an array [run, r, stride]. It multiplies each
 value by a phase, its *twiddle factor*, and then takes a transform of r values, a *butterfly*, along the middle axis.
 
 The forward stages leave the spectrum in digit-reversed order, and the inverse stages expect it so. Nothing is ever
@@ -10,7 +10,8 @@ sorted, because the transfer function can as well be stored in that order.
 """
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from fractions import Fraction
 from functools import reduce
 from operator import add
 from typing import TypeVar
@@ -31,7 +32,7 @@ def frequency_order(length: int) -> list[int]:
     return _digit_reversed(radices(length))
 
 
-def _digit_reversed(factors: list[int]) -> list[int]:
+def _digit_reversed(factors: Sequence[int]) -> list[int]:
     order = [0]
     for radix in reversed(factors):
         order = [digit + radix * rest for digit in range(radix) for rest in order]
@@ -44,26 +45,48 @@ def total(terms: Iterable[Scaled]) -> Scaled:
 
 
 def butterfly(values: list[ScaledComplex], sign: int) -> list[ScaledComplex]:
-    """Emit the transform X(k) = Σ_n x(n) exp(sign 2πj k n / r) of r values, where r is 2, 4, 8 or odd."""
+    """Emit the transform X(k) = Σ_n x(n) exp(sign 2πj k n / r) of r values."""
     size = len(values)
     if size == 1:
         return values
-    if size % 2:
+    if size == 2:
+        return [values[0] + values[1], values[0] - values[1]]
+    prime = next(factor for factor in range(2, size + 1) if size % factor == 0)
+    if prime == size:
         return _odd_butterfly(values, sign)
-    evens = butterfly(values[::2], sign)
-    odds = butterfly(values[1::2], sign)
-    odds = [_rotated_by_eighths(value, 8 * k // size, sign) for k, value in enumerate(odds)]
-    pairs = list(zip(evens, odds, strict=True))
-    return [even + odd for even, odd in pairs] + [even - odd for even, odd in pairs]
+    prime_power = math.gcd(size, prime**size)
+    if prime_power == size:
+        return _twiddled_butterfly(values, sign, prime)
+    return _coprime_butterfly(values, sign, prime_power)
 
 
-def _rotated_by_eighths(value: ScaledComplex, eighths: int, sign: int) -> ScaledComplex:
-    """Multiply by exp(sign 2πj eighths / 8), for 0 to 3 eighths."""
-    if eighths >= 2:
+def _twiddled_butterfly(values: list[ScaledComplex], sign: int, radix: int) -> list[ScaledComplex]:
+    """Transform every `radix`-th value, and then join those transforms (Cooley and Tukey)."""
+    size = len(values)
+    parts = [butterfly(values[first::radix], sign) for first in range(radix)]
+    joined = [
+        butterfly([_turned(part[k], Fraction(first * k, size), sign) for first, part in enumerate(parts)], sign)
+        for k in range(size // radix)
+    ]
+    return [results[digit] for digit in range(radix) for results in joined]
+
+
+def _coprime_butterfly(values: list[ScaledComplex], sign: int, rows: int) -> list[ScaledComplex]:
+    """Lay the values out as a table whose sides share no factor. Its 2-D transform needs no twiddle factors (Good)."""
+    size = len(values)
+    cols = size // rows
+    table = [[values[(row * cols + col * rows) % size] for col in range(cols)] for row in range(rows)]
+    along_rows = [butterfly(row, sign) for row in table]
+    down_columns = [butterfly(list(column), sign) for column in zip(*along_rows, strict=True)]
+    return [down_columns[k % cols][k % rows] for k in range(size)]
+
+
+def _turned(value: ScaledComplex, cycles: Fraction, sign: int) -> ScaledComplex:
+    """Multiply by exp(sign 2πj cycles). Whole quarter turns cost nothing."""
+    quarters, rest = divmod(cycles, Fraction(1, 4))
+    for _ in range(quarters):
         value = value.times_j(sign)
-    if eighths % 2:
-        value = (value + value.times_j(sign)).scaled(math.sqrt(0.5))
-    return value
+    return value.rotated(sign * float(rest)) if rest else value
 
 
 def _odd_butterfly(values: list[ScaledComplex], sign: int) -> list[ScaledComplex]:
@@ -87,50 +110,69 @@ class Fft:
 
     The first stage reads through a function and the last writes through one, so that the caller's own work on each
     value needs no pass over memory of its own.
+
+    The *outer* stage, which meets the samples, splits the line into `blocks`. The *inner* stages then finish one block
+    at a time, while it lies in the fastest cache. A caller may work on a block's spectrum there too.
     """
 
     def __init__(self, emit: Emitter, length: int, line: Array) -> None:
         self._emit = emit
         self._length = length
         self._line = line
-        self._radices = radices(length)
+        factors = radices(length)
+        self._radices = factors if len(factors) > 1 else (1, length)
+        self.blocks = self._radices[0]
 
     def forward(self, load: Load) -> None:
         """Transform the values that `load` gives, and leave their spectrum in the line."""
-        stages = range(len(self._radices))
-        self._run(stages, -1, load, self._line.__setitem__)
+        self.forward_outer(load)
+        with self._emit.loop(self.blocks) as block:
+            self.forward_inner(block)
 
-    def inverse(self, store: Store, load: Load | None = None) -> None:
-        """Transform back the spectrum that `load` gives, or else the one in the line, and hand it to `store`."""
-        stages = range(len(self._radices))[::-1]
-        self._run(stages, 1, load or self._line.__getitem__, store)
+    def inverse(self, store: Store) -> None:
+        """Transform back the spectrum in the line, and hand the values to `store`."""
+        with self._emit.loop(self.blocks) as block:
+            self.inverse_inner(block)
+        self.inverse_outer(store)
 
-    def _run(self, stages: range, sign: int, load: Load, store: Store) -> None:
-        for stage in stages:
-            read = load if stage == stages[0] else self._line.__getitem__
-            write = store if stage == stages[-1] else self._line.__setitem__
-            self._stage(stage, sign, read, write)
+    def forward_outer(self, load: Load) -> None:
+        """Emit the first forward stage, from the values that `load` gives."""
+        self._stage(0, 0, -1, load, self._line.__setitem__)
 
-    def _stage(self, stage: int, sign: int, read: Load, write: Store) -> None:
+    def forward_inner(self, block: Index) -> None:
+        """Emit the other forward stages, for one block."""
+        for stage in range(1, len(self._radices)):
+            self._stage(stage, block, -1, self._line.__getitem__, self._line.__setitem__)
+
+    def inverse_inner(self, block: Index, load: Load | None = None) -> None:
+        """Emit the inverse stages but the last, from the spectrum that `load` gives or else from the line's own."""
+        read = load or self._line.__getitem__
+        for stage in reversed(range(1, len(self._radices))):
+            self._stage(stage, block, 1, read, self._line.__setitem__)
+            read = self._line.__getitem__
+
+    def inverse_outer(self, store: Store) -> None:
+        """Emit the last inverse stage, and hand the values to `store`."""
+        self._stage(0, 0, 1, self._line.__getitem__, store)
+
+    def _stage(self, stage: int, block: Index, sign: int, read: Load, write: Store) -> None:
         """Emit one stage, with the twiddle factors before the butterflies, where `scaled` makes them cheap.
 
-        They then depend only on the block in a forward stage, and only on the offset within the stride in an inverse
-        one. The outer loop runs over whichever that is.
+        They then depend only on the run of radix × stride values in a forward stage, and only on the offset within the
+        stride in an inverse one.
         """
         emit = self._emit
         radix = self._radices[stage]
         stride = math.prod(self._radices[stage + 1 :])
+        runs_in_block = math.prod(self._radices[1:stage])
         if sign < 0:
             cycles = -np.array(_digit_reversed(self._radices[:stage])) * stride / self._length
         else:
             cycles = np.arange(stride) / (radix * stride)
-        with (
-            emit.loop(len(cycles)) as outer,
-            emit.loop(self._length // radix // len(cycles)) as inner,
-            factor_table(emit, outer) as table,
-        ):
-            block, offset = (outer, inner) if sign < 0 else (inner, outer)
-            positions = [emit.index(offset, emit.index(k, block, radix), stride) for k in range(radix)]
-            values = [table.wrap(read(position)).rotated(k * cycles) for k, position in enumerate(positions)]
-            for position, result in zip(positions, butterfly(values, sign), strict=True):
-                write(position, result.evaluated())
+        with emit.loop(runs_in_block) as run_in_block, emit.loop(stride) as offset:
+            run = emit.index(run_in_block, block, runs_in_block)
+            with factor_table(emit, run if sign < 0 else offset) as table:
+                positions = [emit.index(offset, emit.index(k, run, radix), stride) for k in range(radix)]
+                values = [table.wrap(read(position)).rotated(k * cycles) for k, position in enumerate(positions)]
+                for position, result in zip(positions, butterfly(values, sign), strict=True):
+                    write(position, result.evaluated())

@@ -3,19 +3,24 @@
 An FFT of length N = r₁ r₂ ... runs in stages. Each stage is made of small transforms, whose size r is its *radix*.
 """
 
+from functools import cache
 from itertools import count
 
-_QUICK_RADICES = (8, 5, 4, 3, 2)
+_LARGEST_COMPOSITE = 10  # the values of a larger radix would not fit in the registers
 
 
-def radices(length: int) -> list[int]:
-    """Return factors whose product is `length`, smallest first. Any that is not a quick radix is a prime."""
-    factors = []
-    for radix in (*_QUICK_RADICES, *range(7, length + 1, 2)):
-        while length % radix == 0:
-            factors.append(radix)
-            length //= radix
-    return sorted(factors)
+@cache
+def radices(length: int) -> tuple[int, ...]:
+    """Return the fewest factors whose product is `length`, smallest first. Any that is large is a prime.
+
+    Each stage is a pass over the values, and so costs time whatever its radix.
+    """
+    if length == 1:
+        return ()
+    small = [radix for radix in range(2, _LARGEST_COMPOSITE + 1) if length % radix == 0]
+    firsts = small or [next(prime for prime in count(2) if length % prime == 0)]
+    choices = (sorted([first, *radices(length // first)]) for first in firsts)
+    return tuple(min(choices, key=lambda factors: (len(factors), sum(factors))))
 
 
 def fft_length(size: int) -> int:

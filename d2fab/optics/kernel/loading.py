@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from d2fab.optics.kernel.fused_slices import FusedSlices
     from d2fab.optics.kernel.fused_sweeps import FusedSweeps
     from d2fab.optics.maxwell.background import Background
+    from d2fab.optics.plates.slices import Slicing
 
 Fused = TypeVar("Fused")
 
@@ -43,20 +44,15 @@ def fused_cascade(make_responses: Callable[[], Sequence[Tensor]]) -> "FusedCasca
     return _if_it_compiles(make)
 
 
-def fused_slices(transfers: Sequence[Tensor], stride: int) -> "FusedSlices | None":
-    """Return the kernel for a thick plate's slices, or None if plain torch must do the work.
-
-    Args:
-        transfers: Each slice's transfer functions, [material or medium, rows, cols].
-        stride: Fields enter and leave on every so many samples of that grid.
-    """
-    if not _has_small_factors(transfers[0].shape[1:]):
+def fused_slices(slicing: "Slicing") -> "FusedSlices | None":
+    """Return the kernel for a thick plate's slices, or None if plain torch must do the work."""
+    if not _has_small_factors(slicing.exit.shape):
         return None
 
     def make() -> "FusedSlices":
         from d2fab.optics.kernel.fused_slices import FusedSlices
 
-        return FusedSlices(transfers, stride)
+        return FusedSlices(slicing)
 
     return _if_it_compiles(make)
 

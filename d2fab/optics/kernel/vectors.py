@@ -91,6 +91,12 @@ class Emitter:
         signed = a if sign > 0 else self.builder.fneg(a)
         return self.builder.call(function, [signed, b, to])
 
+    def clamp(self, value: ir.Value, least: float, most: float) -> ir.Value:
+        """Return the nearest number in that range, in each lane."""
+        for comparison, bound in (("<", self.constant(least)), (">", self.constant(most))):
+            value = self.builder.select(self.builder.fcmp_ordered(comparison, value, bound), bound, value)
+        return value
+
     def constant(self, value: float) -> ir.Value:
         """Return a vector with this known number in every lane."""
         return self.vector([float(value)] * self.lanes)
@@ -180,6 +186,19 @@ class Complex:
         im = emit.add(emit.multiply(self.re, other.im), emit.multiply(self.im, other.re))
         return Complex(emit, re, im)
 
+    def conjugate(self) -> Complex:
+        """Return the complex conjugate. The sign merges into the next product."""
+        return Complex(self.emit, self.re, self.emit.builder.fneg(self.im))
+
+    def scaled(self, factor: ir.Value) -> Complex:
+        """Return this times a real vector."""
+        return Complex(self.emit, self.emit.multiply(self.re, factor), self.emit.multiply(self.im, factor))
+
+    def where(self, condition: ir.Value, otherwise: Complex) -> Complex:
+        """Return this in the lanes where the `condition` holds, and `otherwise` in the rest."""
+        select = self.emit.builder.select
+        return Complex(self.emit, select(condition, self.re, otherwise.re), select(condition, self.im, otherwise.im))
+
 
 @dataclass(frozen=True)
 class Array:
@@ -204,9 +223,36 @@ class Array:
         for half, vector in zip(self._halves(index), (value.re, value.im), strict=True):
             self.emit.builder.store(vector, half, align=4)
 
+    def prefetch(self, index: Index) -> None:
+        """Ask for an entry to be brought into the cache."""
+        self.emit.prefetch(self.part(index).pointer, 2 * self.emit.lanes)
+
     def address(self, index: Index) -> ir.Value:
         """Return the address of an entry's vector of real parts."""
         return self.emit.builder.bitcast(self.part(index).pointer, self.emit.vector.as_pointer())
 
     def _halves(self, index: Index) -> list[ir.Value]:
         return [self.address(index), self.emit.offset(self.address(index), 1)]
+
+
+@dataclass(frozen=True)
+class Stream(Array):
+    """An array that is too large for the cache, and is worked through in strips that lie `ahead` entries apart.
+
+    Each access also asks for the same entry of the next strip. That memory then arrives while the processor computes.
+    """
+
+    ahead: int
+
+    def __getitem__(self, index: Index) -> Complex:
+        self.prefetch(self.emit.index(index, self.ahead))
+        return super().__getitem__(index)
+
+    def __setitem__(self, index: Index, value: Complex) -> None:
+        self.prefetch(self.emit.index(index, self.ahead))
+        super().__setitem__(index, value)
+
+    @classmethod
+    def of(cls, array: Array, ahead: int) -> Stream:
+        """Return the same memory as `array`."""
+        return cls(array.emit, array.pointer, ahead)

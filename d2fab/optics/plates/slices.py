@@ -1,6 +1,15 @@
-"""The multi-slice method in plain torch: its kernel's reference, and the path for CUDA and double precision."""
+"""The multi-slice method in plain torch: its kernel's reference, and the path for CUDA and double precision.
+
+The light u crosses each slice twice, as if the slice were all material and as if it were all medium. Where material
+fills the share f of its depth, the two results are blended, and then delayed and dimmed as by a thin mask:
+
+    u' = exp(E f) [f U_material + (1 − f) U_medium],    U = F⁻¹[H F u]
+
+F is the 2-D Fourier transform, and exp(E) the thin transmission of a full slice, which H_material leaves out.
+"""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
@@ -8,40 +17,79 @@ from torch.fft import fft2, ifft2
 
 from d2fab.optics.constant import Constant
 
+# A made plate may lie beyond its levels, with f below 0 or above 1. The blend follows it by this much and no more.
+MOST_OVERSHOOT = 0.5
 
-class TorchSlices:
-    """Takes a field across each slice once in the material and once in the medium, and keeps what is there.
 
-    Each of `transfers` is [material or medium, rows, cols], and the grid wraps round. Fields enter and leave on every
-    `stride`-th sample. `last_slice` and `correction` are [1 or batch, rows, cols]: the last slice in which each sample
-    is material, and a factor that applies there.
+@dataclass(frozen=True)
+class Slicing:
+    """The slices that light crosses, on a grid of fine samples that wraps round.
+
+    Attributes:
+        transfers: Each slice's H, as [material or medium, rows, cols].
+        exit: The transfer function [rows, cols] that follows the last slice.
+        exponent: E.
+        stride: Fields enter and leave on every so many samples. They may cover only the middle of the grid.
     """
 
-    def __init__(self, transfers: Sequence[Tensor], stride: int) -> None:
-        distinct = {id(transfer): Constant(transfer) for transfer in transfers}  # most slices share one
-        self._transfers = [distinct[id(transfer)] for transfer in transfers]
-        self._stride = stride
+    transfers: Sequence[Tensor]
+    exit: Tensor
+    exponent: complex
+    stride: int
 
-    def __call__(self, fields: Tensor, last_slice: Tensor, correction: Tensor) -> Tensor:
-        """Return the light behind the last slice, as [batch, rows / stride, cols / stride] like `fields`."""
+    def samples_of(self, fields: Tensor) -> tuple[slice, ...]:
+        """Return the rows and the columns of the grid on which `fields` [batch, r, c] lie."""
+        stride = self.stride
+        sides = zip(self.exit.shape, fields.shape[1:], strict=True)
+        spans = [((whole // stride - own) // 2, own) for whole, own in sides]
+        return tuple(slice(stride * margin, stride * (margin + own), stride) for margin, own in spans)
+
+    def surface(self, heights: Tensor) -> Tensor:
+        """Return the number of the slice in which the material ends, for `heights` in slices."""
+        return heights.detach().real.floor().clamp(0, len(self.transfers) - 1)
+
+
+class TorchSlices:
+    """Takes fields [batch, r, c] through the slices of plates.
+
+    A plate is the `heights` [1 or batch, rows, cols] of its samples, in slices. They may be complex for the sake of
+    their gradient.
+    """
+
+    def __init__(self, slicing: Slicing) -> None:
+        distinct = {id(pair): Constant(pair) for pair in slicing.transfers}  # most slices share one
+        self._transfers = [distinct[id(pair)] for pair in slicing.transfers]
+        self._exit = Constant(slicing.exit)
+        self._slicing = slicing
+
+    def __call__(self, fields: Tensor, heights: Tensor) -> Tensor:
+        """Return the light behind the last slice, in the shape of `fields`."""
         light = self._spread(fields)
         for number, pair in enumerate(self._transfers):
-            material, medium = ifft2(fft2(light) * pair.like(light)[:, None])
-            corrected = material * torch.where(last_slice == number, correction, 1)
-            light = torch.where(last_slice >= number, corrected, medium)
-        return light[:, :: self._stride, :: self._stride]
+            both_ways = ifft2(fft2(light) * pair.like(light)[:, None])
+            light = (self._weights(heights, number) * both_ways).sum(0)
+        light = ifft2(fft2(light) * self._exit.like(light))
+        return light[:, *self._slicing.samples_of(fields)]
 
-    def adjoint(self, fields: Tensor, last_slice: Tensor, correction: Tensor) -> Tensor:
+    def adjoint(self, fields: Tensor, heights: Tensor) -> Tensor:
         """Return the light sent back to before the first slice."""
         light = self._spread(fields)
+        light = ifft2(fft2(light) * self._exit.like(light).conj())
         for number, pair in reversed(list(enumerate(self._transfers))):
-            material = light * (last_slice >= number) * torch.where(last_slice == number, correction.conj(), 1)
-            parts = torch.stack([material, light * (number > last_slice)])
-            light = ifft2((fft2(parts) * pair.like(light).conj()[:, None]).sum(0))
-        return light[:, :: self._stride, :: self._stride]
+            both_ways = fft2(self._weights(heights, number).conj() * light)
+            light = ifft2((both_ways * pair.like(light).conj()[:, None]).sum(0))
+        return light[:, *self._slicing.samples_of(fields)]
+
+    def _weights(self, heights: Tensor, number: int) -> Tensor:
+        """Return the factors of U_material and U_medium in one slice, as [2, plates, rows, cols]."""
+        surface = self._slicing.surface(heights)
+        filled = torch.where(surface == number, heights - number, (surface > number).to(heights))
+        bounded = filled.detach().real.clamp(-MOST_OVERSHOOT, 1 + MOST_OVERSHOOT)
+        share = torch.where(bounded == filled.real, filled, bounded)
+        return torch.exp(self._slicing.exponent * filled) * torch.stack([share, 1 - share])
 
     def _spread(self, fields: Tensor) -> Tensor:
-        """Return the fields on the fine samples, with zeros between their own."""
-        light = fields.new_zeros(len(fields), *self._transfers[0].values.shape[1:])
-        light[:, :: self._stride, :: self._stride] = fields
+        """Return the fields on the fine samples, with zeros between and round their own."""
+        light = fields.new_zeros(len(fields), *self._slicing.exit.shape)
+        light[:, *self._slicing.samples_of(fields)] = fields
         return light

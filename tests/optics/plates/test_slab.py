@@ -134,7 +134,7 @@ def test_equivalent_mask_of_a_flat_plate_is_its_thin_mask_less_reflection():
 def test_gradient_equals_finite_differences(dtype, tolerance):
     slab = Slab(Grid(5, 8, GRID.pitch), PLATE, 2)
     fields, probe = torch.randn(2, 3, 5, 8, dtype=torch.complex128)
-    # Clear of the heights halfway between two slices, where the model steps.
+    # At random, and so clear of the heights between two slices, where the slope steps.
     relief = (torch.randint(16, (1, 5, 8)) + 0.6 * (torch.rand(1, 5, 8, dtype=torch.float64) - 0.5)) * PLATE.step
 
     def loss(heights):
@@ -155,3 +155,20 @@ def test_each_doubling_changes_the_field_less(settings):
     grid, relief = Grid(12, 15, GRID.pitch), torch.randint(16, (1, 12, 15)).double() * PLATE.step
     coarse, fine, finest = (through(Slab(grid, PLATE, *each), torch.ones(1, 12, 15), relief) for each in settings)
     assert error(fine, finest) < 0.7 * error(coarse, fine)
+
+
+def test_six_blended_slices_are_about_as_near_the_limit_as_one_for_each_level():
+    grid = Grid(16, 16, GRID.pitch)
+    levels = torch.nn.functional.avg_pool2d(torch.rand(1, 18, 18, dtype=torch.float64), 3, 1)
+    relief = (15 * (levels - levels.min()) / (levels.max() - levels.min())).round() * PLATE.step
+    light = torch.ones(1, 16, 16)
+    assert Slab(grid, PLATE, 2).slices == 6
+    usual, on_levels, limit = (through(Slab(grid, PLATE, *each), light, relief) for each in [(2,), (2, 15), (6, 60)])
+    assert error(usual, limit) < 1.3 * error(on_levels, limit)
+
+
+def test_the_light_changes_smoothly_as_a_height_passes_from_one_slice_to_the_next():
+    slab = Slab(GRID, PLATE, 2)
+    boundary = 2 * PLATE.relief / slab.slices
+    below, above = (through(slab, beam(0.6), flat(boundary * factor)) for factor in (1 - 1e-6, 1 + 1e-6))
+    assert error(below, above) < 1e-5
