@@ -34,6 +34,12 @@ class BasisImages:
     def __len__(self) -> int:
         return len(self.fields)
 
+    @property
+    def sizes(self) -> Tensor:
+        """The root of each image's share of the energy, on the processor of the `fields`. None is quite 0."""
+        shares = self.kept.diff(prepend=self.kept.new_zeros(1))
+        return shares.clamp_min(_ROUNDING**2).sqrt().float().to(self.fields.device)
+
     def first(self, count: int) -> "BasisImages":
         """Return the strongest `count` images, as a copy, so that the memory of the others can be freed."""
         return BasisImages(self.fields[:count].clone(), self.kept[:count])

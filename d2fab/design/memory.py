@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from d2fab.design.geometry import Geometry
     from d2fab.design.schema import Design
 
-_POOL_BYTES = 600 << 20  # the coefficients of posed training objects
+_POOL_BYTES = 1000 << 20  # the coefficients of posed training objects. A smaller pool is slow to keep fresh.
 _POOL_SHARE = 0.2  # of a budget
 _BASIS_BYTES = 400 << 20
 _MOST_BASIS_IMAGES = 800

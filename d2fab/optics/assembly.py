@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 from torch import Tensor
 
@@ -14,12 +15,13 @@ from d2fab.optics.design_system import DesignSystem
 from d2fab.optics.elements.base import Element
 from d2fab.optics.elements.mask import Mask
 from d2fab.optics.elements.mounted import Mounted
-from d2fab.optics.mounting import Warp, rotate, sag, unevenness
+from d2fab.optics.mounting import Warp, rotate, sag, shift, unevenness
 from d2fab.optics.plates import plate_model
 from d2fab.optics.plates.displayed import Displayed
 from d2fab.optics.propagation import Substrate
 
 _NEGLIGIBLE_DEFOCUS = 0.02  # radians, for the steepest wave that the grid holds
+_SLIGHT_SHIFT = 2  # pixels. No more than a plate's rim then wraps round.
 
 
 class Assembly:
@@ -40,6 +42,7 @@ class Assembly:
     ) -> None:
         self.made = made
         self.model = Displayed(samples) if made.geometry.device else plate_model(model, samples, slices)
+        self._model_name = model
         self._beamlines = Cache(2)  # for the masks, and for the model in full
 
     def whole(self, relief: Tensor | None = None) -> DesignSystem:
@@ -52,10 +55,23 @@ class Assembly:
 
     def as_masks(self, relief: Tensor | None = None, screens: Tensor | None = None) -> DesignSystem:
         """Return the system of the `masks`, which is quick. `screens` [layers, rows, cols] multiply them."""
-        masks = self.masks(relief)
-        if screens is not None:
-            masks = masks * screens.to(masks.device)
-        return self.of_masks(masks)
+        return self.of_masks(self._screened_masks(relief, screens))
+
+    def as_shifted_masks(self, relief: Tensor | None = None, screens: Tensor | None = None) -> DesignSystem:
+        """Return about what `as_masks` does, but with slight shifts given to rough masks, and not to the light.
+
+        The gaps then stay symmetric, which the kernel is a quarter quicker at. The two differ only in the light that
+        the pixels alias, and rough masks have that wrong in any case.
+        """
+        mounting = self.made.mounting
+        in_pixels = mounting.offsets[:, :2] / self.made.geometry.grid.pitch
+        is_slight = 0 < abs(in_pixels).max() <= _SLIGHT_SHIFT
+        ends_are_moved = in_pixels[[0, -1]].any()
+        if not (self.model.has_rough_masks and is_slight) or ends_are_moved:
+            return self.as_masks(relief, screens)
+        on_axis = replace(self.made, mounting=replace(mounting, offsets=mounting.offsets * (0, 0, 1)))
+        shifted = shift(self._screened_masks(relief, screens), in_pixels[1:-1])
+        return Assembly(on_axis, self._model_name).of_masks(shifted)
 
     def of_masks(self, masks: Tensor) -> DesignSystem:
         """Return the system of any masks [layers, rows, cols], where this stack has its layers."""
@@ -89,6 +105,10 @@ class Assembly:
             warp = Warp(grid, self.made.geometry.medium_wavelength, z) if z.any() else None
             mounted.append(Mounted(layer, float(rotation), warp))
         return mounted
+
+    def _screened_masks(self, relief: Tensor | None, screens: Tensor | None) -> Tensor:
+        masks = self.masks(relief)
+        return masks if screens is None else masks * screens.to(masks.device)
 
     def _sag_matters(self) -> bool:
         """A thin mask that stays well within its pixels' depth of focus acts as if it were flat."""

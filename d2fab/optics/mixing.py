@@ -15,6 +15,8 @@ from d2fab.optics.detectors import DetectorArray
 _PRODUCT_FLOATS = 1 << 20  # stays in the processor's cache
 _GPU_PRODUCT_FLOATS = 1 << 26
 _FEWEST_OBJECTS = 256
+_PATTERNS_PER_WEIGHT = 0.17  # they hold about 99% of a trained classifier's light
+_FEWEST_PATTERNS = 48
 
 
 @dataclass(frozen=True)
@@ -25,16 +27,11 @@ class Mixer:
 
     Attributes:
         forms: The fields as [weights, detectors, own samples], or their Gram matrices as [weights, detectors, weights].
-        factors: The fields, if `forms` holds their Gram matrices, and None otherwise.
+        gram: Whether `forms` holds Gram matrices.
     """
 
     forms: Tensor
-    factors: Tensor | None
-
-    @property
-    def gram(self) -> bool:
-        """Whether `forms` holds Gram matrices."""
-        return self.factors is not None
+    gram: bool = False
 
     @classmethod
     def of(cls, detectors: DetectorArray, fields: Tensor, kind: torch.dtype, rough: bool = False) -> "Mixer":
@@ -49,26 +46,27 @@ class Mixer:
         parts = _parts(detectors, fields, kind)
         if rough and len(parts) < parts.shape[2]:
             each = parts.transpose(0, 1)
-            return cls((each @ each.mT).transpose(0, 1).contiguous(), parts)
-        return cls(parts, None)
+            return cls((each @ each.mT).transpose(0, 1).contiguous(), gram=True)
+        return cls(parts)
 
-    def field_gradients(
-        self, detectors: DetectorArray, fields: Tensor, kind: torch.dtype, of_forms: Tensor, share: slice
-    ) -> Tensor:
-        """Return the gradient of `fields[share]` alone, given `of_forms`, the gradient of `forms`.
+    @classmethod
+    def of_strongest(cls, detectors: DetectorArray, fields: Tensor, kind: torch.dtype, sizes: Tensor) -> "Mixer":
+        """Return a mixer that keeps only the strongest patterns of light on each detector, which is much quicker.
 
-        The other arguments are those that `of` was given. The plain reference is autograd through `of`.
+        Between them the objects light a detector in far fewer ways than it has samples. The gradient holds those
+        patterns fixed. `sizes` is the rms weight of each field, strongest first, and the rest is as in `of`.
         """
-
-        def shared(rows: Tensor) -> Tensor:
-            return rows.unflatten(0, (len(fields), -1))[share].flatten(0, 1)
-
-        of_parts = shared(of_forms)
-        if self.factors is not None:
-            both_sides = of_parts + shared(of_forms.transpose(0, 2))
-            of_parts = (both_sides.transpose(0, 1) @ self.factors.transpose(0, 1)).transpose(0, 1)
-        own = fields[share].detach().requires_grad_()
-        return torch.autograd.grad(_parts(detectors, own, kind), own, of_parts)[0]
+        parts = _parts(detectors, fields, kind).transpose(0, 1)
+        weights, samples = parts.shape[1:]
+        count = max(round(_PATTERNS_PER_WEIGHT * weights), _FEWEST_PATTERNS)
+        if count < min(weights, samples):
+            typical = parts.detach() * sizes.repeat_interleave(weights // len(fields))[:, None]
+        elif weights < samples:
+            typical = parts.detach()
+            count = weights  # so many hold all the light
+        else:
+            return cls(parts.transpose(0, 1))
+        return cls((parts @ _strongest_patterns(typical, count)).transpose(0, 1).contiguous())
 
     def __call__(self, coefficients: Tensor) -> Tensor:
         """Return the powers [objects, detectors] for the weights [objects, count]."""
@@ -82,6 +80,18 @@ def _parts(detectors: DetectorArray, fields: Tensor, kind: torch.dtype) -> Tenso
     if kind.is_complex:
         fields = torch.stack([fields, 1j * fields], dim=1).flatten(0, 1)
     return torch.view_as_real(detectors.by_detector(fields)).flatten(2)
+
+
+def _strongest_patterns(light: Tensor, count: int) -> Tensor:
+    """Return orthonormal columns [detectors, samples, count] that nearly span the `light` [detectors, rows, samples].
+
+    They are the first rows, after one step of the power method has turned them towards all the light.
+    """
+    light = light / light.abs().amax((1, 2), keepdim=True).clamp_min(torch.finfo(light.dtype).tiny)
+    patterns = torch.linalg.qr(light[:, :count].mT).Q
+    if count == light.shape[1]:
+        return patterns
+    return torch.linalg.qr(light.mT @ (light @ patterns)).Q
 
 
 def objects_per_product(forms: Tensor) -> int:

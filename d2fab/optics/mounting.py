@@ -13,6 +13,7 @@ from d2fab.design.geometry import Geometry
 from d2fab.design.grid import Grid
 from d2fab.optics.constant import Constant
 from d2fab.optics.kernel.lengths import fft_length
+from d2fab.optics.surfaces import phasor
 
 
 def rotate(fields: Tensor, angle: float) -> Tensor:
@@ -28,6 +29,16 @@ def rotate(fields: Tensor, angle: float) -> Tensor:
     fields = _shear(pad(fields, (margin,) * 4), math.tan(angle / 2))
     fields = _shear(fields.mT, -math.sin(angle)).mT
     return _shear(fields, math.tan(angle / 2))[..., margin : margin + rows, margin : margin + cols]
+
+
+def shift(fields: Tensor, moves: np.ndarray) -> Tensor:
+    """Return `fields` [count, rows, cols], each moved by its (x, y) of `moves` in pixels. They wrap round."""
+    rows, cols = fields.shape[-2:]
+    along_x, along_y = torch.from_numpy(moves).float().T[:, :, None]
+    by_col = -math.tau * along_x * fftfreq(cols)
+    by_row = math.tau * along_y * fftfreq(rows)  # rows run along −y
+    ramps = phasor(by_row)[:, :, None] * phasor(by_col)[:, None]
+    return ifft2(fft2(fields) * ramps.to(fields))
 
 
 def rotate_heights(heights: Tensor, angle: float) -> Tensor:

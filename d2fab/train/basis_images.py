@@ -69,7 +69,8 @@ class OnBasisImages(Method):
         self._basis = basis
         self._errors = ProcessErrors(design, setup.network)
         self.recipe = recipe_for_basis_images(design)
-        self._emphasis = _emphasis(basis, self.recipe.whitening)
+        self._sizes = basis.sizes
+        self._emphasis = _emphasis(self._sizes, self.recipe.whitening)
 
         self._batch = self.recipe.batch
         if design.train.batch == "auto":
@@ -98,15 +99,15 @@ class OnBasisImages(Method):
         # Send the basis images to the detectors. Early steps are coarse, so the weaker ones join gradually.
         count = min(math.ceil(len(self._basis) * (_FIRST_SHARE + done)), len(self._basis))
         assembly, relief, gains = self._errors.draw(step)
-        own_fields = self._on_detectors(assembly.as_masks(relief, self._errors.pinholes(step)), count)
+        own_fields = self._on_detectors(assembly.as_shifted_masks(relief, self._errors.pinholes(step)), count)
         fields = ranks.joined(own_fields, count)
         factor = None
         if self.recipe.corrects(done):
             fields, factor = self._corrected(fields, step)
 
         # Mix those fields into the objects' powers, and find the gradient with respect to the quadratic forms.
-        mixer = Mixer.of(detectors, fields, kind, rough=True)
-        mixer.forms.requires_grad_()
+        traced = Mixer.of_strongest(detectors, fields.requires_grad_(), kind, self._sizes[:count])
+        mixer = Mixer(traced.forms.detach().requires_grad_())
 
         def powers(coefficients: Tensor) -> Tensor:
             scale = gains if factor is None else gains * factor(coefficients)
@@ -117,9 +118,9 @@ class OnBasisImages(Method):
         figures = self._setup.loss(self._batch, self.recipe.sharpness(done)).differentiate(parts)
 
         # Carry that gradient back to the fields, and through the layers.
-        form_gradients = ranks.sum(gradient_of(mixer.forms))
-        field_gradients = mixer.field_gradients(detectors, fields, kind, form_gradients, ranks.share)
-        own_fields.backward(field_gradients * self._emphasis[:count, None][ranks.share])
+        traced.forms.backward(gradient_of(mixer.forms))
+        field_gradients = ranks.sum(gradient_of(fields)) * self._emphasis[:count, None]
+        own_fields.backward(field_gradients[ranks.share])
         return figures
 
     def strongest_inputs(self, count: int) -> Tensor:
@@ -163,8 +164,6 @@ class OnBasisImages(Method):
         return beamline.on_first_layer(own)
 
 
-def _emphasis(basis: BasisImages, whitening: float) -> Tensor:
+def _emphasis(sizes: Tensor, whitening: float) -> Tensor:
     """Return the factor (Eₖ / E₀)^−whitening for the gradient of each basis image, whose energy is Eₖ."""
-    energies = basis.kept.diff(prepend=basis.kept.new_zeros(1))
-    relative = (energies / energies[0]).nan_to_num(1).clamp_min(_FAINTEST)
-    return (relative.float() ** -whitening).to(basis.fields.device)
+    return (sizes / sizes[0]).square().clamp_min(_FAINTEST) ** -whitening

@@ -6,6 +6,7 @@ got wrong for each basis image, when it was last looked at, corrects the powers 
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import torch
@@ -39,8 +40,8 @@ class Correction:
         self.fields = torch.from_numpy(fields).to(basis.fields.device)
         self.beyond_slices: Tensor | int = 0
         self._heeded: MaxwellDifference | None = None
-        amplitudes = np.sqrt(np.diff(basis.kept.numpy(), prepend=0).clip(1e-12))
-        self._energies = torch.from_numpy(amplitudes**2).float().to(basis.fields.device)
+        self._sizes = basis.sizes
+        amplitudes = self._sizes.double().numpy(force=True)
         self._turns_per_step = max(_RENEWED_PER_STEP * len(basis), 2) * amplitudes / amplitudes.sum()
         self._stagger = np.arange(len(basis)) * _GOLDEN_RATIO  # so that each step has about as many to renew
 
@@ -73,7 +74,7 @@ class Correction:
         Such errors mostly turn the phase of all the light on a pixel alike, so the difference is turned with it.
         """
         count = len(fields)
-        overlap = (self._energies[:count, None] * fields * self.fields[1, :count].conj()).sum(0)
+        overlap = (self._sizes[:count, None] ** 2 * fields * self.fields[1, :count].conj()).sum(0)
         return overlap.sgn() * self.difference(count)
 
     def power_factor(self, count: int) -> PowerFactor:
@@ -82,7 +83,8 @@ class Correction:
         Unlike a difference of fields, this still holds once process errors have moved the plates far.
         """
         both = (self.fields[0] + self.beyond_slices, self.fields[1])
-        by_slices, by_masks = (Mixer.of(self._detectors, each[:count], self._images.dtype, rough=True) for each in both)
+        mixer_of = partial(Mixer.of_strongest, self._detectors, kind=self._images.dtype, sizes=self._sizes[:count])
+        by_slices, by_masks = (mixer_of(each[:count]) for each in both)
         return lambda coefficients: power_ratio(by_slices(coefficients), by_masks(coefficients))
 
     def _due(self, step: int) -> Tensor:

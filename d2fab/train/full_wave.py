@@ -24,7 +24,7 @@ class FullWaveFinish:
 
     Args:
         images: The strongest inputs [count, rows, cols], strongest first, each with its share of the energy.
-        recipe: Says when they are solved.
+        recipe: Says when they are solved, and on how fine a mesh.
         rounds: How often each is.
         solved: The `solved` of an earlier part of the run, which is empty if there was none.
 
@@ -36,6 +36,7 @@ class FullWaveFinish:
 
     def __init__(self, images: Tensor, recipe: Recipe, rounds: int, solved: NDArray[np.complex64]) -> None:
         self._images = images
+        self._fineness = recipe.mesh_fineness
         self.solved = solved
         self.difference = self._difference()
         groups = torch.arange(len(images)).split(_IMAGES_PER_TURN)
@@ -54,8 +55,9 @@ class FullWaveFinish:
         own = self._images[due][ranks.share]
         relief = network.made_relief().detach().real
         by_slices = network.assembly.whole(relief).on_detectors(own)
-        system = Maxwell().system(network.assembly, relief)
-        by_maxwell, _ = system.solve_images(own, solves_at_once(network.geometry))
+        system = Maxwell(fineness=self._fineness).system(network.assembly, relief)
+        slack = self._fineness**-2  # a solve need be no closer than its mesh is
+        by_maxwell, _ = system.solve_images(own, solves_at_once(network.geometry), slack)
         pixels = by_slices.shape[1]
         renewed = [ranks.joined(fields[:, :pixels], len(due)) for fields in (by_maxwell, by_slices)]
         # A new array, since the last step's checkpoint still refers to the old one.

@@ -13,7 +13,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from d2fab.design.full_wave.fineness import COARSER
 from d2fab.design.geometry import Geometry
+from d2fab.design.kinds import FULL_MODEL
 from d2fab.design.schema import Design, Train
 from d2fab.design.training import are_mild
 
@@ -111,6 +113,11 @@ class Recipe:
     def peak_rate(self) -> float:
         """The highest learning rate."""
         return self._default_rate if self.train.learning_rate == "auto" else self.train.learning_rate
+
+    @property
+    def mesh_fineness(self) -> float:
+        """The factor on the mesh of the solves. A coarse one finds most of what the thick model lacks."""
+        return 1 if self.train.model == FULL_MODEL else COARSER
 
     def rate(self, step: int, steps: range) -> float:
         """Return the learning rate as a share of its peak.
@@ -229,6 +236,7 @@ class Fitting(Bold):
     usual_rate = 0.2
     slices_from = 0.5  # equivalent masks are far from good enough for a close fit, and there are few fields
     solves_between = (0.55, 0.92)
+    mesh_fineness = 1
 
 
 class Published(Recipe):

@@ -112,9 +112,34 @@ def test_mixed_powers_and_their_gradient_equal_those_of_the_mixed_fields(plan_wi
     fast = mixer(weights)
     plain = array.powers(weights.cfloat() @ fields)
     torch.testing.assert_close(fast, plain, rtol=1e-4, atol=0)
-    of_forms, by_autograd = torch.autograd.grad(fast.sqrt().sum(), [mixer.forms, fields])
+    (by_mixer,) = torch.autograd.grad(fast.sqrt().sum(), fields)
     (expected,) = torch.autograd.grad(plain.sqrt().sum(), fields)
-    torch.testing.assert_close(by_autograd, expected, rtol=1e-4, atol=1e-4)
-    for share in (slice(None), slice(1, None, 2), slice(count, None)):
-        own = mixer.field_gradients(array, fields, dtype, of_forms, share)
-        torch.testing.assert_close(own, expected[share], rtol=1e-4, atol=1e-4)
+    torch.testing.assert_close(by_mixer, expected, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize(("count", "patterns"), [(3, 3), (120, 12)])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.complex64])
+def test_the_strongest_patterns_give_the_powers_of_light_that_has_no_others(plan_with, dtype, count, patterns):
+    geometry = plan_with({"detectors.size": "3.2 lambda", "detectors.field": "12 lambda"}).geometry
+    array = DetectorArray(geometry.detectors, geometry.grid)
+    torch.manual_seed(0)
+    weights = torch.randn(40, count, dtype=dtype)
+    fields = torch.randn(count, patterns, dtype=torch.complex64) @ torch.randn(patterns, len(array.pixels)).cfloat()
+    fields.requires_grad_()
+    mixer = Mixer.of_strongest(array, fields, dtype, torch.linspace(1, 0.1, count))
+    assert mixer.forms.shape[2] < Mixer.of(array, fields, dtype).forms.shape[2]
+    fast, plain = mixer(weights), array.powers(weights.cfloat() @ fields)
+    torch.testing.assert_close(fast, plain, rtol=1e-4, atol=0)
+    gradients = [torch.autograd.grad(powers.sqrt().sum(), fields)[0] for powers in (fast, plain)]
+    torch.testing.assert_close(*gradients, rtol=1e-4, atol=1e-4)
+
+
+def test_the_strongest_patterns_hold_nearly_as_much_light_as_any_could(plan_with):
+    geometry = plan_with({"detectors.size": "3.2 lambda", "detectors.field": "12 lambda"}).geometry
+    array = DetectorArray(geometry.detectors, geometry.grid)
+    fields = torch.randn(150, len(array.pixels), dtype=torch.complex64, generator=torch.manual_seed(0))
+    sizes = 1 / torch.arange(1, 151)
+    kept, whole = Mixer.of_strongest(array, fields, torch.float32, sizes), Mixer.of(array, fields, torch.float32)
+    energies = torch.linalg.svdvals((sizes[:, None, None] * whole.forms).transpose(0, 1)).square()
+    lost = energies.sum() - kept(torch.diag(sizes)).sum()
+    assert 0 < lost < 1.2 * energies[:, kept.forms.shape[2] :].sum()

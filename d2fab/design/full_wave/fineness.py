@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from d2fab.design.geometry import Geometry
 
 FINER = 4 / 3  # the factor on the samples and slices of the mesh that the usual one is compared with
+COARSER = 3 / 4  # likewise, for solves that only steer a classifier's training. They take a third of the time.
 DENSE_INDEX = 2  # over the medium's. A denser material traps more light, which then rings for longer.
 
 # In wavelengths of the denser of the two media. With these, trained patches agree with RCWA to 0.999.

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Iterator
 from functools import cached_property
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
@@ -13,8 +14,9 @@ from d2fab.optics.kernel.batch import Layout
 from d2fab.optics.kernel.fft import frequency_order
 from d2fab.optics.kernel.jit import load_program, native_lanes
 from d2fab.optics.kernel.launch import address, from_layout, to_layout
+from d2fab.optics.kernel.passes import FusedPasses
 from d2fab.optics.kernel.stores import large_empty
-from d2fab.optics.kernel.sweeps import emit_sweeps, scratch_size
+from d2fab.optics.kernel.sweeps import emit_sweeps, mirror_places, scratch_size
 from d2fab.optics.maxwell.background import Background
 from d2fab.optics.maxwell.sweeps import TorchSweeps
 
@@ -33,6 +35,7 @@ class FusedSweeps:
         rows, cols = background.mesh.shape
         layout = Layout(rows, cols, lanes or native_lanes())
         self.background = background
+        self.passes = FusedPasses(layout)
         self._layout = layout
         self._program = load_program(emit_sweeps, layout)
         self._slices = background.mesh.slices
@@ -52,12 +55,19 @@ class FusedSweeps:
             torch.stack(background.of_slice, dim=1)[..., None].repeat(1, 1, layout.lanes).to(torch.complex64)
         )
         by_angle = torch.stack(background.of_slice_and_angle, dim=1).to(torch.complex64)
-        self._of_slice_and_wave = torch.index_select(by_angle, 2, angles, out=self._large(*by_angle.shape[:2]))
+        _, distinct_cols = np.unique(mirror_places(cols), return_index=True)
+        distinct = angles.view(-1, cols, layout.lanes)[:, distinct_cols].flatten()
+        table = _large(*by_angle.shape[:2], len(distinct))
+        self._of_slice_and_wave = torch.index_select(by_angle, 2, distinct, out=table)
         self._lowest_pivots = background.lowest_pivots[:, angles].to(torch.complex64)
 
     def zeros(self, count: int) -> Tensor:
         """Return `count` polarisations of 0."""
-        return self._large(count, self._slices, 3).zero_()
+        return self.empty(count).zero_()
+
+    def empty(self, count: int) -> Tensor:
+        """Return room for `count` polarisations."""
+        return _large(count, self._slices, 3, self._waves)
 
     def prepared(self, polarisability: Tensor) -> Tensor:
         """Return a plate's polarisability [slices, x y z, rows, cols] as the other methods take it."""
@@ -119,10 +129,11 @@ class FusedSweeps:
         """Return this thread's parts, amplitudes and scratch memory."""
         if not hasattr(self._of_this_thread, "memory"):
             scratch = large_empty(scratch_size(self._layout) * 2 * self._layout.lanes).zero_()
-            self._of_this_thread.memory = (self._large(self._slices, 2), self._large(2), scratch)
+            self._of_this_thread.memory = (_large(self._slices, 2, self._waves), _large(2, self._waves), scratch)
         memory: tuple[Tensor, Tensor, Tensor] = self._of_this_thread.memory
         return memory
 
-    def _large(self, *shape: int) -> Tensor:
-        """Return uninitialised complex memory [*shape, waves]."""
-        return torch.view_as_complex(large_empty(2 * math.prod(shape) * self._waves).view(*shape, self._waves, 2))
+
+def _large(*shape: int) -> Tensor:
+    """Return uninitialised complex memory."""
+    return torch.view_as_complex(large_empty(2 * math.prod(shape)).view(*shape, 2))

@@ -8,23 +8,29 @@ All three functions take the number of slices, and then the addresses of `_Argum
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from llvmlite import ir
 
 from d2fab.optics.kernel.batch import Layout
-from d2fab.optics.kernel.fft import Fft
-from d2fab.optics.kernel.vectors import FLOATS, INDEX, Array, Complex, Emitter, Index
+from d2fab.optics.kernel.fft import Fft, frequency_order
+from d2fab.optics.kernel.planes import Planes
+from d2fab.optics.kernel.vectors import FLOATS, INDEX, INDICES, Array, Complex, Emitter, Index, Stream
 from d2fab.optics.maxwell.recurrence import OfSlice, OfSliceAndWave, OfWave, Pair, Step, Triple
 
 _COMPONENTS = 3
-_LINES = _COMPONENTS + 2  # one for each component's rows, and two for columns
 
 
 def scratch_size(layout: Layout) -> int:
-    """Return the complex vectors of working memory that the kernel needs: lines, and a transposed field a component."""
-    return _LINES * layout.line_size + _COMPONENTS * layout.transposed_size
+    """Return the complex vectors of working memory that the kernel needs: a line and a transposed field a component."""
+    return _COMPONENTS * (layout.line_size + layout.transposed_size)
+
+
+def mirror_places(cols: int) -> list[int]:
+    """Return the place of each column's coefficients. Mirror images share theirs, which halves what a sweep reads."""
+    sizes = [min(frequency, cols - frequency) for frequency in frequency_order(cols)]
+    place_of = {size: place for place, size in enumerate(dict.fromkeys(sizes))}
+    return [place_of[size] for size in sizes]
 
 
 def emit_sweeps(layout: Layout) -> ir.Module:
@@ -46,7 +52,7 @@ class _Arguments(NamedTuple):
 
     of_wave: ir.Value  # [coefficient]
     of_slice: ir.Value  # [slice, coefficient], with one value in all lanes
-    of_slice_and_wave: ir.Value  # [slice, coefficient]
+    of_slice_and_wave: ir.Value  # [slice, coefficient], with only the columns of `mirror_places`
     polarisation: ir.Value  # [slice, component]
     change: ir.Value  # [slice, component]
     parts: ir.Value  # [slice, chain]
@@ -55,32 +61,12 @@ class _Arguments(NamedTuple):
     scratch: ir.Value
 
 
-@dataclass(frozen=True)
-class _Planes:
-    """Groups of `count` arrays of torch's complex numbers, each `size` vectors long."""
+class _Waves(NamedTuple):
+    """One vector of plane waves: its column, its place among all the waves, and that of its angles' coefficients."""
 
-    memory: Array
-    count: int
-    size: int
-
-    def load(self, group: Index, at: Index) -> list[Complex]:
-        floats = range(2 * self.memory.emit.lanes)
-        return [_shuffled(place[0], floats[::2], floats[1::2]) for place in self._places(group, at)]
-
-    def store(self, group: Index, at: Index, values: Sequence[Complex]) -> None:
-        lanes = self.memory.emit.lanes
-        picks = [k // 2 + k % 2 * lanes for k in range(2 * lanes)]
-        for place, value in zip(self._places(group, at), values, strict=True):
-            place[0] = _shuffled(value, picks[:lanes], picks[lanes:])
-
-    def _places(self, group: Index, at: Index) -> list[Array]:
-        first = self.memory.part(group, self.count * self.size).part(at)
-        return [first.part(number, self.size) for number in range(self.count)]
-
-
-def _shuffled(value: Complex, first: Sequence[int], second: Sequence[int]) -> Complex:
-    emit = value.emit
-    return Complex(emit, *(emit.shuffle(value.re, value.im, list(picks)) for picks in (first, second)))
+    column: Index
+    at: Index
+    angles: Index
 
 
 class _Function:
@@ -93,26 +79,32 @@ class _Function:
         self._slices, *addresses = emit.function.args
         given = _Arguments(*addresses)
         waves = layout.row_strips * layout.cols
-        self._of_wave = _Planes(Array(emit, given.of_wave), len(OfWave._fields), waves)
-        self._of_slice = _Planes(Array(emit, given.of_slice), len(OfSlice._fields), 1)
-        self._of_both = _Planes(Array(emit, given.of_slice_and_wave), len(OfSliceAndWave._fields), waves)
-        self._polarisation = _Planes(Array(emit, given.polarisation), _COMPONENTS, waves)
-        self._change = _Planes(Array(emit, given.change), _COMPONENTS, waves)
-        self._parts = _Planes(Array(emit, given.parts), 2, waves)
-        self._amplitudes = _Planes(Array(emit, given.amplitudes), 2, waves)
+        self._distinct_cols = layout.cols // 2 + 1
+        angles = layout.row_strips * self._distinct_cols
+        places = mirror_places(layout.cols)
+        self._mirror_places = emit.global_constant(ir.ArrayType(INDEX, len(places))(places)).bitcast(INDICES)
+        self._of_wave = Planes(Array(emit, given.of_wave), len(OfWave._fields), waves)
+        self._of_slice = Planes(Array(emit, given.of_slice), len(OfSlice._fields), 1)
+        self._of_both = Planes(Array(emit, given.of_slice_and_wave), len(OfSliceAndWave._fields), angles)
+        self._polarisation = Planes(Array(emit, given.polarisation), _COMPONENTS, waves)
+        self._change = Planes(Array(emit, given.change), _COMPONENTS, waves)
+        self._parts = Planes(Array(emit, given.parts), 2, waves)
+        self._amplitudes = Planes(Array(emit, given.amplitudes), 2, waves)
         self._polarisability = Array(emit, given.polarisability)
         self._lines = Array(emit, given.scratch)
-        self._transposed = self._lines.part(_LINES, layout.line_size)
+        self._transposed = self._lines.part(_COMPONENTS, layout.line_size)
 
     def descend(self) -> None:
         emit = self._emit
         with emit.loop(self._layout.row_strips) as strip, emit.loop(self._slices) as count:
             number = emit.from_the_end(count, self._slices)
-            with self._waves_of(strip) as (_, at):
-                polarisation = _triple(self._polarisation.load(number, at))
-                part, handed_down = self._step(number, at).descend(polarisation, _pair(self._amplitudes.load(0, at)))
-                self._parts.store(number, at, part)
-                self._amplitudes.store(0, at, handed_down)
+            with self._waves_of(strip) as waves:
+                polarisation = _triple(self._polarisation.load(number, waves.at))
+                part, handed_down = self._step(number, waves).descend(
+                    polarisation, _pair(self._amplitudes.load(0, waves.at))
+                )
+                self._parts.store(number, waves.at, part)
+                self._amplitudes.store(0, waves.at, handed_down)
         emit.builder.ret_void()
 
     def ascend(self) -> None:
@@ -120,9 +112,9 @@ class _Function:
         with (
             emit.loop(self._layout.row_strips) as strip,
             emit.loop(self._slices) as number,
-            self._waves_of(strip) as (_, at),
+            self._waves_of(strip) as waves,
         ):
-            self._rise(number, at)
+            self._rise(number, waves)
         emit.builder.ret_void()
 
     def sweep(self) -> None:
@@ -143,11 +135,13 @@ class _Function:
 
     def _begin_slice(self, number: Index, strip: Index) -> None:
         """Find the local field of a strip of waves, and transform it back along the rows."""
-        with self._waves_of(strip) as (column, at):
-            below, here = self._rise(number, at)
-            field = self._step(number, at).local_field(_triple(self._polarisation.load(number, at)), below, here)
+        with self._waves_of(strip) as waves:
+            below, here = self._rise(number, waves)
+            field = self._step(number, waves).local_field(
+                _triple(self._polarisation.load(number, waves.at)), below, here
+            )
             for component, value in enumerate(field):
-                self._line(component)[column] = value
+                self._line(component)[waves.column] = value
         with self._emit.loop(_COMPONENTS) as component:
             Fft(self._emit, self._layout.cols, self._line(component)).inverse(self._strip(component, strip).__setitem__)
 
@@ -155,45 +149,56 @@ class _Function:
         """Transform back up the columns, multiply by the polarisability, and transform forward again."""
         emit = self._emit
         layout = self._layout
-        line = self._line(_COMPONENTS)
-        at_samples = self._line(_COMPONENTS + 1)
+        line = self._line(0)
         with emit.loop(_COMPONENTS) as component, emit.loop(layout.column_strips) as strip:
             plane = self._polarisability.part(emit.index(component, number, _COMPONENTS), layout.field_size)
-            polarisability = plane.part(strip, layout.rows)
+            polarisability = Stream.of(plane.part(strip, layout.rows), layout.rows)
             transposed = self._transposed.part(component, layout.transposed_size)
             fft = Fft(emit, layout.rows, line)
+
+            def polarise(row: Index, field: Complex) -> None:
+                line[row] = field * polarisability[row]
+
+            def polarisation(row: Index) -> Complex:
+                layout.prefetch_next_tiles(transposed, strip, row)
+                return line[row]
+
             layout.tiles_to_line(transposed, strip, line)
-            fft.inverse(at_samples.__setitem__)
-            fft.forward(lambda row: at_samples[row] * polarisability[row])
+            fft.inverse(polarise)
+            fft.forward(polarisation)
             layout.line_to_tiles(line, transposed, strip)
 
     def _end_slice(self, number: Index, strip: Index) -> None:
         """Transform a strip of the new polarisation along the rows, and let the amplitudes feel its change."""
         with self._emit.loop(_COMPONENTS) as component:
             Fft(self._emit, self._layout.cols, self._line(component)).forward(self._strip(component, strip).__getitem__)
-        with self._waves_of(strip) as (column, at):
-            step = self._step(number, at)
-            raised = _triple([self._line(component)[column] for component in range(_COMPONENTS)])
-            change = step.change(_triple(self._polarisation.load(number, at)), raised)
-            self._change.store(number, at, change)
-            self._amplitudes.store(0, at, step.respond(change, _pair(self._amplitudes.load(0, at))))
+        with self._waves_of(strip) as waves:
+            step = self._step(number, waves)
+            raised = _triple([self._line(component)[waves.column] for component in range(_COMPONENTS)])
+            change = step.change(_triple(self._polarisation.load(number, waves.at)), raised)
+            self._change.store(number, waves.at, change)
+            self._amplitudes.store(0, waves.at, step.respond(change, _pair(self._amplitudes.load(0, waves.at))))
 
-    def _rise(self, number: Index, at: Index) -> tuple[Pair, Pair]:
+    def _rise(self, number: Index, waves: _Waves) -> tuple[Pair, Pair]:
         """Take the amplitudes up into a slice, and return those below it and its own."""
-        below = _pair(self._amplitudes.load(0, at))
-        here = self._step(number, at).ascend(_pair(self._parts.load(number, at)), below)
-        self._amplitudes.store(0, at, here)
+        below = _pair(self._amplitudes.load(0, waves.at))
+        here = self._step(number, waves).ascend(_pair(self._parts.load(number, waves.at)), below)
+        self._amplitudes.store(0, waves.at, here)
         return below, here
 
-    def _step(self, number: Index, at: Index) -> Step:
-        wave = OfWave(*self._of_wave.load(0, at))
-        return Step(wave, OfSlice(*self._of_slice.load(number, 0)), OfSliceAndWave(*self._of_both.load(number, at)))
+    def _step(self, number: Index, waves: _Waves) -> Step:
+        wave = OfWave(*self._of_wave.load(0, waves.at))
+        of_both = OfSliceAndWave(*self._of_both.load(number, waves.angles))
+        return Step(wave, OfSlice(*self._of_slice.load(number, 0)), of_both)
 
     @contextmanager
-    def _waves_of(self, strip: Index) -> Iterator[tuple[Index, Index]]:
-        """Loop over a strip, and give each vector's column and its place among all the waves."""
-        with self._emit.loop(self._layout.cols) as column:
-            yield column, self._emit.index(column, strip, self._layout.cols)
+    def _waves_of(self, strip: Index) -> Iterator[_Waves]:
+        """Loop over the vectors of a strip."""
+        emit = self._emit
+        with emit.loop(self._layout.cols) as column:
+            shared = emit.builder.load(emit.offset(self._mirror_places, column))
+            at = emit.index(column, strip, self._layout.cols)
+            yield _Waves(column, at, emit.index(shared, strip, self._distinct_cols))
 
     def _line(self, number: Index) -> Array:
         return self._lines.part(number, self._layout.line_size)

@@ -84,7 +84,7 @@ class PlateRow:
         responses = [Response(self._solver, each, transposed) for each in self._polarisabilities]
         order = list(range(len(responses)))[:: -1 if from_behind else 1]
         responses[order[0]].arriving[int(from_behind)] = light
-        memory = self._solver.sweeps.zeros(1 + SWEEPS_PER_CYCLE)
+        memory = self._solver.sweeps.empty(1 + SWEEPS_PER_CYCLE)
         solution = Solution(responses)
         for count in range(_MOST_PASSES):
             aim = max(_FIRST_AIM * _TIGHTENING**count, tolerance) if self._gaps else tolerance

@@ -137,7 +137,7 @@ class Response:
             needed = math.ceil(math.log(aim / residual, _USUAL_FALL)) + 1
             count = min(needed, SWEEPS_PER_CYCLE) if may_cut_short else SWEEPS_PER_CYCLE
             may_cut_short &= count == SWEEPS_PER_CYCLE
-            change = gmres_cycle(sweep_in_the_dark, self._polarisation, memory[: count + 1])
+            change = gmres_cycle(sweep_in_the_dark, self._polarisation, memory[: count + 1], solver.sweeps.passes)
             self.sweeps += count
         self._own_residual = residual
         ends = solver.sweeps.ends(self._drive, self._polarisation)

@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.fft import fft2, ifft2
 
 from d2fab.optics.maxwell.background import Background
+from d2fab.optics.maxwell.krylov import TorchPasses
 from d2fab.optics.maxwell.recurrence import OfSlice, OfSliceAndWave, OfWave, Pair, Step, Triple
 
 
@@ -27,6 +28,7 @@ class TorchSweeps:
 
     def __init__(self, background: Background, like: Tensor) -> None:
         self.background = background
+        self.passes = TorchPasses()
         self._shape = background.mesh.shape
         self._band = background.mesh.band().to(like.device)
         self._lowest_pivots = background.lowest_pivots[:, background.angle_of].to(like)
@@ -43,6 +45,10 @@ class TorchSweeps:
     def zeros(self, count: int) -> Tensor:
         """Return `count` polarisations of 0."""
         return self._lowest_pivots.new_zeros(count, len(self._steps), 3, self._lowest_pivots.shape[1])
+
+    def empty(self, count: int) -> Tensor:
+        """Return room for `count` polarisations."""
+        return self.zeros(count)
 
     def prepared(self, polarisability: Tensor) -> Tensor:
         """Return a plate's polarisability [slices, x y z, rows, cols] as the other methods take it."""

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 from torch import Tensor
 
@@ -32,10 +32,12 @@ class PlateModel(ABC):
     Attributes:
         samples: The samples across a pixel inside the plate, for a model that has any. None for its default.
         slices: The same, for the slices of the relief.
+        has_rough_masks: Whether `masks` only stands in for the plates, and is not the model itself.
     """
 
     samples: int | None = None
     slices: int | None = None
+    has_rough_masks: ClassVar[bool] = False
 
     @abstractmethod
     def element(self, plate: Plate, grid: Grid, relief: Tensor) -> Element:

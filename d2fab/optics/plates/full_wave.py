@@ -38,8 +38,8 @@ if TYPE_CHECKING:
 
 TOLERANCE = 0.005  # the residual in a resin or a glass. It leaves about 1% of error in the field.
 # A weak image counts for little in any object, so it is solved less closely.
-_RESIDUALS = (0.02, 0.08)  # for an image with this share of the objects' energy or more, and the most for any
-_STRONG_IMAGE = 0.05
+_RESIDUALS = (0.02, 0.08)  # for a strong image, and the most for any
+_STRONG_IMAGE = 0.05  # its share of the objects' energy
 
 # The tangential electric field (x, y) of each `light.polarisation`, and of the one that is crossed with it.
 _HALF = math.sqrt(0.5)
@@ -158,19 +158,20 @@ class MaxwellSystem(DesignSystem):
         return DesignSystem(self.beamline, solved, self._thickness, self.object_grid).named_fields(objects)
 
     @torch.no_grad()
-    def solve_images(self, images: Tensor, at_once: int) -> tuple[Tensor, Tensor]:
+    def solve_images(self, images: Tensor, at_once: int, slack: float = 1) -> tuple[Tensor, Tensor]:
         """Return `on_detectors` of some basis images, and the residual of each.
 
         Args:
             images: As [count, rows, cols]. The sum of each one's squares is its share of the objects' energy.
             at_once: How many may be solved side by side, each on one core.
+            slack: A factor on the residuals that the solves end at.
         """
         if not len(images):
             return self.on_detectors(images), torch.zeros(0)
         row = self.row
         closest, roughest = _RESIDUALS
         shares = images.abs().square().sum((1, 2))
-        in_resin = (closest * (_STRONG_IMAGE / shares).sqrt()).clamp(closest, roughest)
+        in_resin = (slack * closest * (_STRONG_IMAGE / shares).clamp_min(1).sqrt()).clamp_max(roughest)
         tolerances = (in_resin / fineness.ringing(self._mesh.plate)).tolist()
 
         def solve(light: Tensor, tolerance: float) -> tuple[Tensor, float]:

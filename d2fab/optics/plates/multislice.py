@@ -65,6 +65,8 @@ class SlicedPlate(Element):
 class Multislice(PlateModel):
     """Plates that have depth, by the wave propagation method."""
 
+    has_rough_masks = True
+
     def element(self, plate: Plate, grid: Grid, relief: Tensor) -> Element:
         """Return the plate, from its flat side to the top of its relief."""
         samples = self.samples or fewest_samples(plate, grid)

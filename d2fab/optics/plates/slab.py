@@ -2,9 +2,9 @@
 
 The relief is cut into slices. Light crosses each slice twice by the angular spectrum, once as if it were all material
 and once as if it were all medium, and each sample keeps the result for what is really there (Brenner and Singer, Appl.
-Opt. 32, 4984, 1993; Schmidt et al., Opt. Express 24, 30188, 2016). In the slice where a sample's material ends, it takes
-a blend of the two, as in seismic imaging (Gazdag and Sguazzero, Geophysics 49, 124, 1984). So the slices can be few.
-Reflections only take power away.
+Opt. 32, 4984, 1993; Schmidt et al., Opt. Express 24, 30188, 2016). In the slice where a sample's material ends, it
+takes a blend of the two, as in seismic imaging (Gazdag and Sguazzero, Geophysics 49, 124, 1984). So the slices can be
+few. Reflections only take power away.
 """
 
 import cmath

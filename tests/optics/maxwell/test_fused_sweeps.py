@@ -7,8 +7,11 @@ import torch
 from plate_rows import SHALLOW, error, mesh_of, random_light, random_thickness, row_of
 
 from d2fab.optics import FreeSpace
+from d2fab.optics.kernel.batch import Layout
 from d2fab.optics.kernel.fused_sweeps import FusedSweeps
+from d2fab.optics.kernel.passes import FusedPasses
 from d2fab.optics.maxwell.background import Background
+from d2fab.optics.maxwell.krylov import TorchPasses
 from d2fab.optics.maxwell.sweeps import TorchSweeps
 
 SHAPE = (8, 10)
@@ -57,3 +60,20 @@ def test_several_threads_may_solve_one_row_at_once():
     with ThreadPoolExecutor(4) as pool:
         at_once = list(pool.map(row, lights))
     assert error(torch.stack(at_once), torch.stack(list(map(row, lights)))) < 1e-5
+
+
+@pytest.mark.parametrize(("count", "lanes"), [(2, 4), (5, 8), (3, 16)])
+def test_the_kernels_passes_of_gmres_equal_those_of_plain_torch(count, lanes):
+    torch.manual_seed(0)
+    solution, *powers = torch.randn(1 + count, 3, 2, 7 * lanes, dtype=torch.complex64)
+    weights = torch.randn(count - 1, dtype=torch.complex128).numpy()
+
+    def results(passes, dtype):
+        own_solution, own_powers = solution.to(dtype, copy=True), torch.stack(powers).to(dtype)
+        gram = torch.from_numpy(passes.gram(own_powers))
+        passes.advance(own_solution, own_powers, weights)
+        return gram, own_solution, own_powers
+
+    fast = results(FusedPasses(Layout(1, 7, lanes)), torch.complex64)
+    for found, exact in zip(fast, results(TorchPasses(), torch.complex128), strict=True):
+        assert error(found, exact) < 1e-6

@@ -11,6 +11,9 @@ from torch.fft import fft2, fftfreq, ifft2
 
 from d2fab.design.grid import Grid
 from d2fab.design.plate import Plate
+from d2fab.optics import Field
+from d2fab.optics.plates.full_wave import Maxwell
+from d2fab.optics.plates.multislice import Multislice
 from d2fab.optics.plates.slab import Slab
 from d2fab.optics.surfaces import split_pixels
 
@@ -157,14 +160,15 @@ def test_each_doubling_changes_the_field_less(settings):
     assert error(fine, finest) < 0.7 * error(coarse, fine)
 
 
-def test_six_blended_slices_are_about_as_near_the_limit_as_one_for_each_level():
+def test_six_blended_slices_are_about_as_near_to_maxwells_equations_as_one_for_each_level():
     grid = Grid(16, 16, GRID.pitch)
-    levels = torch.nn.functional.avg_pool2d(torch.rand(1, 18, 18, dtype=torch.float64), 3, 1)
+    levels = torch.nn.functional.avg_pool2d(torch.rand(1, 18, 18), 3, 1)[0]
     relief = (15 * (levels - levels.min()) / (levels.max() - levels.min())).round() * PLATE.step
-    light = torch.ones(1, 16, 16)
+    light = Field.gaussian_beam(16, waist=5 * GRID.pitch, pitch=GRID.pitch, wavelength=WAVELENGTH)
     assert Slab(grid, PLATE, 2).slices == 6
-    usual, on_levels, limit = (through(Slab(grid, PLATE, *each), light, relief) for each in [(2,), (2, 15), (6, 60)])
-    assert error(usual, limit) < 1.3 * error(on_levels, limit)
+    models = Multislice(), Multislice(slices=15), Maxwell()
+    usual, on_levels, exact = (model.element(PLATE, grid, relief)(light).values for model in models)
+    assert error(usual, exact) < 1.1 * error(on_levels, exact)
 
 
 def test_the_light_changes_smoothly_as_a_height_passes_from_one_slice_to_the_next():
