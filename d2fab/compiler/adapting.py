@@ -12,6 +12,8 @@ from d2fab.design.schema import Design
 from d2fab.design.training import default_smoothness
 from d2fab.fab.exports import formats_of
 
+_MOST_STEPS = 300  # of which a copy takes only the last part. It starts near its goal, and meets no errors.
+
 
 def adapted_formats(design: Design, trained_for_plates: bool) -> list[str]:
     """Name the formats that need levels of their own. Thin, clear plates do to the light what bitmaps do."""
@@ -26,7 +28,8 @@ def for_other_layers(design: Design, geometry: Geometry, trained_for_plates: boo
     """Return what to train the copy with. It meets no errors, since those of [process] are the headline format's."""
     is_for_plates = not trained_for_plates
     model = FINE_MODEL if is_for_plates and design.check.thick else MASK_MODEL
-    train = design.train.model_copy(update={"model": model, "errors": False, "solves": 0})
+    steps = min(design.train.steps, _MOST_STEPS)
+    train = design.train.model_copy(update={"model": model, "errors": False, "solves": 0, "steps": steps})
     train = train.model_copy(update={"smoothness": default_smoothness(train, geometry)})
     if not is_for_plates:
         geometry = replace(geometry.for_bitmaps(), plate=replace(geometry.plate, kappa=0))

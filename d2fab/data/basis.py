@@ -4,6 +4,7 @@ The optics is linear in the field. So once the basis images have been carried th
 the same weighted sum of theirs, and a large batch of objects costs little more than the basis does.
 """
 
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
@@ -16,6 +17,7 @@ from d2fab.runtime.ranks import ALONE, Ranks
 Sample = Callable[[], Iterable[Tensor]]  # each call yields objects, in chunks [count, rows, cols]
 
 _ITERATIONS = 3
+_MOST_DOUBLINGS = 10
 _ROUNDING = 1e-6  # of the energy: an image with less is not in the objects at all
 
 
@@ -53,6 +55,14 @@ class BasisImages:
     def needed_for(self, energy: float) -> int:
         """Return how many images keep this share of the energy, or the number of all if they fall short."""
         return min(int((self.kept < energy).sum()) + 1, len(self))
+
+    def growth_for(self, energy: float) -> float:
+        """Estimate how many times as many images would keep this share, if what is left out falls as a power."""
+        at_half, at_all = (max(1 - float(self.kept[number]), _ROUNDING) for number in (len(self) // 2 - 1, -1))
+        if at_all >= at_half:
+            return math.inf
+        doublings = math.log(at_all / (1 - energy)) / math.log(at_half / at_all)
+        return 2 ** min(max(doublings, 0), _MOST_DOUBLINGS)
 
     def coefficients(self, objects: Tensor) -> Tensor:
         """Project objects [count, rows, cols], and return c [count, images] such that objects ≈ c @ fields."""

@@ -1,6 +1,8 @@
 """Fields as a plate sees them when it is turned, tilted or bowed."""
 
 import math
+from functools import lru_cache
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -13,7 +15,12 @@ from d2fab.design.geometry import Geometry
 from d2fab.design.grid import Grid
 from d2fab.optics.constant import Constant
 from d2fab.optics.kernel.lengths import fft_length
+from d2fab.optics.kernel.loading import fused_superposition
+from d2fab.optics.superposition import TorchSuperposition
 from d2fab.optics.surfaces import phasor
+
+if TYPE_CHECKING:
+    from d2fab.optics.kernel.superposition import FusedSuperposition
 
 
 def rotate(fields: Tensor, angle: float) -> Tensor:
@@ -26,9 +33,11 @@ def rotate(fields: Tensor, angle: float) -> Tensor:
         return fields
     rows, cols = fields.shape[-2:]
     margin = math.ceil(abs(angle) * max(rows, cols)) + 4
-    fields = _shear(pad(fields, (margin,) * 4), math.tan(angle / 2))
-    fields = _shear(fields.mT, -math.sin(angle)).mT
-    return _shear(fields, math.tan(angle / 2))[..., margin : margin + rows, margin : margin + cols]
+    below, right = (fft_length(side + 2 * margin) - side - margin for side in (rows, cols))
+    fields = _shear(pad(fields, (margin, right, margin, below)), math.tan(angle / 2), margin + (rows - 1) / 2)
+    fields = _shear(fields.mT, -math.sin(angle), margin + (cols - 1) / 2).mT
+    fields = _shear(fields, math.tan(angle / 2), margin + (rows - 1) / 2)
+    return fields[..., margin : margin + rows, margin : margin + cols]
 
 
 def shift(fields: Tensor, moves: np.ndarray) -> Tensor:
@@ -64,11 +73,14 @@ def unevenness(geometry: Geometry, grid: Grid) -> Tensor:
     return torch.from_numpy(np.exp(1j * phase))
 
 
-def _shear(fields: Tensor, slope: float) -> Tensor:
-    """Move each row to the right by `slope` times its distance below the centre."""
-    rows, cols = fields.shape[-2:]
-    phase = -math.tau * slope * torch.outer(torch.arange(rows) - (rows - 1) / 2, fftfreq(cols))
-    return ifft(fft(fields) * torch.polar(torch.ones_like(phase), phase).to(fields))
+def _shear(fields: Tensor, slope: float, centre: float) -> Tensor:
+    """Move each row to the right by `slope` times its distance below the row `centre`."""
+    return ifft(fft(fields) * _ramps(*fields.shape[-2:], slope, centre).like(fields))
+
+
+@lru_cache(2)
+def _ramps(rows: int, cols: int, slope: float, centre: float) -> Constant:
+    return Constant(phasor(-math.tau * slope * torch.outer(torch.arange(rows) - centre, fftfreq(cols))))
 
 
 def sag(grid: Grid, tilt: np.ndarray, bow: float) -> np.ndarray:
@@ -96,11 +108,10 @@ class Warp:
     """
 
     def __init__(self, grid: Grid, wavelength: float, z: np.ndarray) -> None:
-        self._shape = grid.shape
         walk = np.abs(z).max() * min(wavelength / grid.pitch, 1)  # wide pixels bend light little
-        self._padded = [fft_length(side + math.ceil(4 * walk / grid.pitch) + 4) for side in grid.shape]
+        padded = [fft_length(side + math.ceil(4 * walk / grid.pitch) + 4) for side in grid.shape]
         k = math.tau / wavelength
-        down, across = (math.tau * np.fft.fftfreq(side, grid.pitch) for side in self._padded)
+        down, across = (math.tau * np.fft.fftfreq(side, grid.pitch) for side in padded)
         axial = np.sqrt(np.maximum(k**2 - down[:, None] ** 2 - across**2, 0))
         # Without the phase of this mean wave, the field varies slowly in z, and few planes are needed.
         mean_axial = (k + axial.min()) / 2
@@ -109,25 +120,28 @@ class Warp:
         count = math.ceil(1.2 * (k - mean_axial) * reach) + 2
         nodes = chebyshev.chebpts1(count)
         cardinal = chebyshev.chebfit(nodes, np.eye(count), count - 1)  # each is 1 at its node and 0 at the others
-        weights = chebyshev.chebval((z - middle) / (reach or 1), cardinal) * np.exp(1j * mean_axial * z)
-        self._weights = Constant(torch.from_numpy(weights).to(torch.complex64))
+        shares = torch.from_numpy(chebyshev.chebvander((z - middle) / (reach or 1), count - 1) @ cardinal).float()
+        self._weights = shares.movedim(2, 0) * phasor(torch.from_numpy(mean_axial * z)).to(torch.complex64)
         phases = torch.from_numpy(np.multiply.outer(middle + reach * nodes, axial - mean_axial)).float()
-        self._transfers = Constant(torch.polar(torch.ones_like(phases), phases))
+        self._transfers = phasor(phases)
+        self._plain = TorchSuperposition(self._transfers, self._weights)
+        self._fused: FusedSuperposition | None = None
+
+    def __getstate__(self) -> dict[str, object]:
+        """Compiled code cannot be copied."""
+        return self.__dict__ | {"_fused": None}
 
     def __call__(self, fields: Tensor) -> Tensor:
         """Return the light on the surface."""
-        spectrum = fft2(fields, s=self._padded)
-        total = torch.zeros_like(fields)
-        for transfer, weight in zip(self._transfers.like(fields), self._weights.like(fields), strict=True):
-            total = total.addcmul(self._crop(ifft2(spectrum * transfer)), weight)
-        return total
+        return self._engine(fields)(fields)
 
     def adjoint(self, fields: Tensor) -> Tensor:
         """Return the light taken back from the surface to the plane."""
-        spectrum = fields.new_zeros(len(fields), *self._padded)
-        for transfer, weight in zip(self._transfers.like(fields), self._weights.like(fields), strict=True):
-            spectrum = spectrum.addcmul(fft2(fields * weight.conj(), s=self._padded), transfer.conj())
-        return self._crop(ifft2(spectrum))
+        return self._engine(fields).adjoint(fields)
 
-    def _crop(self, fields: Tensor) -> Tensor:
-        return fields[:, : self._shape[0], : self._shape[1]]
+    def _engine(self, fields: Tensor) -> "FusedSuperposition | TorchSuperposition":
+        """Return the kernel for single precision on the CPU, if it compiles, and plain torch otherwise."""
+        if fields.device.type != "cpu" or fields.dtype != torch.complex64:
+            return self._plain
+        self._fused = self._fused or fused_superposition(self._transfers, self._weights)
+        return self._fused or self._plain

@@ -70,13 +70,21 @@ def rayleigh_sommerfeld(grid: Grid, wavelength: float, z: float, shift: Pair = (
     """
     offsets = Grid(2 * grid.rows - 1, 2 * grid.cols - 1, grid.pitch)
     x, y = map(torch.from_numpy, offsets.centres())
+    is_even = not any((*shift, *slant))  # then one quadrant is enough, and training makes new responses at every step
+    if is_even:
+        x = x[: grid.cols]
+        y = y[: grid.rows]
     x = x + shift[0]
     y = y[:, None] + shift[1]
     normal_distance = z * _cosine(slant)
     r = torch.sqrt((x + z * slant[0]) ** 2 + (y + z * slant[1]) ** 2 + normal_distance**2)
     phase = math.tau / wavelength * (r - x * slant[0] - y * slant[1])
     spherical_wave = torch.polar(normal_distance * grid.pitch**2 / r**2, phase)
-    return spherical_wave * (1 / (math.tau * r) - 1j / wavelength)
+    response = spherical_wave * (1 / (math.tau * r) - 1j / wavelength)
+    if is_even:
+        response = torch.cat([response, response[:, :-1].flip(1)], 1)
+        response = torch.cat([response, response[:-1].flip(0)], 0)
+    return response
 
 
 def angular_spectrum(

@@ -78,7 +78,8 @@ class Surface:
 
         def smoothed(heights: NDArray[np.float64], x: float, y: float) -> Tensor:
             down = _shares(rows, -y / self.pitch, blur, sampler).to(dtype)
-            across = _shares(cols, x / self.pitch, blur, sampler).to(dtype)
+            is_alike = (cols, x) == (rows, -y)
+            across = down if is_alike else _shares(cols, x / self.pitch, blur, sampler).to(dtype)
             return down @ torch.from_numpy(heights).to(dtype) @ across.T
 
         surface = smoothed(self.heights, 0, 0)
@@ -126,8 +127,10 @@ def _base_transmission(plate: Plate) -> complex:
 
 def _shares(pixels: int, moved: float, blur: float, sampler: _Sampler) -> Tensor:
     """Return [pixels × samples, pixels]: the share of each flat-topped pixel in the height at each sample."""
-    centres = torch.arange(pixels, dtype=torch.float64)
-    before = sampler((centres[1:] - 0.5 + moved - centres[:, None])[:, None], blur).flatten(0, 1)
+    # The share depends only on how many pixels lie between a sample's own and the edge, and those cases are few.
+    apart = torch.arange(1 - pixels, pixels, dtype=torch.float64)
+    by_distance = sampler((apart + 0.5 + moved)[None, None], blur)[0]
+    before = by_distance.unfold(1, pixels, 1).flip(1)[..., :-1].transpose(0, 1).flatten(0, 1)
     rim = before.new_ones(len(before), 1)  # it keeps its height outwards
     shares = before.diff(dim=1, prepend=0 * rim, append=rim)
     return torch.where(shares > 1e-9, shares, 0)  # denormal numbers would slow the product down

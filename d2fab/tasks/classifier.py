@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from d2fab.design.geometry import Geometry
     from d2fab.design.schema import Design
 
+_ENOUGH_SOLVES = 16
 _STENCILS = 0.65  # the share of the training objects, so that grey ones work too
 
 # For the estimate of memory.
@@ -102,6 +103,10 @@ class Classifier(Task):
         has_plates = design.hardware.headline_format(design) in ("stl", "gds")
         has_stencils = self.takes_stencils and has_plates and design.input.encoding == "amplitude"
         return super().training_defaults(design) | {"efficiency": "auto", "stencils": _STENCILS * has_stencils}
+
+    def solves_for(self, affordable: int, geometry: Geometry) -> int:
+        """Solve the leading basis images. Twice as many would move the accuracy by a tenth of a point or two."""
+        return min(affordable, _ENOUGH_SOLVES)
 
     def input_advice(self, design: Design, geometry: Geometry, data: Summary) -> Iterator[str]:
         """Warn if a picture has more pixels than the grid gives it."""

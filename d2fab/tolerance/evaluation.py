@@ -67,10 +67,14 @@ class Evaluation:
         counts = torch.bincount(self.upright.labels * classes + predicted, minlength=classes**2)
         return counts.view(classes, classes).tolist()
 
+    def prepare_for_sweeps(self, system: DesignSystem) -> None:
+        """Find the system's matrix, if the sweeps would. It then serves every figure that comes before them too."""
+        system.precompute(3 * _SWEEP_POINTS * min(len(self._split), _SWEEP_IMAGES))
+
     def sweeps(self, system: DesignSystem) -> Sweeps:
         """Return the accuracy against the half-width of each transformation alone, well beyond the design's range."""
         ranges = self._design.robustness
-        system.precompute(3 * _SWEEP_POINTS * min(len(self._split), _SWEEP_IMAGES))
+        self.prepare_for_sweeps(system)
         few = self._evenly_spread(_SWEEP_IMAGES if system.is_quick else _SLOW_SWEEP_IMAGES)
 
         def sweep(key: str, widest: float) -> Sweep:

@@ -20,6 +20,7 @@ from d2fab.optics.mixing import Mixer, objects_per_product
 from d2fab.runtime.progress import Progress
 from d2fab.train.classifier_setup import ClassifierSetup
 from d2fab.train.correction import Correction, PowerFactor
+from d2fab.train.latest_fields import LatestFields
 from d2fab.train.loss import BatchPart
 from d2fab.train.method import Method, StepFigures, gradient_of
 from d2fab.train.pool import Pool
@@ -28,7 +29,9 @@ from d2fab.train.recipe import errors_are_mild, recipe_for_basis_images
 
 _OBJECTS_PER_BASIS_IMAGE = 8  # in each pass of the search for them
 _FEWEST_OBJECTS = 2000  # likewise
+_ROOM_TO_SPARE = 1.3  # the last basis images of a search are poor ones
 _FIRST_SHARE = 0.2  # of the basis images, at the first step
+_STEPS_PER_CORRECTION = 4  # which share the work of setting the slices up
 _FAINTEST = 1e-5  # of the strongest one's energy: below it, a basis image is rounding and must not be favoured
 
 
@@ -40,9 +43,11 @@ def find_basis(setup: ClassifierSetup) -> BasisImages:
         return search(design.train.modes)
     most = most_basis_images(design.input.object_bytes(setup.plane.window))
     wanted = recipe_for_basis_images(design).energy
-    basis = search(max(most // 3, 2))  # the search costs the square of the count, and most designs need few
-    if basis.kept[-1] < wanted:
-        basis = search(most)
+    count = max(most // 3, 2)
+    basis = search(count)  # the search costs the square of the count, and most designs need few
+    while basis.kept[-1] < wanted and count < most:
+        count = math.ceil(min(_ROOM_TO_SPARE * count * basis.growth_for(wanted), most))
+        basis = search(count)
     return basis.first(basis.needed_for(wanted))
 
 
@@ -99,14 +104,20 @@ class OnBasisImages(Method):
         # Send the basis images to the detectors. Early steps are coarse, so the weaker ones join gradually.
         count = min(math.ceil(len(self._basis) * (_FIRST_SHARE + done)), len(self._basis))
         assembly, relief, gains = self._errors.draw(step)
-        own_fields = self._on_detectors(assembly.as_shifted_masks(relief, self._errors.pinholes(step)), count)
-        fields = ranks.joined(own_fields, count)
+        due = self._latest.due(step, count)
+        own_fields = self._on_detectors(
+            assembly.as_shifted_masks(relief, self._errors.pinholes(step)), due[ranks.share]
+        )
+        fields = self._latest.renew(due, ranks.joined(own_fields, len(due)), count)
+        if self.recipe.simulated_share < 1:
+            self.memory = {**self.memory, "latest": fields.numpy(force=True)}
         factor = None
         if self.recipe.corrects(done):
             fields, factor = self._corrected(fields, step)
+        fields = fields.detach().requires_grad_()
 
         # Mix those fields into the objects' powers, and find the gradient with respect to the quadratic forms.
-        traced = Mixer.of_strongest(detectors, fields.requires_grad_(), kind, self._sizes[:count])
+        traced = Mixer.of_strongest(detectors, fields, kind, self._sizes[:count])
         mixer = Mixer(traced.forms.detach().requires_grad_())
 
         def powers(coefficients: Tensor) -> Tensor:
@@ -119,7 +130,7 @@ class OnBasisImages(Method):
 
         # Carry that gradient back to the fields, and through the layers.
         traced.forms.backward(gradient_of(mixer.forms))
-        field_gradients = ranks.sum(gradient_of(fields)) * self._emphasis[:count, None]
+        field_gradients = ranks.sum(gradient_of(fields)[due]) * (self._emphasis * self._latest.gains)[due, None]
         own_fields.backward(field_gradients[ranks.share])
         return figures
 
@@ -127,19 +138,21 @@ class OnBasisImages(Method):
         """Return the leading basis images."""
         return self._basis.weighted(count)
 
-    def _on_detectors(self, system: DesignSystem, count: int) -> Tensor:
-        """Return the field on the detectors for this rank's share of the first `count` basis images."""
-        own = self._basis.fields[:count][self._setup.ranks.share]
+    def _on_detectors(self, system: DesignSystem, images: Tensor) -> Tensor:
+        """Return the field on the detectors for the basis images with these numbers."""
         if self._incident is None:
-            return system.on_detectors(own)
-        return system.from_first_layer(self._incident[: len(own)])
+            return system.on_detectors(self._basis.fields[images])
+        return system.from_first_layer(self._incident[images])
 
     def _corrected(self, fields: Tensor, step: int) -> tuple[Tensor, PowerFactor | None]:
         """Correct the equivalent masks by the slices: in their fields, or else by a factor for their powers."""
         network = self._setup.network
         correction = self._correction
-        correction.renew(network.assembly, network.made_relief().detach(), step, self._setup.ranks)
-        self.memory = correction.fields.numpy(force=True)
+        if step % _STEPS_PER_CORRECTION == 0 or not len(correction.fields):
+            since = self.recipe.travel(step - _STEPS_PER_CORRECTION)
+            until = self.recipe.travel(step)
+            correction.renew(network.assembly, network.made_relief().detach(), since, until, self._setup.ranks)
+            self.memory = {**self.memory, "correction": correction.fields.numpy(force=True)}
         if self.difference:
             correction.heed(self.difference)
         if self._setup.design.train.errors and not errors_are_mild(self._setup.design):
@@ -148,20 +161,23 @@ class OnBasisImages(Method):
             return fields + correction.difference_in_phase_with(fields.detach()), None
         return fields + correction.difference(len(fields)), None
 
+    # These two are made at their first use, by when a resumed run has put its `memory` back.
+    @cached_property
+    def _latest(self) -> LatestFields:
+        return LatestFields(self._sizes, self.recipe.simulated_share, self.memory.get("latest"))
+
     @cached_property
     def _correction(self) -> Correction:
-        """It is made at its first use, by when a resumed run has put its `memory` back."""
-        return Correction(self._basis, self._setup.network.detectors, self.memory)
+        return Correction(self._basis, self._setup.network.detectors, self.memory.get("correction"))
 
     @cached_property
     def _incident(self) -> Tensor | None:
         """The light that meets the first layer, which only process errors change. It is kept if there is room."""
         beamline = self._setup.network.assembly.between_masks
-        own = self._basis.fields[self._setup.ranks.share]
-        has_room = len(own) <= fields_per_pass(beamline.geometry)  # which allows one more field than there are layers
+        has_room = len(self._basis) <= fields_per_pass(beamline.geometry)  # which allows a field more than the layers
         if self._errors.vary or not has_room:
             return None
-        return beamline.on_first_layer(own)
+        return beamline.on_first_layer(self._basis.fields)
 
 
 def _emphasis(sizes: Tensor, whitening: float) -> Tensor:

@@ -2,6 +2,7 @@
 
 import json
 import zipfile
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from d2fab.runtime.saving import replacing
+
+_OF_MEMORY = "memory."  # before the name of each of its arrays
 
 
 @dataclass(frozen=True)
@@ -30,7 +33,7 @@ class Checkpoint:
     first_moment: NDArray[np.float32]
     second_moment: NDArray[np.float32]
     curve: NDArray[np.float64]
-    memory: NDArray[np.complex64]
+    memory: Mapping[str, NDArray[np.complex64]]
     facts: dict[str, Any]
     solved: NDArray[np.complex64] = field(default_factory=lambda: np.zeros(0, np.complex64))
 
@@ -41,15 +44,19 @@ class Checkpoint:
 
     def save(self, path: Path) -> None:
         """Write the state to a file."""
-        save_arrays(path, vars(self) | {"facts": json.dumps(self.facts)})
+        arrays = vars(self) | {"facts": json.dumps(self.facts)}
+        del arrays["memory"]
+        save_arrays(path, arrays | {_OF_MEMORY + name: array for name, array in self.memory.items()})
 
     @classmethod
     def load(cls, path: Path) -> "Checkpoint | None":
         """Read the state from a file. Return None if there is none, or if it is damaged."""
         arrays = load_arrays(path)
-        if arrays.keys() != {each.name for each in fields(cls)}:
+        remembered = [name for name in arrays if name.startswith(_OF_MEMORY)]
+        memory = {name.removeprefix(_OF_MEMORY): arrays.pop(name) for name in remembered}
+        if arrays.keys() != {each.name for each in fields(cls)} - {"memory"}:
             return None
-        return cls(**arrays | {"facts": json.loads(str(arrays["facts"]))})
+        return cls(**arrays | {"facts": json.loads(str(arrays["facts"])), "memory": memory})
 
 
 def save_arrays(path: Path, arrays: dict[str, Any]) -> None:

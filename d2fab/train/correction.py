@@ -1,10 +1,9 @@
 """Thick plates at nearly the price of thin ones.
 
-Each step sends the basis images through equivalent masks, and a few of them through the slices as well. What the masks
-got wrong for each basis image, when it was last looked at, corrects the powers that the loss sees.
+Each step sends the basis images through equivalent masks. As the plates drift, a few at a time go through the slices as
+well. What the masks got wrong for each one, when it was last looked at, corrects the powers that the loss sees.
 """
 
-import math
 from collections.abc import Callable
 from functools import partial
 
@@ -19,11 +18,12 @@ from d2fab.optics.corrected import MaxwellDifference
 from d2fab.optics.detectors import DetectorArray, power_ratio
 from d2fab.optics.mixing import Mixer
 from d2fab.runtime.ranks import Ranks
+from d2fab.train.turns import Turns
 
 PowerFactor = Callable[[Tensor], Tensor]  # from coefficients [objects, basis images] to [objects, detectors]
 
-_RENEWED_PER_STEP = 0.03  # the share of the basis images
-_GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
+_RENEWED_PER_STEP = 0.04  # the share of the basis images, for a step at the highest learning rate
+_FEWEST_PER_STEP = 3
 
 
 class Correction:
@@ -34,21 +34,23 @@ class Correction:
         beyond_slices: What Maxwell's equations add to the first of those, or 0 while that is not known.
     """
 
-    def __init__(self, basis: BasisImages, detectors: DetectorArray, fields: NDArray[np.complex64]) -> None:
+    def __init__(self, basis: BasisImages, detectors: DetectorArray, fields: NDArray[np.complex64] | None) -> None:
         self._images = basis.fields
         self._detectors = detectors
-        self.fields = torch.from_numpy(fields).to(basis.fields.device)
+        self.fields = (torch.zeros(0) if fields is None else torch.from_numpy(fields)).to(basis.fields.device)
         self.beyond_slices: Tensor | int = 0
         self._heeded: MaxwellDifference | None = None
         self._sizes = basis.sizes
-        amplitudes = self._sizes.double().numpy(force=True)
-        self._turns_per_step = max(_RENEWED_PER_STEP * len(basis), 2) * amplitudes / amplitudes.sum()
-        self._stagger = np.arange(len(basis)) * _GOLDEN_RATIO  # so that each step has about as many to renew
+        self._turns = Turns(self._sizes, max(_RENEWED_PER_STEP * len(basis), _FEWEST_PER_STEP))
 
     @torch.no_grad()
-    def renew(self, nominal: Assembly, relief: Tensor, step: int, ranks: Ranks) -> None:
-        """Simulate the basis images whose turn it is, in the stack without errors. Strong ones have more turns."""
-        due = self._due(step)
+    def renew(self, nominal: Assembly, relief: Tensor, since: float, until: float, ranks: Ranks) -> None:
+        """Simulate the basis images whose turn it is, in the stack without errors. The first time, that is all of them.
+
+        `since` and `until` say how far the plates had travelled at the last renewal, and have now: see `Recipe.travel`.
+        """
+        count = len(self._images)
+        due = self._turns.due(since, until, count, known=count if len(self.fields) else 0)
         if not len(due):
             return
         own = self._images[due][ranks.share]
@@ -86,10 +88,3 @@ class Correction:
         mixer_of = partial(Mixer.of_strongest, self._detectors, kind=self._images.dtype, sizes=self._sizes[:count])
         by_slices, by_masks = (mixer_of(each[:count]) for each in both)
         return lambda coefficients: power_ratio(by_slices(coefficients), by_masks(coefficients))
-
-    def _due(self, step: int) -> Tensor:
-        """Return the numbers of the basis images to renew at a step. The first time, that is all of them."""
-        if not len(self.fields):
-            return torch.arange(len(self._images), device=self._images.device)
-        turns_before, turns_after = np.floor(np.outer([step, step + 1], self._turns_per_step) + self._stagger)
-        return torch.from_numpy(np.flatnonzero(turns_after > turns_before)).to(self._images.device)

@@ -28,7 +28,7 @@ from d2fab.train.checkpoint import Checkpoint
 from d2fab.train.diagnosis import require_light
 from d2fab.train.full_wave import FullWaveFinish
 from d2fab.train.loss import roughness
-from d2fab.train.method import NO_MEMORY, Method, StepFigures
+from d2fab.train.method import Method, StepFigures
 from d2fab.train.network import Network
 from d2fab.train.objective import Objective
 from d2fab.train.optimiser import AdamState, adam_step
@@ -141,7 +141,7 @@ class Run:
         levels = starting_levels(design, geometry, restart)
         network = Network(geometry, levels, quick_model(design.train.model), restart.kept if restart else None)
         first = recipe.parameter(network.phase.detach(), network.top_phase).numpy().copy()
-        self.state = state or Checkpoint(first, 0 * first, 0 * first, np.zeros((0, 2)), NO_MEMORY, {})
+        self.state = state or Checkpoint(first, 0 * first, 0 * first, np.zeros((0, 2)), {}, {})
         network.to(processor_of(geometry.machine))
         network.phase.data.copy_(recipe.phase(torch.from_numpy(self.state.phase), network.top_phase))
         self._network = network
@@ -252,7 +252,7 @@ class Run:
             curve=np.append(self.state.curve, [figures], axis=0),
             memory=method.memory,
             facts=method.facts | facts,
-            solved=self._finish.solved if self._finish else NO_MEMORY,
+            solved=self._finish.solved if self._finish else self.state.solved,
         )
         return figures
 

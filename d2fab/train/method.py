@@ -1,7 +1,8 @@
 """What every way of finding a step's gradient has in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from types import MappingProxyType
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from torch import Tensor
 from d2fab.optics.corrected import MaxwellDifference
 from d2fab.train.recipe import Recipe
 
-NO_MEMORY = np.zeros(0, np.complex64)
+Memory = Mapping[str, NDArray[np.complex64]]
 
 
 class StepFigures(NamedTuple):
@@ -38,7 +39,7 @@ class Method(ABC):
     description: str
     score_name: str
     facts: dict[str, object]
-    memory: NDArray[np.complex64] = NO_MEMORY
+    memory: Memory = MappingProxyType({})
     difference: MaxwellDifference | None = None
 
     @abstractmethod

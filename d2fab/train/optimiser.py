@@ -4,13 +4,15 @@ The optimiser classes are not used, because the first one that is made imports `
 two seconds to a build. torch's schedules need such an object, so `Recipe.rate` gives the learning rate itself.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 from torch.optim.adam import adam
 
 from d2fab.train.recipe import Recipe
+
+_FAINTEST_SQUARE = 1e-6  # of a singular value, as a share of all: below it, a pattern is rounding
 
 
 @dataclass(frozen=True)
@@ -24,8 +26,31 @@ class AdamState:
 
 def adam_step(state: AdamState, gradient: Tensor, rate: float, number: int, recipe: Recipe) -> AdamState:
     """Return the state after step `number`, counted from 1. The old state stays whole, for an interrupted run."""
-    if not recipe.looks_ahead:
-        return _plain_step(state, gradient, rate, number, recipe)
+    take_step = _step_ahead if recipe.looks_ahead else _plain_step
+    moved = take_step(state, gradient, rate, number, recipe)
+    if recipe.evenness == 1:
+        return moved
+    return replace(moved, parameter=state.parameter + evened(moved.parameter - state.parameter, recipe.evenness))
+
+
+def evened(steps: Tensor, power: float) -> Tensor:
+    """Return each layer's step [layers, rows, cols] as long as it was, but with its singular values to this `power`.
+
+    A few broad patterns make up most of a gradient, and limit the learning rate. This lets the finer ones learn sooner,
+    as Muon does for the matrices of a digital network (Jordan et al., 2024).
+    """
+    if steps.shape[1] > steps.shape[2]:
+        return evened(steps.mT, power).mT
+    tiny = torch.finfo(steps.dtype).tiny
+    lengths = steps.norm(dim=(1, 2), keepdim=True)
+    units = steps / lengths.clamp_min(tiny)
+    squares, patterns = torch.linalg.eigh(units @ units.mT)
+    factors = squares.clamp_min(_FAINTEST_SQUARE) ** ((power - 1) / 2)
+    even = (patterns * factors[:, None]) @ (patterns.mT @ units)
+    return even * (lengths / even.norm(dim=(1, 2), keepdim=True).clamp_min(tiny))
+
+
+def _step_ahead(state: AdamState, gradient: Tensor, rate: float, number: int, recipe: Recipe) -> AdamState:
     # Nesterov's momentum is a plain step from the mean as it will be one step later. torch's NAdam corrects the bias
     # of its two terms apart, so that its first steps are up to 44% longer than those that the recipes are tuned for.
     decay = recipe.betas[0]

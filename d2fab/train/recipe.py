@@ -22,6 +22,7 @@ from d2fab.design.training import are_mild
 RETRAINS_FROM = 0.6  # a retraining is like the rest of a run from this share on
 _SHORT_RUN = 400  # steps
 _BITS_OF_ALL_WALLS = 2  # with so few levels, a wrap is hardly taller than any other step
+_JITTER = 0.15  # even at a rate of nearly 0, pixels flip between levels
 _WARM_UP = 0.1  # the share of the steps in which the learning rate rises
 
 
@@ -56,6 +57,8 @@ class Recipe:
         epsilon: Adam's guard against division by zero. The usual one would stall the dimly lit pixels.
         looks_ahead: Whether to use Nesterov's momentum, on a gradient of unit length.
         trains_phase: Whether the parameter is the phase itself, which must be kept within reach of the levels.
+        evenness: The power to which the singular values of each layer's step are raised. 1 leaves Adam's step.
+        simulated_share: The share of the basis images that a step simulates. See `LatestFields`.
         whitening: Each basis image's gradient is divided by this power of its energy, so that weak ones learn sooner.
         energy: The share of the objects' energy that their basis images should hold.
         usual_batch: The objects in a step, unless the design says.
@@ -72,6 +75,8 @@ class Recipe:
     epsilon: ClassVar[float] = 1e-12
     looks_ahead: ClassVar[bool] = False
     trains_phase: ClassVar[bool] = True
+    evenness: ClassVar[float] = 1.0
+    simulated_share: ClassVar[float] = 1.0
     whitening: ClassVar[float] = 0.0
     energy: ClassVar[float] = 0.99
     usual_batch: ClassVar[int] = 128
@@ -127,6 +132,10 @@ class Recipe:
         rising = (step + 1 - steps.start) / (_WARM_UP * len(steps))
         falling = (steps.stop - step) / ((1 - _WARM_UP) * steps.stop)
         return min(rising, falling, 1)
+
+    def travel(self, step: int) -> float:
+        """Return about how far the phases have drifted by a step, in steps at the highest learning rate."""
+        return step * (1 + _JITTER - step / (2 * self.train.steps))
 
     def sharpness(self, done: float) -> float:
         """Return the factor on the class scores in the softmax, which grows during the run.
@@ -202,9 +211,12 @@ class Brisk(Bold):
 class Forgiving(Bold):
     """For basis images through thick plates whose errors are mild, and so allow steps nearly as bold as none do."""
 
+    betas = (0.85, 0.95)
+    evenness = 0.3
+    simulated_share = 0.28
     whitening = 0.3
     usual_batch = 8000
-    usual_rate = 0.25
+    usual_rate = 0.32
     _is_wary = False
 
     def may_wrap(self, done: float, geometry: Geometry) -> bool:
@@ -225,6 +237,10 @@ class OnPanel(Forgiving):
     A step's errors make more noise than its objects do, so fewer objects and basis images serve.
     """
 
+    betas = Bold.betas
+    evenness = 1.0
+    simulated_share = 1.0
+    usual_rate = 0.25
     energy = 0.95
     usual_batch = 2000
     _sharpness_range = (6, 14)  # blunt, for margins that the light of wraps and the unmodulated light do not upset
@@ -269,6 +285,10 @@ class Published(Recipe):
     def rate(self, step: int, steps: range) -> float:
         """Keep the learning rate constant."""
         return 1
+
+    def travel(self, step: int) -> float:
+        """Count every step alike."""
+        return step
 
     def sharpness(self, done: float) -> float:
         """Keep the paper's factor throughout."""

@@ -196,6 +196,7 @@ class ClassifierStages(LayerStages):
         if count == 0:
             return Validation(images=0, accuracy=None, accuracy_transformed=None)
         judged = self.judged_in(quick_model(self._design.train.model), levels)
+        evaluation.prepare_for_sweeps(judged.system)
         upright, transformed = evaluation.accuracies(judged.system)
         self._progress.note(f"Validation accuracy {upright:.2%}, and {transformed:.2%} with the objects transformed")
         return Validation(images=count, accuracy=upright, accuracy_transformed=transformed)

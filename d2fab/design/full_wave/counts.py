@@ -18,7 +18,7 @@ MOST_SOLVES = 128  # unless that takes more basis images than this
 
 _STEPS_PER_SOLVE = 8  # which keeps the solves quicker than the training
 _FEWEST_DEFAULT_SOLVES = 12
-_MOST_DEFAULT_SOLVES = 32
+_MOST_AFFORDABLE_SOLVES = 32
 _SOLVES_ASKED_FOR = 48  # by train.model
 _SLOWEST_DEFAULT_SOLVE = 60  # seconds
 
@@ -101,7 +101,7 @@ def _default_solves(design: Design, geometry: Geometry) -> int:
     """Return how many solves "auto" stands for. There are none if they would be slow."""
     if not needs_solves(design, geometry) or Cost.of(geometry).seconds > _SLOWEST_DEFAULT_SOLVE:
         return 0
-    return design.task.solves_for(min(design.train.steps // _STEPS_PER_SOLVE, _MOST_DEFAULT_SOLVES), geometry)
+    return design.task.solves_for(min(design.train.steps // _STEPS_PER_SOLVE, _MOST_AFFORDABLE_SOLVES), geometry)
 
 
 def _has_plates(design: Design) -> bool:

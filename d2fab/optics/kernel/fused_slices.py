@@ -1,7 +1,7 @@
 """A thick plate's slices on the compiled kernel, under autograd."""
 
 import cmath
-from functools import lru_cache
+from functools import partial
 from typing import Any
 
 import torch
@@ -10,9 +10,8 @@ from torch.nn.functional import pad
 from torch.utils.weak import WeakTensorKeyDictionary
 
 from d2fab.optics.kernel.batch import Layout
-from d2fab.optics.kernel.fft import frequency_order
 from d2fab.optics.kernel.jit import load_program, native_lanes
-from d2fab.optics.kernel.launch import address, field_floats, from_layout, launch, once_each, places
+from d2fab.optics.kernel.launch import address, field_floats, from_layout, launch, once_each, places, spectrum_table
 from d2fab.optics.kernel.slices import emit_slices
 from d2fab.optics.plates.slices import Slicing, TorchSlices
 from d2fab.optics.recompute import gradients_through
@@ -38,7 +37,8 @@ class FusedSlices:
         self._shape = (rows, cols)
         self._layout = Layout(rows, cols, lanes or native_lanes())
         load_program(emit_slices, self._layout, False, False)  # now, while the caller can still turn to torch
-        self._transfers = once_each(self._transfer_table, [*slicing.transfers, slicing.exit.expand(2, -1, -1)])
+        pairs = [*slicing.transfers, slicing.exit.expand(2, -1, -1)]
+        self._transfers = once_each(partial(spectrum_table, self._layout), pairs)
         constants = torch.tensor([slicing.exponent, cmath.exp(slicing.exponent)], dtype=torch.complex64)
         self._constants = torch.view_as_real(constants)
         self._masks = WeakTensorKeyDictionary()  # by their heights, which many batches go through
@@ -101,23 +101,6 @@ class FusedSlices:
         torch.mul(amplitude, phase.cos(), out=table[:, 1, ..., 0, :])
         torch.mul(amplitude, phase.sin(), out=table[:, 1, ..., 1, :])
         return table
-
-    def _transfer_table(self, pair: Tensor) -> Tensor:
-        """Return floats [row strip, material or medium, column, re or im, row within the strip]."""
-        floats = torch.view_as_real(pair.to(torch.complex64).resolve_conj()).flatten()
-        samples = self._layout.rows * self._layout.cols  # the kernel's transforms do not divide by it
-        return floats.index_select(0, _table_order(self._layout)).div_(samples)
-
-
-@lru_cache(2)
-def _table_order(layout: Layout) -> Tensor:
-    """Return which float of a pair of transfer functions goes to each place of their table."""
-    rows = layout.rows
-    cols = layout.cols
-    floats = torch.arange(2 * rows * cols * 2, dtype=torch.int32).view(2, rows, cols, 2)
-    in_whole_strips = frequency_order(rows) + [0] * (-rows % layout.lanes)  # the spare lanes' results are not used
-    ordered = floats[:, in_whole_strips][:, :, frequency_order(cols)]
-    return ordered.unflatten(1, (-1, layout.lanes)).permute(1, 0, 3, 4, 2).flatten()
 
 
 class _Differentiable(torch.autograd.Function):

@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from d2fab.optics.kernel.batch import Layout
+from d2fab.optics.kernel.fft import frequency_order
 from d2fab.optics.kernel.stores import large_empty
 
 _NO_TABLE = 0  # the null address
@@ -63,6 +64,25 @@ def from_layout(layout: Layout, floats: Tensor, rows: int, cols: int) -> Tensor:
     in_strips = floats.unflatten(1, (-1, layout.rows, 2, layout.lanes))  # [count, strip, row, re or im, lane]
     re, im = in_strips.permute(3, 0, 2, 1, 4)
     return torch.complex(re, im).flatten(2)[:, :rows, :cols]
+
+
+def spectrum_table(layout: Layout, transfers: Tensor) -> Tensor:
+    """Convert transfer functions [count, rows, cols] to floats [row strip, count, column, re or im, lane].
+
+    Their frequencies are then in the order of `fft`, and they hold the 1 / N that its transforms leave out.
+    """
+    floats = torch.view_as_real(transfers.to(torch.complex64).resolve_conj()).flatten()
+    return floats.index_select(0, _table_order(layout, len(transfers))).div_(layout.rows * layout.cols)
+
+
+@lru_cache(4)
+def _table_order(layout: Layout, count: int) -> Tensor:
+    rows = layout.rows
+    cols = layout.cols
+    floats = torch.arange(count * rows * cols * 2, dtype=torch.int32).view(count, rows, cols, 2)
+    in_whole_strips = frequency_order(rows) + [0] * (-rows % layout.lanes)  # the spare lanes' results are not used
+    ordered = floats[:, in_whole_strips][:, :, frequency_order(cols)]
+    return ordered.unflatten(1, (-1, layout.lanes)).permute(1, 0, 3, 4, 2).flatten()
 
 
 def once_each(convert: Callable[[Tensor], Tensor], tensors: Sequence[Tensor]) -> list[Tensor]:
@@ -121,9 +141,10 @@ def launch(
         )
 
     # Fixed shares, not a queue: sums then come out the same on every run.
-    bounds = [len(fields) * thread // threads for thread in range(threads + 1)]
+    own, *others = pairwise(len(fields) * thread // threads for thread in range(threads + 1))
     with ThreadPoolExecutor(threads) as pool:
-        jobs = [pool.submit(work, thread, first, end) for thread, (first, end) in enumerate(pairwise(bounds))]
+        jobs = [pool.submit(work, thread, *share) for thread, share in enumerate(others, start=1)]
+        work(0, *own)
         for job in jobs:
             job.result()
     return result

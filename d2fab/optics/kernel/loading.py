@@ -13,13 +13,14 @@ if TYPE_CHECKING:
     from d2fab.optics.kernel.fused import FusedCascade
     from d2fab.optics.kernel.fused_slices import FusedSlices
     from d2fab.optics.kernel.fused_sweeps import FusedSweeps
+    from d2fab.optics.kernel.superposition import FusedSuperposition
     from d2fab.optics.maxwell.background import Background
     from d2fab.optics.plates.slices import Slicing
 
 Fused = TypeVar("Fused")
 
 _LARGEST_RADIX = 23  # the code for a prime factor grows with its square, and would take too long to compile
-_LEAST_SIDE_FOR_SWEEPS = 48  # samples. A smaller cell is solved before the kernel would be compiled.
+_LEAST_SIDE = 48  # samples. On a smaller grid, torch is done before a kernel would be compiled.
 
 
 class CannotCompile(Exception):
@@ -57,10 +58,23 @@ def fused_slices(slicing: "Slicing") -> "FusedSlices | None":
     return _if_it_compiles(make)
 
 
+def fused_superposition(transfers: Tensor, weights: Tensor) -> "FusedSuperposition | None":
+    """Return the kernel for a `TorchSuperposition` of the same arguments, or None if plain torch must do the work."""
+    if min(transfers.shape[1:]) < _LEAST_SIDE:
+        return None
+
+    def make() -> "FusedSuperposition":
+        from d2fab.optics.kernel.superposition import FusedSuperposition
+
+        return FusedSuperposition(transfers, weights)
+
+    return _if_it_compiles(make)
+
+
 def fused_sweeps(background: "Background") -> "FusedSweeps | None":
     """Return the kernel for the Maxwell model's sweeps on this background, or None if plain torch must do the work."""
     shape = background.mesh.shape
-    if min(shape) < _LEAST_SIDE_FOR_SWEEPS or not _has_small_factors(shape):
+    if min(shape) < _LEAST_SIDE or not _has_small_factors(shape):
         return None
 
     def make() -> "FusedSweeps":

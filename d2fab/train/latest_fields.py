@@ -1,0 +1,53 @@
+"""The light of all the basis images on the detectors, when each step simulates only some of them.
+
+The plates change little in a step, and a weak basis image has little weight in any object. So its light from a few
+steps ago serves the loss nearly as well as today's would. Its gradient comes only on its own turns, and is larger then.
+"""
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from d2fab.train.turns import Turns
+
+_FEWEST_A_STEP = 64  # fewer would save next to nothing
+_CATCHING_UP = 0.5  # 1 would leave the gradient without bias, but with more noise than that is worth
+_COMMON_PHASE = 0.3  # how far the phase of all the pixels together steadies that of a dim one
+
+
+class LatestFields:
+    """Keeps each basis image's light from its last turn.
+
+    Args:
+        sizes: The rms weight of each basis image, strongest first.
+        share: The share of them that a step simulates.
+        fields: The `fields` of an earlier part of the run, or None.
+
+    Attributes:
+        fields: As [images so far, detector pixels], or None before the first step.
+        gains: The factor on each image's gradient, which makes up for the steps without it.
+    """
+
+    def __init__(self, sizes: Tensor, share: float, fields: NDArray[np.complex64] | None) -> None:
+        self._energies = sizes[:, None] ** 2
+        self._turns = Turns(sizes, max(share * len(sizes), _FEWEST_A_STEP))
+        self.fields = None if fields is None else torch.from_numpy(fields).to(sizes.device)
+        self.gains = torch.from_numpy(self._turns.rates**-_CATCHING_UP).to(sizes)
+
+    def due(self, step: int, count: int) -> Tensor:
+        """Return which of the first `count` images a step must simulate."""
+        return self._turns.due(step, step + 1, count, 0 if self.fields is None else len(self.fields))
+
+    def renew(self, due: Tensor, renewed: Tensor, count: int) -> Tensor:
+        """Take in the light of the `due` images, and return that of all `count`."""
+        if self.fields is None or len(due) == count:
+            self.fields = renewed
+            return renewed
+        # A new tensor, since the last step's checkpoint still refers to the old one.
+        earlier = torch.nn.functional.pad(self.fields, (0, 0, 0, count - len(self.fields)))
+        # A step's errors mostly turn the phase of all the light on a pixel alike, so the old light is turned too.
+        overlaps = (self._energies[due] * renewed * earlier[due].conj()).sum(0)
+        turns = (overlaps + _COMMON_PHASE * overlaps.mean()).sgn()
+        self.fields = (earlier * turns).index_copy_(0, due, renewed)
+        return self.fields
