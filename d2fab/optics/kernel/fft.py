@@ -20,7 +20,7 @@ import numpy as np
 
 from d2fab.optics.kernel.lengths import radices
 from d2fab.optics.kernel.scaled import ScaledComplex, ScaledReal, factor_table
-from d2fab.optics.kernel.vectors import Array, Complex, Emitter, Index
+from d2fab.optics.kernel.vectors import FLOATS, INDEX, Array, Complex, Emitter, Index
 
 Load = Callable[[Index], Complex]  # emits the code that gives the value at a position
 Store = Callable[[Index, Complex], None]  # emits the code that takes the value for a position
@@ -142,18 +142,32 @@ class Fft:
     def forward_inner(self, block: Index) -> None:
         """Emit the other forward stages, for one block."""
         for stage in range(1, len(self._radices)):
-            self._stage(stage, block, -1, self._line.__getitem__, self._line.__setitem__)
+            self._call_stage(stage, block, -1)
 
     def inverse_inner(self, block: Index, load: Load | None = None) -> None:
         """Emit the inverse stages but the last, from the spectrum that `load` gives or else from the line's own."""
-        read = load or self._line.__getitem__
-        for stage in reversed(range(1, len(self._radices))):
-            self._stage(stage, block, 1, read, self._line.__setitem__)
-            read = self._line.__getitem__
+        stages = list(reversed(range(1, len(self._radices))))
+        if load:
+            self._stage(stages.pop(0), block, 1, load, self._line.__setitem__)
+        for stage in stages:
+            self._call_stage(stage, block, 1)
 
     def inverse_outer(self, store: Store) -> None:
         """Emit the last inverse stage, and hand the values to `store`."""
         self._stage(0, 0, 1, self._line.__getitem__, store)
+
+    def _call_stage(self, stage: int, block: Index, sign: int) -> None:
+        """Call a stage that works in place. A module has its code only once, which keeps the compilation short."""
+        module = self._emit.function.module
+        name = f"stage_{stage}_of_{self._length}_{'forward' if sign < 0 else 'inverse'}"
+        if name not in module.globals:
+            emit = Emitter(module, name, [FLOATS, INDEX], self._emit.lanes)
+            emit.function.attributes.add("noinline")
+            start, own_block = emit.function.args
+            line = Array(emit, start)
+            Fft(emit, self._length, line)._stage(stage, own_block, sign, line.__getitem__, line.__setitem__)
+            emit.builder.ret_void()
+        self._emit.builder.call(module.globals[name], [self._line.pointer, self._emit.index(block)])
 
     def _stage(self, stage: int, block: Index, sign: int, read: Load, write: Store) -> None:
         """Emit one stage, with the twiddle factors before the butterflies, where `scaled` makes them cheap.
@@ -172,7 +186,8 @@ class Fft:
         with emit.loop(runs_in_block) as run_in_block, emit.loop(stride) as offset:
             run = emit.index(run_in_block, block, runs_in_block)
             with factor_table(emit, run if sign < 0 else offset) as table:
-                positions = [emit.index(offset, emit.index(k, run, radix), stride) for k in range(radix)]
+                first = emit.index(offset, run, radix * stride)
+                positions = [emit.index(first, k, stride) for k in range(radix)]
                 values = [table.wrap(read(position)).rotated(k * cycles) for k, position in enumerate(positions)]
                 for position, result in zip(positions, butterfly(values, sign), strict=True):
                     write(position, result.evaluated())

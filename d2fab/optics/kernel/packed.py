@@ -23,8 +23,7 @@ class PackedArray:
 
     def part(self, count: Index, length: Index = 1) -> Self:
         """Return the array that starts after `count` runs of `length` vectors."""
-        vectors = self.emit.index(0, count, length)
-        return replace(self, pointer=self.emit.offset(self.pointer, vectors, self.emit.lanes))
+        return replace(self, pointer=self.emit.skip(self.pointer, count, length, self.emit.lanes))
 
     def __getitem__(self, index: Index) -> ir.Value:
         return self.emit.builder.load(self._address(index), align=4)

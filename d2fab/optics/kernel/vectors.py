@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache, cached_property, lru_cache
 from typing import TypeAlias
 
 from llvmlite import ir
@@ -22,6 +23,25 @@ _CACHE_LINE = 16  # floats
 _MAY_FUSE = ("contract", "nsz")  # multiply-adds, but no reordering: results stay reproducible
 
 Index: TypeAlias = int | ir.Value  # known now, or only when the code runs
+
+
+def _is(index: Index, number: int) -> bool:
+    return isinstance(index, int) and index == number
+
+
+def _value(index: Index) -> ir.Value:
+    return INDEX(index) if isinstance(index, int) else index
+
+
+# llvmlite is slow to make a constant vector and to write it as text, and the same few come up again and again.
+@lru_cache(1024)
+def _uniform(lanes: int, value: float) -> ir.Constant:
+    return ir.VectorType(FLOAT, lanes)([value] * lanes)
+
+
+@cache
+def _picks(picks: tuple[int, ...]) -> ir.Constant:
+    return ir.VectorType(INT32, len(picks))(list(picks))
 
 
 class Emitter:
@@ -41,9 +61,16 @@ class Emitter:
         self.vector = ir.VectorType(FLOAT, lanes)
 
     def index(self, base: Index, count: Index = 0, stride: Index = 1) -> ir.Value:
-        """Return the integer base + count × stride."""
-        base, count, stride = (INDEX(term) if isinstance(term, int) else term for term in (base, count, stride))
-        return self.builder.add(base, self.builder.mul(count, stride))
+        """Return the integer base + count × stride. What Python can work out takes no instruction, and so no time."""
+        if isinstance(count, int) and isinstance(stride, int):
+            product: Index = count * stride
+        else:
+            product = count if _is(stride, 1) else self.builder.mul(_value(count), _value(stride))
+        if isinstance(base, int) and isinstance(product, int):
+            return INDEX(base + product)
+        if _is(base, 0) or _is(product, 0):
+            return _value(product if _is(base, 0) else base)
+        return self.builder.add(_value(base), _value(product))
 
     def from_the_end(self, step: Index, count: Index) -> ir.Value:
         """Return count - 1 - step, which runs through a loop's numbers backwards."""
@@ -53,6 +80,12 @@ class Emitter:
     def offset(self, pointer: ir.Value, count: Index, stride: Index = 1) -> ir.Value:
         """Return the address that lies count × stride elements after `pointer`."""
         return self.builder.gep(pointer, [self.index(0, count, stride)])
+
+    def skip(self, pointer: ir.Value, count: Index, length: Index, floats: int) -> ir.Value:
+        """Return the address that lies `count` runs of `length` entries after `pointer`. An entry has so many `floats`."""
+        if isinstance(length, int):
+            return self.offset(pointer, count, length * floats)
+        return self.offset(pointer, self.index(0, count, length), floats)
 
     @contextmanager
     def loop(self, count: Index) -> Iterator[ir.Value]:
@@ -86,10 +119,13 @@ class Emitter:
 
     def multiply_add(self, a: ir.Value, b: ir.Value, to: ir.Value, sign: int = 1) -> ir.Value:
         """Return to ± a b in one instruction. Left to itself, LLVM would not fuse a product that it needs twice."""
-        signature = ir.FunctionType(self.vector, [self.vector] * 3)
-        function = self.function.module.declare_intrinsic(f"llvm.fmuladd.v{self.lanes}f32", fnty=signature)
         signed = a if sign > 0 else self.builder.fneg(a)
-        return self.builder.call(function, [signed, b, to])
+        return self.builder.call(self._fmuladd, [signed, b, to])
+
+    @cached_property
+    def _fmuladd(self) -> ir.Function:
+        signature = ir.FunctionType(self.vector, [self.vector] * 3)
+        return self.function.module.declare_intrinsic(f"llvm.fmuladd.v{self.lanes}f32", fnty=signature)
 
     def clamp(self, value: ir.Value, least: float, most: float) -> ir.Value:
         """Return the nearest number in that range, in each lane."""
@@ -99,11 +135,11 @@ class Emitter:
 
     def constant(self, value: float) -> ir.Value:
         """Return a vector with this known number in every lane."""
-        return self.vector([float(value)] * self.lanes)
+        return _uniform(self.lanes, float(value))
 
     def shuffle(self, a: ir.Value, b: ir.Value, picks: list[int]) -> ir.Value:
         """Return the vector of the lanes that `picks` names. The lanes of `b` are numbered after those of `a`."""
-        return self.builder.shuffle_vector(a, b, ir.VectorType(INT32, self.lanes)(picks))
+        return self.builder.shuffle_vector(a, b, _picks(tuple(picks)))
 
     def broadcast(self, pointer: ir.Value) -> ir.Value:
         """Return a vector with the float at this address in every lane."""
@@ -212,8 +248,7 @@ class Array:
 
     def part(self, count: Index, length: Index = 1) -> Array:
         """Return the array that starts after `count` runs of `length` complex vectors."""
-        vectors = self.emit.index(0, count, length)
-        return Array(self.emit, self.emit.offset(self.pointer, vectors, 2 * self.emit.lanes))
+        return Array(self.emit, self.emit.skip(self.pointer, count, length, 2 * self.emit.lanes))
 
     def __getitem__(self, index: Index) -> Complex:
         re, im = (self.emit.builder.load(half, align=4) for half in self._halves(index))
@@ -232,7 +267,8 @@ class Array:
         return self.emit.builder.bitcast(self.part(index).pointer, self.emit.vector.as_pointer())
 
     def _halves(self, index: Index) -> list[ir.Value]:
-        return [self.address(index), self.emit.offset(self.address(index), 1)]
+        real_parts = self.address(index)
+        return [real_parts, self.emit.offset(real_parts, 1)]
 
 
 @dataclass(frozen=True)
