@@ -1,5 +1,6 @@
 """Telling the user what is going on."""
 
+import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -10,7 +11,7 @@ from rich.console import Console
 Advance = Callable[[str], None]
 
 _SECONDS_BETWEEN_LINES = 20
-_SECONDS_OF_PACE = 600  # to judge the time left by. Some steps pause for a minute, to solve or to draw new objects.
+_SECONDS_OF_PACE = 600  # to judge the time left by. Some units of work end together, after a minute's pause.
 
 
 class Progress:
@@ -31,13 +32,16 @@ class Progress:
             self._console.print(f"warning: {text}", style="yellow")
 
     @contextmanager
-    def task(self, name: str, total: int, done: int = 0) -> Iterator[Advance]:
+    def task(
+        self, name: str, total: int, done: int = 0, seconds_left: Callable[[], float] | None = None
+    ) -> Iterator[Advance]:
         """Show a progress bar while the `with` block runs.
 
         Args:
             name: What is being done.
             total: How many units of work there are.
             done: How many of them were done before, if the work is resumed.
+            seconds_left: Gives the time to come, if the pace so far does not tell that.
 
         Yields:
             A function to call after each unit of work, with a few words on how it stands.
@@ -48,7 +52,6 @@ class Progress:
             bars.TextColumn(name, markup=False),
             bars.BarColumn(),
             bars.MofNCompleteColumn(),
-            bars.TimeRemainingColumn(elapsed_when_finished=True),
             bars.TextColumn("{task.description}", markup=False),
         )
         live = self._console.is_interactive and not self._console.quiet
@@ -66,10 +69,12 @@ class Progress:
 
             def advance(status: str) -> None:
                 nonlocal last_line
-                bar.update(identifier, advance=1, description=status)
+                bar.update(identifier, advance=1)
+                seconds = seconds_left() if seconds_left else state.time_remaining
+                left = f"{timedelta(seconds=math.ceil(seconds))} left" if seconds and not state.finished else ""
+                bar.update(identifier, description=f"{left}  {status}".strip())
                 if not live and (state.finished or time.monotonic() - last_line > _SECONDS_BETWEEN_LINES):
-                    left = f", {timedelta(seconds=state.time_remaining)} left" if state.time_remaining else ""
-                    self.note(f"{name} {state.completed}/{total}{left}  {status}".rstrip())
+                    self.note(f"{name} {state.completed}/{total}{', ' if left else ''}{left}  {status}".rstrip())
                     last_line = time.monotonic()
 
             yield advance

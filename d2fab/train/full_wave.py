@@ -48,7 +48,7 @@ class FullWaveFinish:
     @torch.no_grad()
     def renew(self, network: Network, since: float, until: float, ranks: Ranks) -> None:
         """Solve the images whose turn comes after the share `since` of the run, and by the share `until`."""
-        turns = [turn for turn, time in zip(self._turns, self._times, strict=True) if since < time <= until]
+        turns = self._turns_between(since, until)
         if not turns:
             return
         due = torch.cat(turns).unique()
@@ -65,6 +65,13 @@ class FullWaveFinish:
         solved[:, due.numpy()] = torch.stack(renewed).numpy(force=True)
         self.solved = solved
         self.difference = self._difference()
+
+    def solves_between(self, since: float, until: float) -> int:
+        """Return how many solves fall between two shares of the run."""
+        return sum(map(len, self._turns_between(since, until)))
+
+    def _turns_between(self, since: float, until: float) -> list[Tensor]:
+        return [turn for turn, time in zip(self._turns, self._times, strict=True) if since < time <= until]
 
     def _difference(self) -> MaxwellDifference | None:
         if not len(self.solved):

@@ -12,6 +12,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from d2fab.design.full_wave.cost import Cost
 from d2fab.design.full_wave.counts import rounds_of_solves
 from d2fab.design.geometry import Geometry
 from d2fab.design.kinds import quick_model
@@ -20,12 +21,14 @@ from d2fab.design.schema import Design
 from d2fab.design.seeds import Stream, generator
 from d2fab.errors import Untrainable
 from d2fab.optics.kernel.stores import release_memory
+from d2fab.optics.plates.full_wave import solves_at_once
 from d2fab.optics.processor import processor_of
 from d2fab.runtime.messages import shareable
 from d2fab.runtime.progress import Progress
 from d2fab.runtime.ranks import ALONE, Ranks
 from d2fab.train.checkpoint import Checkpoint
 from d2fab.train.diagnosis import require_light
+from d2fab.train.forecast import Forecast
 from d2fab.train.full_wave import FullWaveFinish
 from d2fab.train.loss import roughness
 from d2fab.train.method import Method, StepFigures
@@ -183,9 +186,15 @@ class Run:
             images = method.strongest_inputs(int(self._design.train.solves))
             self._finish = FullWaveFinish(images, method.recipe, rounds_of_solves(self._design), self.state.solved)
         progress.note(self._announcement(method))
-        with progress.task("Training", len(steps), self.state.step) as advance:
+        forecast = Forecast(self._seconds_per_solve(method))
+        with progress.task("Training", len(steps), self.state.step, partial(self._seconds_left, forecast)) as advance:
             for step in steps[self.state.step :]:
+                started = time.monotonic()
+                solves = self._solve_what_is_due(method, step, steps)
+                solved = time.monotonic()
                 figures = self._take_step(method, step, steps)
+                forecast.after_solves(solves, solved - started)
+                forecast.after_step(time.monotonic() - solved)
                 advance(f"loss {figures.loss:.3f}, {method.score_name} {figures.score:.1%}")
                 yield self.state
         release_memory()
@@ -220,16 +229,34 @@ class Run:
             self._trace_light()
         return sums[3:].view_as(phase), StepFigures(loss, score)
 
+    def _solve_what_is_due(self, method: Method, step: int, steps: range) -> int:
+        """Give the method the latest solves of Maxwell's equations, and return how many are new."""
+        if not self._finish:
+            return 0
+        since = -math.inf if step == steps.start else step / steps.stop
+        done = (step + 1) / steps.stop
+        self._network.softness = method.recipe.softness(done)
+        self._finish.renew(self._network, since, done, self._ranks)
+        method.difference = self._finish.difference
+        return self._finish.solves_between(since, done)
+
+    def _seconds_per_solve(self, method: Method) -> float:
+        if not self._finish:
+            return 0
+        side_by_side = solves_at_once(self._geometry) * self._ranks.count
+        return Cost.of(self._geometry, method.recipe.mesh_fineness).seconds / side_by_side
+
+    def _seconds_left(self, forecast: Forecast) -> float:
+        steps = _steps(self._design, self._restart)
+        taken = steps.start + self.state.step
+        solves = self._finish.solves_between(taken / steps.stop, 1) if self._finish else 0
+        return forecast.seconds_left(steps.stop - taken, solves)
+
     def _take_step(self, method: Method, step: int, steps: range) -> StepFigures:
         """Move the phases. The state is replaced last, so that an interrupted step leaves the old one whole."""
         network = self._network
         recipe = method.recipe
         done = (step + 1) / steps.stop
-        if self._finish:
-            since = -math.inf if step == steps.start else step / steps.stop
-            network.softness = recipe.softness(done)
-            self._finish.renew(network, since, done, self._ranks)
-            method.difference = self._finish.difference
         gradient, figures = self.gradient(method, step, done)
 
         if self._restart:

@@ -197,6 +197,11 @@ class Bold(Recipe):
     betas = (0.8, 0.95)
     looks_ahead = True
 
+    @property
+    def _rate_of_long_run(self) -> float:
+        """A long run has time for smaller steps, which average over more of the errors."""
+        return self.usual_rate * math.sqrt(_SHORT_RUN / max(self.train.steps, _SHORT_RUN))
+
 
 class Brisk(Bold):
     """For basis images through thin masks without errors, where the gradient is nearly exact and steps can be bold."""
@@ -227,8 +232,7 @@ class Forgiving(Bold):
 
     @property
     def _default_rate(self) -> float:
-        """A long run has time for smaller steps, which average over more of the errors."""
-        return self.usual_rate * math.sqrt(_SHORT_RUN / max(self.train.steps, _SHORT_RUN))
+        return self._rate_of_long_run
 
 
 class OnPanel(Forgiving):
@@ -244,6 +248,20 @@ class OnPanel(Forgiving):
     energy = 0.95
     usual_batch = 2000
     _sharpness_range = (6, 14)  # blunt, for margins that the light of wraps and the unmodulated light do not upset
+
+
+class Hardy(Bold):
+    """For basis images through thick plates with rough errors. Evened steps bear a high rate despite their noise."""
+
+    evenness = 0.1
+    whitening = 0.2
+    usual_batch = 4000
+    usual_rate = 0.3
+    _sharpness_range = (6, 15)
+
+    @property
+    def _default_rate(self) -> float:
+        return self._rate_of_long_run
 
 
 class Fitting(Bold):
@@ -322,5 +340,7 @@ def recipe_for_basis_images(design: Design) -> Recipe:
         return recipe_for(train, Forgiving)
     if train.errors and design.hardware.name in _AGAINST_ERRORS:
         return recipe_for(train, _AGAINST_ERRORS[design.hardware.name])
+    if train.errors and train.has_depth:
+        return recipe_for(train, Hardy)
     is_exact = not train.has_depth and not train.errors and train.fill == 1
     return recipe_for(train, Brisk if is_exact else Steady)

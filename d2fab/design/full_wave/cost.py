@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from d2fab.design.geometry import Geometry
 
 _LONGEST_WAIT = 2 * 86_400  # seconds
-_SECONDS_PER_CELL = 1e-6
+_SECONDS_PER_CELL = 0.6e-6
 _BYTES_PER_CELL = 26  # three complex components, and some padding
 _WORKING_POLARISATIONS = 6
 _TABLES = 4  # in the size of a polarisation
@@ -41,7 +41,7 @@ class Cost:
         plate = geometry.plate
         grid = geometry.grid
         factor = refinement(geometry)
-        samples = factor * math.ceil(fineness * samples_across(plate, grid) / factor)
+        samples = factor * math.ceil(round(fineness * samples_across(plate, grid)) / factor)
         guard = 2 * guard_pixels(plate, grid)
         slices = round(fineness * slices_in(plate, plate.relief)) + 2
         return cls(geometry.layers, (grid.rows + guard) * (grid.cols + guard) * samples**2 * slices, ringing(plate))

@@ -28,6 +28,7 @@ a strip of rows holds the pairs of `layout.lanes / 2` frequencies:
 """
 
 from collections.abc import Callable
+from itertools import product
 from typing import NamedTuple
 
 from llvmlite import ir
@@ -36,6 +37,10 @@ from d2fab.optics.kernel.batch import Layout
 from d2fab.optics.kernel.packed import PackedArray, times_j
 from d2fab.optics.kernel.shifted_fft import ShiftedFft
 from d2fab.optics.kernel.vectors import FLOATS, Array, Complex, Emitter, Index
+
+# A larger field does not stay in the second-level cache. The code then asks for each strip while it works on the one
+# before, since the processor cannot foresee its leaps from tile to tile.
+_MOST_SAMPLES_IN_CACHE = 256**2
 
 # Emits what happens to the light in a plane. It gets a place in the field, the light that arrives there, and the
 # plane's own fields, such as its mask. It returns the light that leaves.
@@ -66,6 +71,7 @@ class Convolution:
         self._layout = layout
         self._symmetric = symmetric
         self._pairs_in_strip = layout.lanes // 2
+        self._is_large = layout.rows * layout.cols > _MOST_SAMPLES_IN_CACHE
         self._finish_columns = self._emit_finish_columns()
         self._restore_columns = self._emit_restore_columns()
         self.filter_rows = self._emit_filter_rows()
@@ -90,6 +96,9 @@ class Convolution:
             with emit.loop(transform.outer_count) as offset:
                 places = [emit.index(row, strip, layout.rows) for row in transform.outer_positions(offset)]
                 arriving = [working[at] for at in places] if first else transform.inverse_outermost(offset)
+                if self._is_large:
+                    for field, at in product(own, places):
+                        field.prefetch(emit.index(at, layout.rows), 1)
                 leaving = [act(at, light, own) for at, light in zip(places, arriving, strict=True)]
                 if last:
                     for at, light in zip(places, leaving, strict=True):
@@ -142,6 +151,8 @@ class Convolution:
         def read_tiles(block: Index) -> None:
             spectrum = []
             for tile in self._tiles(columns, transform, block):
+                if self._is_large:
+                    tile.prefetch(2 * pairs, 2 * pairs)
                 rows = emit.transpose([tile[column] for column in range(2 * pairs)])
                 spectrum += [Complex(emit, *pair) for pair in zip(rows[:pairs], rows[pairs:], strict=True)]
             if not self._symmetric:
@@ -161,10 +172,15 @@ class Convolution:
 
             def filter_block(block: Index) -> None:
                 number = emit.index(block, strip, transform.inner_count)
-                # A field is half the size of a transposed one, so the blocks together fetch all of it.
-                share = transform.inner_radix // 2
-                next_field.prefetch(emit.index(0, number, share), share)
                 first = emit.index(0, number, transform.inner_radix)
+                if self._is_large:
+                    row.prefetch(emit.index(layout.padded_cols, block, transform.inner_radix), transform.inner_radix)
+                    size = transform.inner_radix // 2 if self._symmetric else 2 * transform.inner_radix
+                    transfer.prefetch(emit.index(0, emit.index(number, transform.inner_count), size), size)
+                else:
+                    # A field is half the size of a transposed one, so the blocks together fetch all of it.
+                    share = transform.inner_radix // 2
+                    next_field.prefetch(emit.index(0, number, share), share)
                 spectrum = transform.forward_innermost(block)
                 filtered = [self._filtered(value, transfer, emit.index(first, k)) for k, value in enumerate(spectrum)]
                 transform.inverse_innermost(block, filtered)

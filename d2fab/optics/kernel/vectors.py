@@ -82,7 +82,7 @@ class Emitter:
         return self.builder.gep(pointer, [self.index(0, count, stride)])
 
     def skip(self, pointer: ir.Value, count: Index, length: Index, floats: int) -> ir.Value:
-        """Return the address that lies `count` runs of `length` entries after `pointer`. An entry has so many `floats`."""
+        """Return the address that lies `count` runs of `length` entries after `pointer`, each of so many `floats`."""
         if isinstance(length, int):
             return self.offset(pointer, count, length * floats)
         return self.offset(pointer, self.index(0, count, length), floats)
