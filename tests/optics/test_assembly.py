@@ -198,3 +198,20 @@ def test_masks_tilted_within_their_depth_of_focus_skip_the_warp_and_give_the_sam
     assert not system(1.4e-3).is_quick
     monkeypatch.setattr("d2fab.optics.assembly._NEGLIGIBLE_DEFOCUS", 0)
     assert 0 < distance(skipped.on_detectors(objects), system(1.1e-3).on_detectors(objects)) < 0.005
+
+
+@pytest.mark.parametrize("moved", ["plates", "plates and object"])
+def test_shifted_masks_do_to_smooth_light_what_shifted_gaps_do(plan_with, moved):
+    geometry = plan_with().geometry
+    x, y = (each / WAVE for each in geometry.grid.centres())
+    bump = np.exp(-((x - 1) ** 2 + (y[:, None] + 1) ** 2) / 6)
+    thickness = np.stack([geometry.plate.bottom + geometry.plate.relief * bump / 2] * geometry.layers)
+    made = as_designed(geometry, thickness)
+    made.mounting.offsets[1:-1, :2] = np.array([[0.3, -0.5], [-0.4, 0.2]]) * WAVE
+    made.mounting.offsets[0, 0] = 0.2 * WAVE * (moved != "plates")
+    assembly = Assembly(made, "thick")
+    systems = Assembly(as_designed(geometry, thickness), "thick").as_masks(), assembly.as_masks()
+    in_place, exact = (system.on_detector_plane(blob(geometry, 2 * WAVE)) for system in systems)
+    quick = assembly.as_shifted_masks().on_detector_plane(blob(geometry, 2 * WAVE))
+    assert (quick - exact).norm() < 0.05 * (in_place - exact).norm()
+    assert torch.equal(quick, exact) == (moved != "plates")
