@@ -73,7 +73,8 @@ class BenchModel:
     def _assembly(self, errors: BenchErrors) -> Assembly:
         stack = self.judged.stack
         samples = 1 if stack.geometry.device else stack.samples  # a panel's samples would refine the whole window
-        return Assembly(as_designed(stack.geometry.with_errors(errors), self.thickness), stack.model, samples)
+        made = as_designed(stack.geometry.with_errors(errors), self.thickness)
+        return Assembly(made, stack.model, samples, stack.slices)
 
     def _masks_with(self, errors: BenchErrors) -> Tensor:
         """Errors of the material and the depth count as a thin factor on a thick plate's equivalent masks.

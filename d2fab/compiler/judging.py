@@ -19,10 +19,11 @@ from numpy.typing import NDArray
 from d2fab.compiler.plan import Plan
 from d2fab.compiler.solving import UPRIGHT, Solving
 from d2fab.design import kinds
+from d2fab.design.earlier import earlier_slice_count
 from d2fab.design.geometry import Geometry
 from d2fab.design.hardware import Modulators
 from d2fab.design.kinds import FINE_MODEL, MASK_MODEL
-from d2fab.design.sampling import samples_between_tiles
+from d2fab.design.sampling import samples_between_tiles, slice_count
 from d2fab.design.schema import Robustness
 from d2fab.fab.format import ReadBack, Surround
 from d2fab.tolerance.judged import Judged
@@ -48,13 +49,16 @@ class Judge:
         solving: Gives the solves of Maxwell's equations. Without it, the judge is good only for `in_model`.
     """
 
-    def __init__(self, plan: Plan, kept: Plates, samples: int | None, solving: Solving | None) -> None:
+    def __init__(self, plan: Plan, kept: Plates, sampling: Sampling | None, solving: Solving | None) -> None:
         self.solving = solving
         self._last_solved: Judged | None = None
         self._design = plan.design
         self._geometry = plan.geometry
         self._kept = kept
-        self.samples = samples
+        self.samples = sampling.samples if sampling else None
+        self._slices = sampling.slices if sampling else None
+        if self.samples and not self._slices:
+            self._slices = earlier_slice_count(plan.geometry.plate, plan.geometry.grid.pitch / self.samples)
         self._stacks: list[ModelledStack] = []
 
     @property
@@ -148,10 +152,14 @@ class Judge:
         from d2fab.tolerance.modelled import settle_samples
 
         self.samples = None
+        self._slices = None
         stack = self.in_model(thickness, FINE_MODEL)
         self.samples, change = settle_samples(stack, objects()[:_OBJECTS_TO_SETTLE_ON])
+        # Stacks with errors keep this count too, so that nothing but the errors tells them apart.
+        self._slices = slice_count(self._geometry.plate, self._geometry.grid.pitch / self.samples)
         self._stacks = []  # they were made for other samples
-        return Sampling(samples=self.samples, change=change, settled=(change or 0) <= NEARLY_SETTLED)
+        is_settled = (change or 0) <= NEARLY_SETTLED
+        return Sampling(samples=self.samples, slices=self._slices, change=change, settled=is_settled)
 
     def _plates(self, thickness: Thickness, model: str, missing: Surround | None, made: Plates) -> ModelledStack:
         thickness = np.stack([made.get(layer, designed) for layer, designed in enumerate(thickness)])
@@ -168,8 +176,9 @@ class Judge:
         """Return one stack for layers that come out the same from several sources, so they are simulated once."""
         from d2fab.tolerance.modelled import ModelledStack
 
-        samples = None if kinds.PLATE_MODELS[model].corrects else self.samples  # they were settled for the quick model
-        stack = ModelledStack(geometry, thickness, model, samples, frozenset(made), missing)
+        stack = ModelledStack(geometry, thickness, model, measured=frozenset(made), missing_surround=missing)
+        if not kinds.PLATE_MODELS[model].corrects:  # the sampling was settled for the quick model
+            stack = replace(stack, samples=self.samples, slices=self._slices)
         for known in self._stacks:
             if stack.is_like(known):
                 return known
@@ -188,8 +197,8 @@ class ModulatorJudge(Judge):
 class PanelJudge(ModulatorJudge):
     """Judges a known panel by its whole frames, with all that lies round each layer."""
 
-    def __init__(self, plan: Plan, kept: Plates, samples: int | None, solving: Solving | None) -> None:
-        super().__init__(plan, kept, samples, solving)
+    def __init__(self, plan: Plan, kept: Plates, sampling: Sampling | None, solving: Solving | None) -> None:
+        super().__init__(plan, kept, sampling, solving)
         self._whole_frames: dict[str, DesignSystem] = {}  # the last ones, by their digest
 
     @property
@@ -238,5 +247,4 @@ def judge_of(
         sampling: What an earlier command has settled on.
         solving: Gives the solves of Maxwell's equations, which judging files may need.
     """
-    samples = sampling.samples if sampling else None
-    return _JUDGES[plan.design.hardware.name](plan, kept or {}, samples, solving)
+    return _JUDGES[plan.design.hardware.name](plan, kept or {}, sampling, solving)

@@ -4,8 +4,11 @@ A build's design.toml states every key that its version had. So a key that it la
 the value that describes what that version did. Users' own design files are not touched: they get today's defaults.
 """
 
+import math
 from pathlib import Path
 from typing import Any
+
+from d2fab.design.plate import Plate
 
 Tables = dict[str, Any]
 
@@ -66,3 +69,11 @@ def with_earlier_parts(name: str, table: Tables) -> Tables:
     if key and table.get(key, False) is False:
         table[key] = "own"  # every figure counted on surrounds, whether or not they were written
     return table
+
+
+def earlier_slice_count(plate: Plate, sample: float) -> int:
+    """Return the slices of a build whose report does not state them, for samples that are so many metres apart."""
+    wavelength = plate.wavelength / plate.n_medium
+    needed = math.ceil(plate.relief / max(0.1 * wavelength, 1.4 * sample**2 / wavelength))
+    on_levels = math.ceil(needed / plate.top_level) * plate.top_level
+    return max(on_levels if on_levels <= 1.25 * needed else needed, 2)

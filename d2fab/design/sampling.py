@@ -95,6 +95,12 @@ def slice_count(plate: Plate, sample: float) -> int:
     return max(math.ceil(plate.relief / depth), _FEWEST_SLICES)
 
 
+def has_slices_on_levels(plate: Plate, slices: int) -> bool:
+    """Tell whether so many slices are thin and end on the levels. Only errors lie between those, and need no blend."""
+    is_thin = plate.relief / slices <= _SLICE_PER_WAVELENGTH[0] * plate.wavelength / plate.n_medium
+    return is_thin and slices % plate.top_level == 0
+
+
 def _samples_in_all(geometry: Geometry, samples: int) -> int:
     grid = geometry.grid
     slices = slice_count(geometry.plate, grid.pitch / samples) + 1  # the exit

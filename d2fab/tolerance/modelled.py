@@ -29,6 +29,7 @@ class ModelledStack:
         samples: The samples across a pixel inside a plate, if the model has any. None for its default.
         measured: The layers whose plates exist already, and so have no more errors of height to come.
         missing_surround: The surround that the plates lack, if light can pass round them.
+        slices: As `samples`, for the slices of the relief.
     """
 
     geometry: Geometry
@@ -37,6 +38,7 @@ class ModelledStack:
     samples: int | None = None
     measured: frozenset[int] = frozenset()
     missing_surround: Surround | None = None
+    slices: int | None = None
 
     @cached_property
     def system(self) -> DesignSystem:
@@ -47,8 +49,8 @@ class ModelledStack:
         """Return what makes the systems of one fabricated copy of the plates, or else of the plates without errors."""
         made = made or as_designed(self.geometry, self.thickness)
         if self.missing_surround:
-            return OpenAssembly(made, self.model, self.samples, self.missing_surround)
-        return Assembly(made, self.model, self.samples)
+            return OpenAssembly(made, self.model, self.samples, self.slices, self.missing_surround)
+        return Assembly(made, self.model, self.samples, self.slices)
 
     def with_errors(self, errors: BenchErrors) -> "ModelledStack":
         """Return the same plates on a bench that has these errors, and no others."""
@@ -57,7 +59,7 @@ class ModelledStack:
     def system_without(self, surround: Surround) -> DesignSystem:
         """Return the system that these plates would make without their surrounds. It shares the work of `system`."""
         made = as_designed(self.geometry, self.thickness)
-        return OpenAssembly(made, self.model, self.samples, surround).opened(self.system)
+        return OpenAssembly(made, self.model, self.samples, self.slices, surround).opened(self.system)
 
     def is_like(self, other: "ModelledStack") -> bool:
         """Return whether the other stack is the same, but for the rounding of heights in a file."""
@@ -73,7 +75,7 @@ def settle_samples(stack: ModelledStack, objects: Tensor) -> tuple[int, float | 
     """
 
     def scores(samples: int) -> Tensor:
-        system = replace(stack, samples=samples).system
+        system = replace(stack, samples=samples, slices=None).system
         return system.detectors.scores(system.detectors.powers(system.on_detectors(objects)))
 
     return stack.assemble().model.settle_samples(stack.geometry, scores)

@@ -10,9 +10,10 @@ from d2fab.runtime.record import Record, stored_as
 
 
 class Sampling(Record):
-    """The samples across a pixel in the thick model, and the rms change of the scores if they were endless."""
+    """How finely the thick model cuts the plates, and the rms change of the scores if its samples were endless."""
 
     samples: int | None
+    slices: int | None = None
     change: float | None
     settled: bool | None
 

@@ -30,9 +30,11 @@ from d2fab.optics.field import Field
 class OpenAssembly(Assembly):
     """Makes the systems of a fabricated stack that lacks this `surround`. The rest is as in `Assembly`."""
 
-    def __init__(self, made: FabricatedStack, model: str, samples: int | None, surround: Surround) -> None:
-        super().__init__(made, model, samples)
-        self._enclosed = Assembly(made, model, samples)
+    def __init__(
+        self, made: FabricatedStack, model: str, samples: int | None, slices: int | None, surround: Surround
+    ) -> None:
+        super().__init__(made, model, samples, slices)
+        self._enclosed = Assembly(made, model, samples, slices)
         self._has_depth = kinds.PLATE_MODELS[model].has_depth
         self._surround = surround
 

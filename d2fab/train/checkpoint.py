@@ -56,7 +56,8 @@ class Checkpoint:
         memory = {name.removeprefix(_OF_MEMORY): arrays.pop(name) for name in remembered}
         if arrays.keys() != {each.name for each in fields(cls)} - {"memory"}:
             return None
-        return cls(**arrays | {"facts": json.loads(str(arrays["facts"])), "memory": memory})
+        facts = json.loads(str(arrays.pop("facts")))
+        return cls(**arrays, facts=facts, memory=memory)
 
 
 def save_arrays(path: Path, arrays: dict[str, Any]) -> None:

@@ -23,7 +23,7 @@ class Turns:
     """
 
     def __init__(self, sizes: Tensor, total: float) -> None:
-        self._device = sizes.device
+        self._everyone = torch.arange(len(sizes), device=sizes.device)
         shares = sizes.double().numpy(force=True)
         # If the first k images have every turn, the others share what is left. The right k allows them the most.
         left = total - np.arange(len(shares))
@@ -36,4 +36,6 @@ class Turns:
         before, after = np.floor(np.outer([since, until], self.rates) + self._stagger)
         is_due = after > before
         is_due[known:] = True
-        return torch.from_numpy(np.flatnonzero(is_due[:count])).to(self._device)
+        if is_due[:count].all():
+            return self._everyone[:count]  # nothing need be copied to a GPU
+        return torch.from_numpy(np.flatnonzero(is_due[:count])).to(self._everyone)

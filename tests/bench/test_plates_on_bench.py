@@ -254,8 +254,10 @@ def test_retraining_changes_only_the_other_plate_and_suits_the_true_bench(built,
         d2fab.build(build.path / "design.toml", new.path, progress=False)
 
 
-def test_with_every_plate_kept_only_the_weights_change(calibrated, tmp_path):
-    build = calibrated[0]
+def test_with_every_plate_kept_only_the_weights_change(built, tmp_path):
+    uneven = readings_file(built, "uneven", spoil=lambda values: values * GAINS**2, errors=BenchErrors.of({}))
+    assert run("calibrate", copy_of(built[0], tmp_path).path, "--readings", uneven).exit_code == 0
+    build = d2fab.load(tmp_path / "copy")
     new = build.retrain(tmp_path / "new", keep=[1, 2], progress=False)
     assert (new.path / "stl" / "layer_2.stl").read_bytes() == (build.path / "stl" / "layer_2.stl").read_bytes()
     assert "Multiply each detector's reading by its weight." in new.report["verdict"]["lines"]

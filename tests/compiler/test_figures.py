@@ -10,9 +10,12 @@ from PIL import Image
 import d2fab
 from d2fab import InputError
 from d2fab.compiler import commands
+from d2fab.compiler.stored import read_build
 from d2fab.design.grid import Grid
 from d2fab.fab.stl import export as printing
 from d2fab.fab.stl.stl import read_stl
+from d2fab.tolerance.evaluation import Evaluation
+from d2fab.tolerance.modelled import ModelledStack
 
 
 def test_manifest_and_network_alone_give_the_reported_figures(small_build):
@@ -105,12 +108,19 @@ def test_test_set_has_no_say_in_the_levels(small_build, design_file, tmp_path):
     assert result.report["accuracy"]["thin"] < 0.15
 
 
+def thick_accuracy_of_adapted_levels(folder):
+    plan = read_build(folder).plan
+    thickness = plan.geometry.plate.thickness(np.load(folder / "adapted.npz")["levels"])
+    test_set = Evaluation(plan.design, plan.geometry, plan.load_dataset().test).upright
+    return test_set.accuracy(ModelledStack(plan.geometry, thickness, "thick").system)
+
+
 def test_export_adds_a_format_and_the_headline_follows(design_file, tmp_path):
     first = d2fab.build(design_file, tmp_path / "out", overrides=OTHER | {"export.slm": {}}, progress=False)
     commands.export(first.path, ["gds"], {}, QUIET)
     report = d2fab.load(first.path).report
     assert (first.report["headline"]["export"], report["headline"]["export"]) == ("slm", "gds")
-    assert report["exports"]["gds"]["accuracy"] == report["accuracy"]["thick"]
+    assert report["exports"]["gds"]["accuracy"] == thick_accuracy_of_adapted_levels(first.path)
     assert (first.path / "slm" / "layer_1.png").exists()
 
 
@@ -127,7 +137,7 @@ def test_figures_follow_when_a_design_changes_between_plates_and_modulators(desi
     commands.export(folder, ["stl"], {}, QUIET)
     printed = figures(folder)
     assert (displayed[0], printed[0], printed[1] < displayed[1] / 2) == ("thin", "thick", True)
-    assert printed[2] == printed[3] == d2fab.load(folder).report["accuracy"]["thick"]
+    assert printed[2] == printed[3] == thick_accuracy_of_adapted_levels(folder)
     assert printed[4] != displayed[4]
     commands.check(folder, {"process.name": "slm"}, QUIET)
     assert figures(folder)[:4] == displayed[:4]

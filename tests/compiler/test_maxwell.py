@@ -193,11 +193,11 @@ def test_polarisations_follow_the_symmetry_of_the_plates(plan_with):
 @pytest.mark.parametrize(
     ("name", "overrides", "solves"),
     [
-        ("quickstart", {}, (25, 25)),
-        ("mnist_shift", {}, (32, 32)),
+        ("quickstart", {}, (16, 16)),
+        ("mnist_shift", {}, (16, 16)),
         ("random_unitary", {}, (16, 16)),
         ("quickstart", {"train.steps": 50}, (0, False)),
-        ("quickstart", {"train.model": "thin"}, (0, 25)),
+        ("quickstart", {"train.model": "thin"}, (0, 16)),
         ("quickstart", {"train.model": "maxwell"}, (48, True)),
         ("quickstart", {"train.model": "maxwell", "train.solves": 0, "check.maxwell": 25}, (48, 25)),
         (

@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -42,10 +43,14 @@ def assert_near(actual, expected):
     assert (actual - expected).abs().max() < 1e-5 * expected.abs().max()
 
 
-@pytest.mark.parametrize(("plates", "margin", "kind"), [(1, 0, torch.float32), (BATCH, 1, torch.complex64)])
+@pytest.mark.parametrize(
+    ("plates", "margin", "kind", "blends"),
+    [(1, 0, torch.float32, True), (BATCH, 1, torch.complex64, True), (1, 0, torch.complex64, False)],
+)
 @pytest.mark.parametrize(("rows", "cols", "stride", "lanes"), [(15, 9, 3, 4), (9, 125, 1, 8), (20, 6, 2, 16)])
-def test_kernel_equals_plain_torch(rows, cols, stride, lanes, plates, margin, kind):
+def test_kernel_equals_plain_torch(rows, cols, stride, lanes, plates, margin, kind, blends):
     slicing, fields, heights = problem(rows, cols, stride, plates, margin)
+    slicing = replace(slicing, blends=blends)
     probe = torch.randn_like(fields)
     fast = results(FusedSlices(slicing, lanes), fields, heights.to(kind), probe)
     doubled = heights.to(torch.promote_types(kind, torch.float64))

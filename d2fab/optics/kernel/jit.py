@@ -17,7 +17,6 @@ from llvmlite import ir
 from d2fab.optics.kernel.batch import Layout
 from d2fab.optics.kernel.loading import CannotCompile
 from d2fab.optics.maxwell import recurrence
-from d2fab.optics.plates import slices
 
 _DIGEST_BYTES = hashlib.sha256().digest_size
 
@@ -123,7 +122,7 @@ def _machine_code(emit: Emit, layout: Layout, options: tuple[bool, ...]) -> byte
 def _cache_path(layout: Layout, program: object) -> Path:
     """Name an entry after all that its code depends on, which includes the source of this package."""
     key = hashlib.sha256(repr((layout, program, _host(), llvmlite.__version__)).encode())
-    for source in [*sorted(Path(__file__).parent.glob("*.py")), Path(recurrence.__file__), Path(slices.__file__)]:
+    for source in [*sorted(Path(__file__).parent.glob("*.py")), Path(recurrence.__file__)]:
         key.update(source.read_bytes())
     folder = Path(os.environ.get("D2FAB_KERNELS") or platformdirs.user_cache_path("d2fab") / "kernels")
     return folder / f"{layout.rows}x{layout.cols}-{key.hexdigest()[:20]}.bin"

@@ -5,7 +5,7 @@ columns only, so a slice is two loops: along the rows to the spectrum and back, 
 back. Both directions take three 2-D transforms a slice.
 
 A plate is two of the `Batch`'s masks. The first holds the slice in which each sample's material ends, as its real part,
-and the share f of that slice, as its imaginary part. The second holds exp(E f). A slice's transfer functions are
+and the share of U_material there, as its imaginary part. The second holds exp(E f). A slice's transfer functions are
 complex vectors [row strip, material or medium, column], with the frequencies in the order of `fft`. The exit's follow
 the last slice's, and it has only the first of the two.
 """
@@ -19,7 +19,8 @@ from llvmlite import ir
 from d2fab.optics.kernel.batch import Batch, Layout
 from d2fab.optics.kernel.fft import Fft, Load, Store
 from d2fab.optics.kernel.vectors import FLOAT, FLOATS, INDEX, Array, Complex, Index, Stream
-from d2fab.optics.plates.slices import MOST_OVERSHOOT
+
+FIXED_SHARE = 0.25  # is added to the number of a sample's last slice if its share does not follow its height
 
 
 def emit_slices(layout: Layout, backward: bool, recording: bool) -> ir.Module:
@@ -72,7 +73,7 @@ class _Relief:
         leaving = transmission * (medium + difference.scaled(share))
         if self._record is not None:
             slope = self._exponent * leaving
-            is_followed = self._emit.builder.fcmp_ordered("==", share, self._surfaces[at].im)
+            is_followed = self._emit.builder.fcmp_ordered("==", number, self._surfaces[at].re)
             self._keep(at, number, (slope + transmission * difference).where(is_followed, slope))
         return leaving
 
@@ -88,19 +89,24 @@ class _Relief:
         """Return the share of the material in the blend, and the thin transmission."""
         emit = self._emit
         builder = emit.builder
-        surface = self._surfaces[at]
-        is_full = builder.fcmp_ordered("<", number, surface.re)
-        is_empty = builder.fcmp_ordered(">", number, surface.re)
-        bounded = emit.clamp(surface.im, -MOST_OVERSHOOT, 1 + MOST_OVERSHOOT)
-        share = builder.select(is_full, emit.constant(1), builder.select(is_empty, emit.constant(0), bounded))
+        is_full, is_empty = self._is_below_and_above(at, number)
+        in_surface = builder.select(is_empty, emit.constant(0), self._surfaces[at].im)
+        share = builder.select(is_full, emit.constant(1), in_surface)
         clear = Complex(emit, emit.constant(1), emit.constant(0))
         return share, self._of_full_slice.where(is_full, clear.where(is_empty, self._transmissions[at]))
 
     def _keep(self, at: Index, number: ir.Value, value: Complex) -> None:
         """Record the value for the samples whose material ends in this slice."""
         if self._record is not None:
-            ends_here = self._emit.builder.fcmp_ordered("==", number, self._surfaces[at].re)
-            self._record[at] = value.where(ends_here, self._record[at])
+            is_elsewhere = self._emit.builder.or_(*self._is_below_and_above(at, number))
+            self._record[at] = self._record[at].where(is_elsewhere, value)
+
+    def _is_below_and_above(self, at: Index, number: ir.Value) -> tuple[ir.Value, ir.Value]:
+        """Return in which lanes a slice lies wholly below the surface, and in which wholly above it."""
+        emit = self._emit
+        surface = self._surfaces[at].re
+        is_below = emit.builder.fcmp_ordered("<", emit.add(number, emit.constant(FIXED_SHARE)), surface)
+        return is_below, emit.builder.fcmp_ordered(">", number, surface)
 
 
 class _RowStrip(NamedTuple):

@@ -127,12 +127,6 @@ class Emitter:
         signature = ir.FunctionType(self.vector, [self.vector] * 3)
         return self.function.module.declare_intrinsic(f"llvm.fmuladd.v{self.lanes}f32", fnty=signature)
 
-    def clamp(self, value: ir.Value, least: float, most: float) -> ir.Value:
-        """Return the nearest number in that range, in each lane."""
-        for comparison, bound in (("<", self.constant(least)), (">", self.constant(most))):
-            value = self.builder.select(self.builder.fcmp_ordered(comparison, value, bound), bound, value)
-        return value
-
     def constant(self, value: float) -> ir.Value:
         """Return a vector with this known number in every lane."""
         return _uniform(self.lanes, float(value))

@@ -52,7 +52,7 @@ def gmres_cycle(operator: Operator, solution: Tensor, powers: Tensor, passes: "T
     gram = passes.gram(powers)
     if not np.isfinite(gram).all():
         return np.inf
-    weights = np.linalg.lstsq(gram[1:, 1:], -gram[1:, 0], rcond=_ROUNDING)[0]
+    weights = np.linalg.lstsq(gram[1:, 1:], -gram[1:, 0], rcond=_ROUNDING)[0].astype(np.complex128)
     passes.advance(solution, powers, weights)
     return length(powers[0])
 

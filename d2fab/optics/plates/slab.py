@@ -18,7 +18,7 @@ from torch.fft import fft2, fftfreq, ifft2, rfftfreq
 
 from d2fab.design.grid import Grid
 from d2fab.design.plate import Plate
-from d2fab.design.sampling import slice_count
+from d2fab.design.sampling import has_slices_on_levels, slice_count
 from d2fab.optics.constant import Constant
 from d2fab.optics.kernel.lengths import fft_length
 from d2fab.optics.kernel.loading import fused_slices
@@ -123,7 +123,8 @@ class Slab:
         interpolate = torch.outer(*(_interpolator(side, self.stride) for side in self._padded))
         first = _mirrored(base * one_slice, shape) * interpolate
         others = [_mirrored(one_slice, shape)] * (self.slices - 1)
-        return Slicing([first, *others], interpolate.conj(), plate.exponent * self._slice_depth, self.stride)
+        blends = not has_slices_on_levels(plate, self.slices)
+        return Slicing([first, *others], interpolate.conj(), plate.exponent * self._slice_depth, self.stride, blends)
 
 
 def _rim(heights: Tensor, axis: int, end: int, count: int) -> Tensor:

@@ -18,7 +18,7 @@ from torch.fft import fft2, ifft2
 from d2fab.optics.constant import Constant
 
 # A made plate may lie beyond its levels, with f below 0 or above 1. The blend follows it by this much and no more.
-MOST_OVERSHOOT = 0.5
+_MOST_OVERSHOOT = 0.5
 
 
 @dataclass(frozen=True)
@@ -30,12 +30,14 @@ class Slicing:
         exit: The transfer function [rows, cols] that follows the last slice.
         exponent: E.
         stride: Fields enter and leave on every so many samples. They may cover only the middle of the grid.
+        blends: If not, a sample takes U_material up to its nearest whole slice, and there the rest of its exp(E f).
     """
 
     transfers: Sequence[Tensor]
     exit: Tensor
     exponent: complex
     stride: int
+    blends: bool = True
 
     def samples_of(self, fields: Tensor) -> tuple[slice, ...]:
         """Return the rows and the columns of the grid on which `fields` [batch, r, c] lie."""
@@ -44,9 +46,18 @@ class Slicing:
         spans = [((whole // stride - own) // 2, own) for whole, own in sides]
         return tuple(slice(stride * margin, stride * (margin + own), stride) for margin, own in spans)
 
-    def surface(self, heights: Tensor) -> Tensor:
-        """Return the number of the slice in which the material ends, for `heights` in slices."""
-        return heights.detach().real.floor().clamp(0, len(self.transfers) - 1)
+    def surface(self, heights: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the number of the slice in which the material ends, and the share of U_material there.
+
+        The `heights` are in slices. A share that is within its bounds has their gradient.
+        """
+        real = heights.detach().real
+        last = len(self.transfers) - 1
+        if not self.blends:
+            return (real.round() - 1).clamp(0, last), (real.round() > 0).to(real)
+        number = real.floor().clamp(0, last)
+        bounded = (real - number).clamp(-_MOST_OVERSHOOT, 1 + _MOST_OVERSHOOT)
+        return number, torch.where(bounded == real - number, heights - number, bounded)
 
 
 class TorchSlices:
@@ -82,10 +93,10 @@ class TorchSlices:
 
     def _weights(self, heights: Tensor, number: int) -> Tensor:
         """Return the factors of U_material and U_medium in one slice, as [2, plates, rows, cols]."""
-        surface = self._slicing.surface(heights)
-        filled = torch.where(surface == number, heights - number, (surface > number).to(heights))
-        bounded = filled.detach().real.clamp(-MOST_OVERSHOOT, 1 + MOST_OVERSHOOT)
-        share = torch.where(bounded == filled.real, filled, bounded)
+        surface, at_surface = self._slicing.surface(heights)
+        is_full = (surface > number).to(heights)
+        filled = torch.where(surface == number, heights - number, is_full)
+        share = torch.where(surface == number, at_surface, is_full)
         return torch.exp(self._slicing.exponent * filled) * torch.stack([share, 1 - share])
 
     def _spread(self, fields: Tensor) -> Tensor:
