@@ -15,7 +15,7 @@ from d2fab.optics.detectors import DetectorArray
 _PRODUCT_FLOATS = 1 << 20  # stays in the processor's cache
 _GPU_PRODUCT_FLOATS = 1 << 26
 _FEWEST_OBJECTS = 256
-_PATTERNS_PER_WEIGHT = 0.17  # they hold about 99% of a trained classifier's light
+_PATTERNS_PER_WEIGHT = 0.2  # they hold over 99% of a trained classifier's light
 _FEWEST_PATTERNS = 48
 
 

@@ -6,8 +6,9 @@ reference is `OnWholeImages`. The design's keys and the report call basis images
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 from torch import Tensor
@@ -63,6 +64,13 @@ def search_basis(setup: ClassifierSetup, count: int, rng: np.random.Generator) -
     return find_basis_images(sample, count, rng, setup.ranks)
 
 
+class _Simulated(NamedTuple):
+    """The light [basis images, pixels] on the detectors, and what takes its gradient back through the layers."""
+
+    fields: Tensor
+    carry_back: Callable[[Tensor], object]
+
+
 class OnBasisImages(Method):
     """The quick method, for objects that a few basis images describe well."""
 
@@ -104,13 +112,9 @@ class OnBasisImages(Method):
         # Send the basis images to the detectors. Early steps are coarse, so the weaker ones join gradually.
         count = min(math.ceil(len(self._basis) * (_FIRST_SHARE + done)), len(self._basis))
         assembly, relief, gains = self._errors.draw(step)
-        due = self._latest.due(step, count)
-        own_fields = self._on_detectors(
-            assembly.as_shifted_masks(relief, self._errors.pinholes(step)), due[ranks.share]
-        )
-        fields = self._latest.renew(due, ranks.joined(own_fields, len(due)), count)
-        if self.recipe.simulated_share < 1:
-            self.memory = {**self.memory, "latest": fields.numpy(force=True)}
+        system = assembly.as_shifted_masks(relief, self._errors.pinholes(step))
+        simulate = self._simulate_in_turn if done <= self.recipe.takes_turns_until else self._simulate_all
+        fields, carry_back = simulate(system, step, count)
         factor = None
         if self.recipe.corrects(done):
             fields, factor = self._corrected(fields, step)
@@ -130,19 +134,35 @@ class OnBasisImages(Method):
 
         # Carry that gradient back to the fields, and through the layers.
         traced.forms.backward(gradient_of(mixer.forms))
-        field_gradients = ranks.sum(gradient_of(fields)[due]) * (self._emphasis * self._latest.gains)[due, None]
-        own_fields.backward(field_gradients[ranks.share])
+        carry_back(ranks.sum(gradient_of(fields)) * self._emphasis[:count, None])
         return figures
 
     def strongest_inputs(self, count: int) -> Tensor:
         """Return the leading basis images."""
         return self._basis.weighted(count)
 
-    def _on_detectors(self, system: DesignSystem, images: Tensor) -> Tensor:
-        """Return the field on the detectors for the basis images with these numbers."""
+    def _simulate_all(self, system: DesignSystem, step: int, count: int) -> _Simulated:
+        ranks = self._setup.ranks
+        own_fields = self._on_detectors(system, slice(count))
+        return _Simulated(ranks.joined(own_fields, count), lambda gradient: own_fields.backward(gradient[ranks.share]))
+
+    def _simulate_in_turn(self, system: DesignSystem, step: int, count: int) -> _Simulated:
+        """Simulate the images whose turn it is, and take the others' light from earlier steps."""
+        ranks = self._setup.ranks
+        latest = self._latest
+        due = latest.due(step, count)
+        own = due[ranks.share]
+        own_fields = self._on_detectors(system, due)
+        fields = latest.renew(due, ranks.joined(own_fields, len(due)), count)
+        self.memory = {**self.memory, "latest": fields.numpy(force=True)}
+        return _Simulated(fields, lambda gradient: own_fields.backward(gradient[own] * latest.gains[own, None]))
+
+    def _on_detectors(self, system: DesignSystem, due: Tensor | slice) -> Tensor:
+        """Return the field on the detectors for this rank's share of the basis images that are `due`."""
+        share = self._setup.ranks.share
         if self._incident is None:
-            return system.on_detectors(self._basis.fields[images])
-        return system.from_first_layer(self._incident[images])
+            return system.on_detectors(self._basis.fields[due][share])
+        return system.from_first_layer(self._incident[due][share])
 
     def _corrected(self, fields: Tensor, step: int) -> tuple[Tensor, PowerFactor | None]:
         """Correct the equivalent masks by the slices: in their fields, or else by a factor for their powers."""
@@ -164,7 +184,7 @@ class OnBasisImages(Method):
     # These two are made at their first use, by when a resumed run has put its `memory` back.
     @cached_property
     def _latest(self) -> LatestFields:
-        return LatestFields(self._sizes, self.recipe.simulated_share, self.memory.get("latest"))
+        return LatestFields(self._sizes, self.memory.get("latest"))
 
     @cached_property
     def _correction(self) -> Correction:

@@ -2,6 +2,7 @@
 
 The plates change little in a step, and a weak basis image has little weight in any object. So its light from a few
 steps ago serves the loss nearly as well as today's would. Its gradient comes only on its own turns, and is larger then.
+The last tenths of a point need today's light of all of them, so this serves only the earlier part of a run.
 """
 
 import numpy as np
@@ -11,6 +12,7 @@ from torch import Tensor
 
 from d2fab.train.turns import Turns
 
+_SHARE_A_STEP = 0.28
 _FEWEST_A_STEP = 64  # fewer would save next to nothing
 _CATCHING_UP = 0.5  # 1 would leave the gradient without bias, but with more noise than that is worth
 _COMMON_PHASE = 0.3  # how far the phase of all the pixels together steadies that of a dim one
@@ -21,7 +23,6 @@ class LatestFields:
 
     Args:
         sizes: The rms weight of each basis image, strongest first.
-        share: The share of them that a step simulates.
         fields: The `fields` of an earlier part of the run, or None.
 
     Attributes:
@@ -29,9 +30,9 @@ class LatestFields:
         gains: The factor on each image's gradient, which makes up for the steps without it.
     """
 
-    def __init__(self, sizes: Tensor, share: float, fields: NDArray[np.complex64] | None) -> None:
+    def __init__(self, sizes: Tensor, fields: NDArray[np.complex64] | None) -> None:
         self._energies = sizes[:, None] ** 2
-        self._turns = Turns(sizes, max(share * len(sizes), _FEWEST_A_STEP))
+        self._turns = Turns(sizes, max(_SHARE_A_STEP * len(sizes), _FEWEST_A_STEP))
         self.fields = None if fields is None else torch.from_numpy(fields).to(sizes.device)
         self.gains = torch.from_numpy(self._turns.rates**-_CATCHING_UP).to(sizes)
 

@@ -58,7 +58,7 @@ class Recipe:
         looks_ahead: Whether to use Nesterov's momentum, on a gradient of unit length.
         trains_phase: Whether the parameter is the phase itself, which must be kept within reach of the levels.
         evenness: The power to which the singular values of each layer's step are raised. 1 leaves Adam's step.
-        simulated_share: The share of the basis images that a step simulates. See `LatestFields`.
+        takes_turns_until: Up to this share of the run, a step simulates only some basis images. See `LatestFields`.
         whitening: Each basis image's gradient is divided by this power of its energy, so that weak ones learn sooner.
         energy: The share of the objects' energy that their basis images should hold.
         usual_batch: The objects in a step, unless the design says.
@@ -76,7 +76,7 @@ class Recipe:
     looks_ahead: ClassVar[bool] = False
     trains_phase: ClassVar[bool] = True
     evenness: ClassVar[float] = 1.0
-    simulated_share: ClassVar[float] = 1.0
+    takes_turns_until: ClassVar[float] = 0.0
     whitening: ClassVar[float] = 0.0
     energy: ClassVar[float] = 0.99
     usual_batch: ClassVar[int] = 128
@@ -217,8 +217,8 @@ class Forgiving(Bold):
     """For basis images through thick plates whose errors are mild, and so allow steps nearly as bold as none do."""
 
     betas = (0.85, 0.95)
-    evenness = 0.3
-    simulated_share = 0.28
+    evenness = 0.4
+    takes_turns_until = 0.6
     whitening = 0.3
     usual_batch = 8000
     usual_rate = 0.32
@@ -243,7 +243,7 @@ class OnPanel(Forgiving):
 
     betas = Bold.betas
     evenness = 1.0
-    simulated_share = 1.0
+    takes_turns_until = 0.0
     usual_rate = 0.25
     energy = 0.95
     usual_batch = 2000

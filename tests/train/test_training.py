@@ -16,7 +16,7 @@ from d2fab.tolerance.monte_carlo import simulate_fabricated_stacks
 from d2fab.train import basis_images
 from d2fab.train.checkpoint import Checkpoint
 from d2fab.train.classification import Classification, hold_out_validation
-from d2fab.train.loop import train
+from d2fab.train.loop import Run, train
 from d2fab.train.network import Network
 from d2fab.train.process_errors import ProcessErrors, without_slight_sag
 from d2fab.train.recipe import Brisk, Recipe
@@ -160,6 +160,28 @@ def test_run_interrupted_inside_a_step_resumes_to_the_same_state(plan_with, tmp_
     assert np.array_equal(resumed.levels, unbroken.levels)
     assert resumed.record == unbroken.record
     assert np.array_equal(*(Checkpoint.load(tmp_path / name).phase for name in ("broken.npz", "unbroken.npz")))
+
+
+def test_basis_images_that_take_turns_learn_and_resume_as_an_unbroken_run_does(plan_with, tmp_path, monkeypatch):
+    monkeypatch.setattr("d2fab.train.latest_fields._FEWEST_A_STEP", 1)
+    plan = plan_with({"train.modes": 30, "train.steps": 30, "train.errors": True})
+    objective = Classification(plan.load_dataset().train)
+    simulated, on_detectors = [], basis_images.OnBasisImages._on_detectors
+
+    def counted(*arguments):
+        simulated.append(len(fields := on_detectors(*arguments)))
+        return fields
+
+    monkeypatch.setattr(basis_images.OnBasisImages, "_on_detectors", counted)
+    unbroken = Run(plan.design, plan.geometry, objective)
+    states = list(unbroken.advance(QUIET))
+    assert np.mean(simulated[12:18]) < 12 < min(simulated[18:])
+    assert unbroken.state.curve[-1, 1] > 0.9
+
+    states[16].save(tmp_path / "state.npz")
+    resumed = Run(plan.design, plan.geometry, objective, state=Checkpoint.load(tmp_path / "state.npz"))
+    resumed.finish(QUIET)
+    assert np.array_equal(resumed.state.phase, unbroken.state.phase)
 
 
 def test_seed_decides_the_levels_and_a_damaged_checkpoint_starts_again(plan_with, tmp_path):

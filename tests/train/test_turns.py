@@ -40,7 +40,7 @@ def test_an_image_that_has_just_joined_is_due_and_one_that_has_not_is_not():
 def test_old_light_follows_the_phase_that_errors_give_all_the_light():
     torch.manual_seed(0)
     fields = torch.randn(300, 20, dtype=torch.complex64)
-    latest = LatestFields(SIZES, 0.25, None)
+    latest = LatestFields(SIZES, None)
     for step in range(6):
         count = min(200 + 30 * step, 300)
         today = fields[:count] * np.exp(1.3j * step)
@@ -51,7 +51,7 @@ def test_old_light_follows_the_phase_that_errors_give_all_the_light():
 
 def test_renewing_leaves_the_fields_of_the_last_checkpoint_alone():
     stored = np.ones((300, 4), np.complex64)
-    latest = LatestFields(SIZES, 0.25, stored)
+    latest = LatestFields(SIZES, stored)
     due = latest.due(1, 300)
     latest.renew(due, torch.full((len(due), 4), 2j), 300)
     assert (stored == 1).all()
