@@ -15,6 +15,7 @@ import typer
 import d2fab
 from d2fab.errors import Unexplained, refusing_lack_of_memory
 from d2fab.runtime.ranks import Ranks, is_follower, lead
+from d2fab.runtime.torch_state import leave_idle_cores_to_the_kernel
 
 app = typer.Typer(
     help="Compile a diffractive optical neural network to STL, GDSII and SLM files.",
@@ -73,6 +74,7 @@ def _start(
 ) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    leave_idle_cores_to_the_kernel()
 
 
 @app.command()
