@@ -39,8 +39,11 @@ class BasisImages:
     @property
     def sizes(self) -> Tensor:
         """The root of each image's share of the energy, on the processor of the `fields`. None is quite 0."""
-        shares = self.kept.diff(prepend=self.kept.new_zeros(1))
-        return shares.clamp_min(_ROUNDING**2).sqrt().float().to(self.fields.device)
+        return self._shares.clamp_min(_ROUNDING**2).sqrt().float().to(self.fields.device)
+
+    @property
+    def _shares(self) -> Tensor:
+        return self.kept.diff(prepend=self.kept.new_zeros(1))
 
     def first(self, count: int) -> "BasisImages":
         """Return the strongest `count` images, as a copy, so that the memory of the others can be freed."""
@@ -48,7 +51,7 @@ class BasisImages:
 
     def weighted(self, count: int) -> Tensor:
         """Return at most `count` images, each scaled so that the sum of its squares is its share of the energy."""
-        shares = self.kept.diff(prepend=self.kept.new_zeros(1))[:count]
+        shares = self._shares[:count]
         count = max(int((shares > _ROUNDING).sum()), 1)
         return self.fields[:count] * shares[:count, None, None].clamp_min(0).sqrt().float().to(self.fields.device)
 

@@ -139,7 +139,7 @@ def record_on(test_set: PosedTestSet, judged: Judged) -> Solves:
 
 
 def _is_right(test_set: PosedTestSet, system: DesignSystem) -> Tensor:
-    return system.detectors.scores(test_set.powers(system)).argmax(1) == test_set.labels
+    return test_set.is_right(system, test_set.powers(system))
 
 
 def _energies(test_set: PosedTestSet, difference: MaxwellDifference) -> Tensor:

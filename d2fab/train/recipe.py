@@ -197,8 +197,12 @@ class Bold(Recipe):
     betas = (0.8, 0.95)
     looks_ahead = True
 
+
+class AgainstErrors(Bold):
+    """What the bold recipes share whose every step sees other process errors."""
+
     @property
-    def _rate_of_long_run(self) -> float:
+    def _default_rate(self) -> float:
         """A long run has time for smaller steps, which average over more of the errors."""
         return self.usual_rate * math.sqrt(_SHORT_RUN / max(self.train.steps, _SHORT_RUN))
 
@@ -213,7 +217,7 @@ class Brisk(Bold):
     hardens_between = (0.7, 0.85)
 
 
-class Forgiving(Bold):
+class Forgiving(AgainstErrors):
     """For basis images through thick plates whose errors are mild, and so allow steps nearly as bold as none do."""
 
     betas = (0.85, 0.95)
@@ -229,10 +233,6 @@ class Forgiving(Bold):
         plate = geometry.plate
         makes_walls = self.train.has_depth and plate.relief > geometry.grid.pitch and plate.bits > _BITS_OF_ALL_WALLS
         return not makes_walls and super().may_wrap(done, geometry)
-
-    @property
-    def _default_rate(self) -> float:
-        return self._rate_of_long_run
 
 
 class OnPanel(Forgiving):
@@ -250,7 +250,7 @@ class OnPanel(Forgiving):
     _sharpness_range = (6, 14)  # blunt, for margins that the light of wraps and the unmodulated light do not upset
 
 
-class Hardy(Bold):
+class Hardy(AgainstErrors):
     """For basis images through thick plates with rough errors. Evened steps bear a high rate despite their noise."""
 
     evenness = 0.1
@@ -258,10 +258,6 @@ class Hardy(Bold):
     usual_batch = 4000
     usual_rate = 0.3
     _sharpness_range = (6, 15)
-
-    @property
-    def _default_rate(self) -> float:
-        return self._rate_of_long_run
 
 
 class Fitting(Bold):
