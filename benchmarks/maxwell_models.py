@@ -20,7 +20,6 @@ from d2fab.optics.maxwell.mesh import Mesh
 from d2fab.optics.maxwell.permittivity import permittivity
 from d2fab.optics.plates.full_wave import TOLERANCE
 from d2fab.optics.plates.slab import Slab
-from d2fab.optics.plates.slices import TorchSlices
 from d2fab.optics.surfaces import split_pixels
 
 
@@ -44,10 +43,9 @@ class PeriodicSlab(Slab):
 
     def __init__(self, cell: Cell, samples: int) -> None:
         super().__init__(cell.grid(), cell.plate, samples)
-        self._padded = list(self.grid.shape)
-        self._margins = [0, 0]
-        self._slicing = self._make_slicing()
-        self._plain = TorchSlices(self._slicing)
+
+    def _with_guard_band(self) -> list[int]:
+        return list(self.grid.shape)
 
 
 def plate_row(cells: Sequence[Cell], gap: float = 0, finer: float = 1, tolerance: float = TOLERANCE) -> PlateRow:

@@ -76,10 +76,12 @@ class FusedRun:
         outlet = (pixels or window_pixels(plane.grid)).on(plane.device)
         cascade = _cascade([step.space for step in self.steps], plane)
         through = partial(cascade, inlet=inlet, outlet=outlet, fixed=fixed)
-        if most_fields is None or len(values) <= most_fields:
-            return through(values.flatten(1), stacked)
-        # Too many fields to keep for the gradient: compute each part again when its turn comes.
-        return torch.cat([recomputed(through, part, stacked) for part in values.flatten(1).split(most_fields)])
+        fields = values.flatten(1)
+        if most_fields is None or len(fields) <= most_fields:
+            return through(fields, stacked)
+        # There is room to keep only one part for the gradient. That is the last, which is the first to go back.
+        earlier = [recomputed(through, part, stacked) for part in fields[:-most_fields].split(most_fields)]
+        return torch.cat([*earlier, through(fields[-most_fields:], stacked)])
 
 
 def fuse(elements: Iterable[Element]) -> list[FusedRun | Element]:

@@ -1,8 +1,7 @@
 """Fields as a plate sees them when it is turned, tilted or bowed."""
 
 import math
-from functools import lru_cache
-from typing import TYPE_CHECKING
+from functools import lru_cache, partial
 
 import numpy as np
 import torch
@@ -14,13 +13,11 @@ from torch.nn.functional import affine_grid, grid_sample, pad
 from d2fab.design.geometry import Geometry
 from d2fab.design.grid import Grid
 from d2fab.optics.constant import Constant
+from d2fab.optics.kernel.engines import Engines
 from d2fab.optics.kernel.lengths import fft_length
 from d2fab.optics.kernel.loading import fused_superposition
 from d2fab.optics.superposition import TorchSuperposition
 from d2fab.optics.surfaces import phasor
-
-if TYPE_CHECKING:
-    from d2fab.optics.kernel.superposition import FusedSuperposition
 
 
 def rotate(fields: Tensor, angle: float) -> Tensor:
@@ -121,27 +118,16 @@ class Warp:
         nodes = chebyshev.chebpts1(count)
         cardinal = chebyshev.chebfit(nodes, np.eye(count), count - 1)  # each is 1 at its node and 0 at the others
         shares = torch.from_numpy(chebyshev.chebvander((z - middle) / (reach or 1), count - 1) @ cardinal).float()
-        self._weights = shares.movedim(2, 0) * phasor(torch.from_numpy(mean_axial * z)).to(torch.complex64)
+        weights = shares.movedim(2, 0) * phasor(torch.from_numpy(mean_axial * z)).to(torch.complex64)
         phases = torch.from_numpy(np.multiply.outer(middle + reach * nodes, axial - mean_axial)).float()
-        self._transfers = phasor(phases)
-        self._plain = TorchSuperposition(self._transfers, self._weights)
-        self._fused: FusedSuperposition | None = None
-
-    def __getstate__(self) -> dict[str, object]:
-        """Compiled code cannot be copied."""
-        return self.__dict__ | {"_fused": None}
+        transfers = phasor(phases)
+        plain = TorchSuperposition(transfers, weights)
+        self._engines = Engines(plain, partial(fused_superposition, transfers, weights))
 
     def __call__(self, fields: Tensor) -> Tensor:
         """Return the light on the surface."""
-        return self._engine(fields)(fields)
+        return self._engines.suited_to(fields)(fields)
 
     def adjoint(self, fields: Tensor) -> Tensor:
         """Return the light taken back from the surface to the plane."""
-        return self._engine(fields).adjoint(fields)
-
-    def _engine(self, fields: Tensor) -> "FusedSuperposition | TorchSuperposition":
-        """Return the kernel for single precision on the CPU, if it compiles, and plain torch otherwise."""
-        if fields.device.type != "cpu" or fields.dtype != torch.complex64:
-            return self._plain
-        self._fused = self._fused or fused_superposition(self._transfers, self._weights)
-        return self._fused or self._plain
+        return self._engines.suited_to(fields).adjoint(fields)

@@ -143,6 +143,7 @@ class OnBasisImages(Method):
 
     def _simulate_all(self, system: DesignSystem, step: int, count: int) -> _Simulated:
         ranks = self._setup.ranks
+        self.memory = {name: kept for name, kept in self.memory.items() if name != "latest"}  # the turns are over
         own_fields = self._on_detectors(system, slice(count))
         return _Simulated(ranks.joined(own_fields, count), lambda gradient: own_fields.backward(gradient[ranks.share]))
 

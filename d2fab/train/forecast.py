@@ -31,6 +31,8 @@ class Forecast:
             self._seconds_per_solve = self._seconds_solving / self._solves
 
     def seconds_left(self, steps: int, solves: int) -> float:
-        """Return the time for so many more steps and solves. The slowest step is passed over: it has set things up."""
-        usual = sorted(self._steps)[:-1] or self._steps
+        """Return the time for so many more steps and solves. It is 0 until the pace is known."""
+        usual = sorted(self._steps)[:-1]  # the slowest step has set things up
+        if not usual:
+            return 0
         return steps * statistics.fmean(usual) + solves * self._seconds_per_solve

@@ -235,15 +235,13 @@ class Forgiving(AgainstErrors):
         return not makes_walls and super().may_wrap(done, geometry)
 
 
-class OnPanel(Forgiving):
+class OnPanel(AgainstErrors):
     """For basis images on a panel with errors. Bold steps carry the phase through whole waves, which lenses need.
 
     A step's errors make more noise than its objects do, so fewer objects and basis images serve.
     """
 
-    betas = Bold.betas
-    evenness = 1.0
-    takes_turns_until = 0.0
+    whitening = 0.3
     usual_rate = 0.25
     energy = 0.95
     usual_batch = 2000

@@ -137,16 +137,24 @@ def test_a_batch_in_parts_has_the_same_derivatives_and_stores_one_part_at_a_time
         objects = random(5, *SHAPE, seed=2).requires_grad_()
         loss = carry_through([Mask(mask), FreeSpace(3)], objects, light().plane, None, most_fields).abs().square().sum()
         first = torch.autograd.grad(loss, [mask, objects], retain_graph=True)
+        carry_through([Mask(mask), FreeSpace(3)], 2 * objects, light().plane)  # which writes over the stored light
+        assert_near(torch.autograd.grad(loss, mask, retain_graph=True)[0], first[0])
         (again,) = torch.autograd.grad(loss, mask, create_graph=True)
         return *first, *torch.autograd.grad(again.square().sum(), mask)
 
     for in_parts, whole in zip(derivatives(2), derivatives(None), strict=True):
         assert_near(in_parts, whole)
     blocks = []
-    monkeypatch.setattr(fused, "borrow", lambda *given: blocks.append(stores.borrow(*given)) or blocks[-1])
+
+    def lend(*shape):
+        loan = stores.Loan(*shape)
+        blocks.append(loan.memory)
+        return loan
+
+    monkeypatch.setattr(fused, "Loan", lend)
     mask = random(*SHAPE).requires_grad_()
-    arrived = carry_through([Mask(mask), FreeSpace(3)], random(6, *SHAPE), light().plane, None, 2)
-    assert not blocks
+    arrived = carry_through([Mask(mask), FreeSpace(3)], random(5, *SHAPE), light().plane, None, 2)
+    assert [len(block) for block in blocks] == [2]
     torch.autograd.grad(arrived.abs().sum(), mask)
     assert (len(blocks), len({block.data_ptr() for block in blocks})) == (3, 1)
 

@@ -80,7 +80,9 @@ def test_the_growth_of_a_basis_follows_the_power_by_which_the_rest_falls():
 
 def test_the_time_left_counts_solves_apart_and_passes_over_the_first_slow_step():
     forecast = Forecast(seconds_per_solve=30)
-    for seconds in (9, 1, 1):
+    forecast.after_step(9)
+    assert forecast.seconds_left(steps=100, solves=8) == 0
+    for seconds in (1, 1):
         forecast.after_step(seconds)
         forecast.after_solves(0, 0.1)
     assert forecast.seconds_left(steps=100, solves=8) == 340

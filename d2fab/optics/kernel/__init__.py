@@ -31,5 +31,5 @@ code, and only `Emitter.loop` makes a loop that the processor runs. Read them in
     fused, fused_slices     the first two kernels under autograd
     fused_sweeps    the sweeps, with their memory
 
-The rest of d2fab imports only `loading`, `lengths` and `stores`, which do without llvmlite.
+The rest of d2fab imports only `loading`, `engines`, `lengths` and `stores`, which do without llvmlite.
 """

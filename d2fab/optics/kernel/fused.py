@@ -23,7 +23,7 @@ from d2fab.optics.kernel.launch import (
     to_layout,
 )
 from d2fab.optics.kernel.shifted_fft import shifted_frequencies, shifted_length
-from d2fab.optics.kernel.stores import borrow
+from d2fab.optics.kernel.stores import Loan
 from d2fab.optics.propagation import transfer_function, window_shape
 from d2fab.optics.recompute import gradients_through
 
@@ -110,10 +110,9 @@ class FusedCascade:
         of_fields = launch(function, layout, gradient, masks[skipped:], transfers, source, target, extras)
         return of_fields, from_layout(layout, sums.sum(0), rows, cols)
 
-    def borrow_store(self, batch: int, masks: int, borrower: object) -> Tensor:
-        """Return room for the light that `backward` needs, [batch, masks, floats], for as long as `borrower` lives."""
-        shape = torch.Size([batch, masks, field_floats(self._layout)])
-        return borrow(shape.numel(), borrower).view(shape)
+    def borrow_store(self, batch: int, masks: int) -> Loan:
+        """Return room for the light that `backward` needs, [batch, masks, floats]."""
+        return Loan(batch, masks, field_floats(self._layout))
 
     @cached_property
     def plain(self) -> TorchCascade:
@@ -178,10 +177,11 @@ class _Differentiable(torch.autograd.Function):
         skipped = 0 if fields.requires_grad else fixed  # the way back can end at the first mask that is trained
         ctx.fixed = fixed
         ctx.cascade = cascade
-        ctx.store = cascade.borrow_store(len(fields), len(masks) - skipped, ctx)
+        ctx.kept_masks = len(masks) - skipped
+        ctx.loan = cascade.borrow_store(len(fields), ctx.kept_masks)
         table = cascade.mask_table(masks)
         ctx.save_for_backward(fields, masks, table, inlet, outlet)
-        return cascade.forward(fields, table, inlet, outlet, ctx.store)
+        return cascade.forward(fields, table, inlet, outlet, ctx.loan.memory)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
@@ -189,9 +189,14 @@ class _Differentiable(torch.autograd.Function):
         if torch.is_grad_enabled():  # the gradient is to be differentiated, and autograd cannot see into the kernel
             plain = partial(ctx.cascade.plain, inlet=inlet, outlet=outlet, fixed=ctx.fixed)
             return *gradients_through(plain, [fields, masks], gradient), None, None, None, None
+        loan = ctx.loan
+        ctx.loan = None  # the graph may live on, and the next part of the batch needs the room
+        if loan is None:  # a retained graph is gone through again
+            loan = ctx.cascade.borrow_store(len(fields), ctx.kept_masks)
+            ctx.cascade.forward(fields, table, inlet, outlet, loan.memory)
         fields_need_it = ctx.needs_input_grad[0]
         if not fields_need_it:
             inlet = inlet[:1]  # their gradient is large, but the kernel must write at least one sample
-        of_fields, of_masks = ctx.cascade.backward(gradient, table, inlet, outlet, ctx.store)
+        of_fields, of_masks = ctx.cascade.backward(gradient, table, inlet, outlet, loan.memory)
         of_masks[: ctx.fixed] = 0
         return of_fields if fields_need_it else None, of_masks, None, None, None, None

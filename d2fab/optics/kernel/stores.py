@@ -1,5 +1,6 @@
 """Large blocks of memory for the kernel. They are reused, because fresh pages cost as much as the FFTs."""
 
+import math
 import weakref
 
 import numpy as np
@@ -21,13 +22,20 @@ def large_empty(floats: int) -> Tensor:
     return torch.from_numpy(memory[start : start + floats])
 
 
-def borrow(floats: int, borrower: object) -> Tensor:
-    """Return memory that is lent to another only when `borrower` has been garbage-collected."""
-    store = _spare_stores.pop() if _spare_stores else None
-    if store is None or len(store) < floats:
-        store = large_empty(floats * 3 // 2)  # room to grow: pages that are never touched cost nothing
-    weakref.finalize(borrower, _keep_one, store)
-    return store[:floats]
+class Loan:
+    """Memory that is lent to another only when this object is gone.
+
+    Attributes:
+        memory: Uninitialised floats, in the given shape.
+    """
+
+    def __init__(self, *shape: int) -> None:
+        floats = math.prod(shape)
+        store = _spare_stores.pop() if _spare_stores else None
+        if store is None or len(store) < floats:
+            store = large_empty(floats * 3 // 2)  # room to grow: pages that are never touched cost nothing
+        weakref.finalize(self, _keep_one, store)
+        self.memory = store[:floats].view(shape)
 
 
 def release_memory() -> None:

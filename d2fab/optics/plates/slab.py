@@ -9,8 +9,7 @@ few. Reflections only take power away.
 
 import cmath
 import math
-from functools import cached_property
-from typing import TYPE_CHECKING
+from functools import cached_property, partial
 
 import torch
 from torch import Tensor
@@ -20,13 +19,11 @@ from d2fab.design.grid import Grid
 from d2fab.design.plate import Plate
 from d2fab.design.sampling import has_slices_on_levels, slice_count
 from d2fab.optics.constant import Constant
+from d2fab.optics.kernel.engines import Engines
 from d2fab.optics.kernel.lengths import fft_length
 from d2fab.optics.kernel.loading import fused_slices
 from d2fab.optics.plates.slices import Slicing, TorchSlices
 from d2fab.optics.propagation import axial_component
-
-if TYPE_CHECKING:
-    from d2fab.optics.kernel.fused_slices import FusedSlices
 
 _DEEPEST_BASE = 4  # pitches; in more, light would walk out of the guard band
 
@@ -51,18 +48,10 @@ class Slab:
         self.slices = slices or slice_count(plate, grid.pitch / stride)
         self.lead = max(plate.bottom - _DEEPEST_BASE * grid.pitch, 0)
         self._slice_depth = (plate.top - plate.bottom) / self.slices
-        # Inside, the grid wraps round, so a guard band takes the light that walks sideways.
-        steepest = min(plate.wavelength / plate.n_medium / grid.pitch, 1)  # wide pixels bend light little
-        guard = max(math.ceil(2 * (plate.top - self.lead) * steepest / grid.pitch), 2)
-        self._padded = [fft_length(side + 2 * guard) for side in grid.shape]
+        self._padded = self._with_guard_band()
         self._margins = [(padded - side) // 2 for padded, side in zip(self._padded, grid.shape, strict=True)]
-        self._slicing = self._make_slicing()
-        self._plain = TorchSlices(self._slicing)
-        self._fused: FusedSlices | None = None
-
-    def __getstate__(self) -> dict[str, object]:
-        """Compiled code cannot be copied."""
-        return self.__dict__ | {"_fused": None}
+        slicing = self._make_slicing()
+        self._engines = Engines(TorchSlices(slicing), partial(fused_slices, slicing))
 
     def cut(self, relief: Tensor) -> Tensor:
         """Return plates as the slices take them: in units of a slice, with rims that go on across the guard band.
@@ -80,11 +69,11 @@ class Slab:
 
     def __call__(self, fields: Tensor, cut: Tensor) -> Tensor:
         """Return the light at the top of the relief, given the light at the end of the `lead`."""
-        return self._engine(cut)(fields.to(cut.dtype.to_complex()), cut)
+        return self._engines.suited_to(cut)(fields.to(cut.dtype.to_complex()), cut)
 
     def adjoint(self, fields: Tensor, cut: Tensor) -> Tensor:
         """Return the light sent back from the top of the relief."""
-        return self._engine(cut).adjoint(fields.to(cut.dtype.to_complex()), cut)
+        return self._engines.suited_to(cut).adjoint(fields.to(cut.dtype.to_complex()), cut)
 
     def equivalent_masks(self, cut: Tensor) -> Tensor:
         """Return the thin masks [plates, rows, cols] that do to a plane wave on the axis just what these plates do."""
@@ -103,12 +92,13 @@ class Slab:
         before = cmath.exp(1j * k * (complex(plate.n, plate.kappa) * self.lead - plate.n_medium * below))
         return Constant(_mirrored(back * before, self._padded))
 
-    def _engine(self, cut: Tensor) -> "FusedSlices | TorchSlices":
-        """Return the kernel for single precision on the CPU, if it compiles, and plain torch otherwise."""
-        if cut.device.type != "cpu" or cut.dtype.to_complex() != torch.complex64:
-            return self._plain
-        self._fused = self._fused or fused_slices(self._slicing)
-        return self._fused or self._plain
+    def _with_guard_band(self) -> list[int]:
+        """Return the shape of the grid inside. It wraps round, so a guard band takes the light that walks sideways."""
+        plate = self.plate
+        pitch = self.grid.pitch
+        steepest = min(plate.wavelength / plate.n_medium / pitch, 1)  # wide pixels bend light little
+        guard = max(math.ceil(2 * (plate.top - self.lead) * steepest / pitch), 2)
+        return [fft_length(side + 2 * guard) for side in self.grid.shape]
 
     def _make_slicing(self) -> Slicing:
         """The first slice also crosses the base and fills in the fine samples. The exit returns to the coarse ones."""
