@@ -21,7 +21,7 @@ from d2fab.optics.mixing import Mixer, objects_per_product
 from d2fab.runtime.progress import Progress
 from d2fab.train.classifier_setup import ClassifierSetup
 from d2fab.train.correction import Correction, PowerFactor
-from d2fab.train.latest_fields import LatestFields
+from d2fab.train.latest_fields import LatestFields, turns_a_step
 from d2fab.train.loss import BatchPart
 from d2fab.train.method import Method, StepFigures, gradient_of
 from d2fab.train.pool import Pool
@@ -33,6 +33,7 @@ _FEWEST_OBJECTS = 2000  # likewise
 _ROOM_TO_SPARE = 1.3  # the last basis images of a search are poor ones
 _FIRST_SHARE = 0.2  # of the basis images, at the first step
 _STEPS_PER_CORRECTION = 4  # which share the work of setting the slices up
+_OTHER_WORK = 150  # the rest of a step takes about as long as this many basis images
 _FAINTEST = 1e-5  # of the strongest one's energy: below it, a basis image is rounding and must not be favoured
 
 
@@ -109,8 +110,8 @@ class OnBasisImages(Method):
         detectors = self._setup.network.detectors
         kind = self._basis.fields.dtype  # of the coefficients: real or complex
 
-        # Send the basis images to the detectors. Early steps are coarse, so the weaker ones join gradually.
-        count = min(math.ceil(len(self._basis) * (_FIRST_SHARE + done)), len(self._basis))
+        # Send the basis images to the detectors.
+        count = self._count(done)
         assembly, relief, gains = self._errors.draw(step)
         system = assembly.as_shifted_masks(relief, self._errors.pinholes(step))
         simulate = self._simulate_in_turn if done <= self.recipe.takes_turns_until else self._simulate_all
@@ -140,6 +141,17 @@ class OnBasisImages(Method):
     def strongest_inputs(self, count: int) -> Tensor:
         """Return the leading basis images."""
         return self._basis.weighted(count)
+
+    def work(self, done: float) -> float:
+        """Count the basis images that a step simulates."""
+        count: float = self._count(done)
+        if done <= self.recipe.takes_turns_until:
+            count = min(count, turns_a_step(len(self._basis)))
+        return count + _OTHER_WORK
+
+    def _count(self, done: float) -> int:
+        """Return how many basis images the objects are made of. Early steps are coarse, so weak ones join late."""
+        return min(math.ceil(len(self._basis) * (_FIRST_SHARE + done)), len(self._basis))
 
     def _simulate_all(self, system: DesignSystem, step: int, count: int) -> _Simulated:
         ranks = self._setup.ranks

@@ -18,6 +18,11 @@ _CATCHING_UP = 0.5  # 1 would leave the gradient without bias, but with more noi
 _COMMON_PHASE = 0.3  # how far the phase of all the pixels together steadies that of a dim one
 
 
+def turns_a_step(images: int) -> float:
+    """Return how many of so many basis images a step simulates, on average."""
+    return max(_SHARE_A_STEP * images, _FEWEST_A_STEP)
+
+
 class LatestFields:
     """Keeps each basis image's light from its last turn.
 
@@ -32,7 +37,7 @@ class LatestFields:
 
     def __init__(self, sizes: Tensor, fields: NDArray[np.complex64] | None) -> None:
         self._energies = sizes[:, None] ** 2
-        self._turns = Turns(sizes, max(_SHARE_A_STEP * len(sizes), _FEWEST_A_STEP))
+        self._turns = Turns(sizes, turns_a_step(len(sizes)))
         self.fields = None if fields is None else torch.from_numpy(fields).to(sizes.device)
         self.gains = torch.from_numpy(self._turns.rates**-_CATCHING_UP).to(sizes)
 

@@ -186,9 +186,11 @@ class Run:
             images = method.strongest_inputs(int(self._design.train.solves))
             self._finish = FullWaveFinish(images, method.recipe, rounds_of_solves(self._design), self.state.solved)
         progress.note(self._announcement(method))
-        forecast = Forecast(self._seconds_per_solve(method))
+        to_come = steps[self.state.step :]
+        work = [method.work((step + 1) / steps.stop) for step in to_come]
+        forecast = Forecast(work, self._seconds_per_solve(method))
         with progress.task("Training", len(steps), self.state.step, partial(self._seconds_left, forecast)) as advance:
-            for step in steps[self.state.step :]:
+            for step in to_come:
                 started = time.monotonic()
                 solves = self._solve_what_is_due(method, step, steps)
                 solved = time.monotonic()
@@ -250,7 +252,7 @@ class Run:
         steps = _steps(self._design, self._restart)
         taken = steps.start + self.state.step
         solves = self._finish.solves_between(taken / steps.stop, 1) if self._finish else 0
-        return forecast.seconds_left(steps.stop - taken, solves)
+        return forecast.seconds_left(solves)
 
     def _take_step(self, method: Method, step: int, steps: range) -> StepFigures:
         """Move the phases. The state is replaced last, so that an interrupted step leaves the old one whole."""

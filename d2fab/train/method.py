@@ -55,6 +55,10 @@ class Method(ABC):
     def strongest_inputs(self, count: int) -> Tensor:
         """Return about `count` fields to solve Maxwell's equations for, each with its share of the inputs' energy."""
 
+    def work(self, done: float) -> float:
+        """Return how much work a step is at this share of the run. Only the ratios between steps count."""
+        return 1
+
     def _with_difference(self, objects: Tensor, fields: Tensor) -> Tensor:
         """Return the light that `objects` put on the detectors, given their `fields` in the scalar model."""
         return fields if self.difference is None else fields + self.difference.in_phase_with(objects, fields)

@@ -78,13 +78,13 @@ def test_the_growth_of_a_basis_follows_the_power_by_which_the_rest_falls():
     assert basis.growth_for(0.5) == 1
 
 
-def test_the_time_left_counts_solves_apart_and_passes_over_the_first_slow_step():
-    forecast = Forecast(seconds_per_solve=30)
+def test_the_time_left_weighs_the_steps_counts_solves_apart_and_passes_over_the_first_slow_step():
+    forecast = Forecast([2] * 53 + [6] * 50, seconds_per_solve=30)
     forecast.after_step(9)
-    assert forecast.seconds_left(steps=100, solves=8) == 0
+    assert forecast.seconds_left(solves=8) == 0
     for seconds in (1, 1):
         forecast.after_step(seconds)
         forecast.after_solves(0, 0.1)
-    assert forecast.seconds_left(steps=100, solves=8) == 340
+    assert forecast.seconds_left(solves=8) == 50 + 150 + 240
     forecast.after_solves(4, 40)
-    assert forecast.seconds_left(steps=50, solves=4) == 90
+    assert forecast.seconds_left(solves=4) == 50 + 150 + 40
