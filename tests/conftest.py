@@ -237,3 +237,9 @@ def snapshot():
         return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
 
     return read
+
+
+@pytest.fixture
+def plain_torch(monkeypatch):
+    """For a grid of its own, whose kernels would take longer to compile than the test takes without them."""
+    monkeypatch.setenv("D2FAB_KERNELS", "off")

@@ -57,6 +57,7 @@ class Inference(ABC):
         if model not in (None, *kinds.PLATE_MODELS):
             *others, last = kinds.PLATE_MODELS
             raise InputError(f"model: there is no plate model {model!r}; use {', '.join(others)} or {last}")
+        stored.require_files_of_optics()
         self._stored = stored
         self._design = stored.plan.design
         self._geometry = stored.plan.geometry

@@ -16,6 +16,7 @@ from d2fab.data.splits import Dataset, Summary
 from d2fab.design import kinds
 from d2fab.design.advice import physics_warnings
 from d2fab.design.bench import BenchErrors
+from d2fab.design.elements import check_files
 from d2fab.design.file import design_error, mistakes_error, read_draft
 from d2fab.design.full_wave.cost import Cost, require_room_to_solve
 from d2fab.design.full_wave.counts import most_solves, require_solvable, solves_in_training
@@ -95,11 +96,13 @@ class Plan:
         return size_table(self.design, self.geometry, memory)
 
     def check_inputs(self, formats: Collection[str] = ()) -> None:
-        """Refuse the user's files that these formats read, or that all do, if they cannot be used.
+        """Refuse the user's files that the elements and these formats read, or all formats, if they cannot be used.
 
         This is not part of planning, because a build must open without those files.
         """
         problems = KeyProblems()
+        with problems.noting():
+            check_files(self.design.elements or ())
         for name in formats or self.design.export.formats():
             with problems.noting():
                 format_named(name).check_inputs(self.design, self.geometry)

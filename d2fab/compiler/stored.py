@@ -87,6 +87,13 @@ class Stored:
         _require_intact(self.folder, self.manifest, name)
         return read_arrays(self.folder / name)
 
+    def require_files_of_optics(self) -> None:
+        """Raise InputError unless the user's files that shape the light are still those of the training."""
+        digests = self.plan.optics_digests()
+        for key, trained in self.manifest.trained.items():
+            if key.endswith(".files") and digests.get(key) != trained:
+                raise _other_file_error(self.plan, key, "has changed" if key in digests else "has gone")
+
     def is_intact(self, name: str) -> bool:
         """Tell whether the build has this file, as it was written."""
         return _is_intact(self.folder, self.manifest, name)
@@ -159,12 +166,16 @@ def _require_as_trained(plan: Plan, manifest: Manifest, overrides: Mapping[str, 
         changed = [key for key in changed if not key.startswith("train.")]
     for key in changed:
         if key.endswith(".files"):
-            problem = "a file that it names has changed since the training; restore it, or run `d2fab build`"
-            raise design_error(plan.source, [(key.removesuffix(".files"), problem)])
+            raise _other_file_error(plan, key, "has changed")
     if changed:
         advice = "this would change what was trained; leave it as it was, or run `d2fab build` with the new value"
         blamed = [key for key in overrides if key in changed] or changed
         raise design_error(plan.source, [(key, advice) for key in blamed])
+
+
+def _other_file_error(plan: Plan, key: str, fate: str) -> InputError:
+    problem = f"a file that it names {fate} since the training; restore it, or run `d2fab build`"
+    return design_error(plan.source, [(key.removesuffix(".files"), problem)])
 
 
 def _read_plates(folder: Path, manifest: Manifest, name: str) -> Plates:

@@ -22,6 +22,7 @@ def check_places(elements: Sequence[PlacedElement], geometry: Geometry) -> None:
     for number, element in enumerate(elements, start=1):
         with problems.noting():
             _check_place(element, f"element {number}", geometry)
+            _check_clear_of_others(number, elements)
     problems.stop_if_any()
 
 
@@ -33,14 +34,43 @@ def _check_place(element: PlacedElement, label: str, geometry: Geometry) -> None
     length = geometry.gaps[gap]
     first, last = geometry.hardware.free_span(geometry, gap)
     slack = _ROUNDING * length
+    if element.depth > last - first + slack:
+        fault = f"it is {short_length(element.depth)} thick, and gap {gap} has {short_length(last - first)} free"
+        raise KeyProblem("elements.gap", f"{label}: {fault}; choose another gap, or lengthen layers.spacing")
+    end = last
+    last = max(end - element.depth, first)
     if first - slack <= element.at <= last + slack:
         return
     if element.at > length + slack:
         fault = f"is beyond the end of gap {gap}, which is {short_length(length)} long"
+    elif first <= element.at <= end + slack:
+        fault = f"leaves no room for its thickness of {short_length(element.depth)}"
     else:
         fault = f"is inside plate {gap if element.at < first else gap + 1}"
     advice = f"give {_rounded(first, ROUND_CEILING)} to {_rounded(last, ROUND_FLOOR)}, or change layers.spacing"
     raise KeyProblem("elements.at", f"{label}: {short_length(element.at)} {fault}; {advice}")
+
+
+def _check_clear_of_others(number: int, elements: Sequence[PlacedElement]) -> None:
+    """Refuse an element that starts inside another. Of two at one place, the light meets the first listed first."""
+    element = elements[number - 1]
+    for other_number, other in enumerate(elements, start=1):
+        comes_first = other.gap == element.gap and (other.at, other_number) < (element.at, number)
+        end = other.at + other.depth
+        if comes_first and other.depth and element.at < end * (1 - _ROUNDING):
+            fault = f"{short_length(element.at)} is inside the {other.kind} of element {other_number}"
+            raise KeyProblem("elements.at", f"element {number}: {fault}; give {_rounded(end, ROUND_CEILING)} or more")
+
+
+def check_files(elements: Sequence[PlacedElement]) -> None:
+    """Raise KeyProblem for each element whose files cannot be used."""
+    problems = KeyProblems()
+    for number, element in enumerate(elements, start=1):
+        try:
+            element.check_inputs()
+        except KeyProblem as problem:
+            problems.found.append((f"elements.{problem.key}", f"element {number}: {problem}"))
+    problems.stop_if_any()
 
 
 def _rounded(metres: float, direction: str) -> str:

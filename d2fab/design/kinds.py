@@ -22,6 +22,8 @@ DIGITAL_CLASSIFIER = "d2fab.tasks.digital:DigitalClassifier"  # a design with [u
 ELEMENTS = {
     "lens": "d2fab.optics.elements.lens:PlacedLens",
     "stop": "d2fab.optics.elements.stop:PlacedStop",
+    "window": "d2fab.optics.elements.window:PlacedWindow",
+    "mask": "d2fab.optics.elements.own_mask:PlacedMask",
 }
 
 

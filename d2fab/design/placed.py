@@ -31,8 +31,16 @@ class PlacedElement(TableWithPaths):
     at: Annotated[Distance, Field(description="its distance from the start of that gap")]
 
     @abstractmethod
-    def element(self) -> Any:
-        """Return the `d2fab.optics.Element` that these keys describe."""
+    def element(self, geometry: "Geometry") -> Any:
+        """Return the `d2fab.optics.Element` that these keys describe, for the layout that it stands in."""
+
+    @property
+    def depth(self) -> float:
+        """How much of the gap it takes up from `at` on, in metres. The element carries the light that far."""
+        return 0
+
+    def check_inputs(self) -> None:
+        """Raise KeyProblem if a file that it names cannot be used."""
 
     def advice(self, geometry: "Geometry") -> Iterable[str]:
         """Return this kind's own warnings, each of which starts with the key to change.

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from d2fab.design.geometry import Geometry
 from d2fab.design.grid import Grid
 from d2fab.design.placed import PlacedElement
+from d2fab.errors import InputError
 
 _MOST_UNRESOLVED = 0.2  # any sharp rim sends a little light beyond the grid's band
 _MOST_REFINEMENT = 4
@@ -34,7 +35,7 @@ def unresolved_elements(geometry: Geometry) -> Iterator[tuple[list[PlacedElement
         thin = []
         product = np.ones(fine.shape, np.complex128)
         for placed in together:
-            transmission = _transmission(placed, fine, geometry.medium_wavelength)
+            transmission = _transmission(placed, geometry, fine)
             if transmission is not None:
                 thin.append(placed)
                 product *= transmission
@@ -43,12 +44,18 @@ def unresolved_elements(geometry: Geometry) -> Iterator[tuple[list[PlacedElement
             yield thin, share
 
 
-def _transmission(placed: PlacedElement, grid: Grid, wavelength: float) -> NDArray[np.complex64] | None:
+def _transmission(placed: PlacedElement, geometry: Geometry, grid: Grid) -> NDArray[np.complex64] | None:
     """Return an element's transmission, or None if it is not thin or cannot be sampled on this grid."""
     try:
-        return placed.element().transmission_on(grid, wavelength)
-    except (AttributeError, OSError, TypeError, ValueError):  # advice refuses nothing; a build will name the fault
-        return None
+        return placed.element(geometry).transmission_on(grid, geometry.medium_wavelength)
+    except (
+        AttributeError,
+        InputError,
+        OSError,
+        TypeError,
+        ValueError,
+    ):
+        return None  # advice refuses nothing; a build will name the fault
 
 
 def _share_beyond_band(values: NDArray[np.complex128], refinement: int) -> float:

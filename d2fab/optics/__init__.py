@@ -21,6 +21,7 @@ from d2fab.optics.elements.mask import Mask
 from d2fab.optics.elements.modulator import Modulator
 from d2fab.optics.elements.plate import Plate
 from d2fab.optics.elements.stop import Stop
+from d2fab.optics.elements.window import Window
 from d2fab.optics.field import Field, Plane
 from d2fab.optics.readouts import Camera, Detectors, Readout
 from d2fab.optics.system import System
@@ -40,4 +41,5 @@ __all__ = [
     "Stop",
     "System",
     "ThinElement",
+    "Window",
 ]

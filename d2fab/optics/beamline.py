@@ -1,4 +1,4 @@
-"""The fixed parts of a design's optics: the beam, the gaps with their lenses and stops, and the detectors."""
+"""The fixed parts of a design's optics: the beam, the gaps with their fixed elements, and the detectors."""
 
 from collections import Counter
 from itertools import pairwise
@@ -99,14 +99,16 @@ class Beamline:
         position = 0.0
         offset = start
         for placed in placed_here:
-            at = min(max(placed.at, 0), length)
+            latest = length - placed.depth
+            at = max(min(placed.at, latest), position)
             # An element that a misplaced neighbour would pass through comes to rest against it.
-            pushed = np.array([0, 0, min(max(at, start[2]), length + end[2]) - at])
+            pushed = np.array([0, 0, min(max(at, start[2]), latest + end[2]) - at])
             elements.append(FreeSpace(at - position, method, offset=tuple(pushed - offset), slant=slant))
-            elements.append(self._named(placed.element(), placed.kind))
-            position = at
+            elements.append(self._named(placed.element(geometry), placed.kind))
+            position = at + placed.depth
             offset = pushed
-        last = FreeSpace(length - position, method, offset=tuple(end - offset), slant=slant, substrate=substrate)
+        rest = max(length - position, 0)
+        last = FreeSpace(rest, method, offset=tuple(end - offset), slant=slant, substrate=substrate)
         return [*elements, last]
 
     def _named(self, element: Element, kind: str) -> Element:

@@ -265,7 +265,7 @@ class PlacedScreen(PlacedElement):
 
     file: PathText
 
-    def element(self):
+    def element(self, geometry):
         return Mask(torch.from_numpy(np.load(self.file)))
 
 

@@ -66,7 +66,7 @@ class Axicon(PlacedElement):
     period: Size = Field(description="of its rings")
     profile: PathText | None = None
 
-    def element(self):
+    def element(self, geometry):
         return None
 
 

@@ -20,12 +20,6 @@ WIDE |= {"detectors": {"size": "6 lambda", "field": "36 lambda"}}
 FEW_WIDE = {"layers.pitch": "2 lambda", "input.size": "16 lambda", "layers.pixels": [10, 12]}
 
 
-@pytest.fixture
-def plain_torch(monkeypatch):
-    """For a grid of its own, whose kernels would take longer to compile than the test takes without them."""
-    monkeypatch.setenv("D2FAB_KERNELS", "off")
-
-
 def rough(geometry):
     return geometry.plate.thickness(np.random.default_rng(0).integers(0, 16, (geometry.layers, *geometry.grid.shape)))
 

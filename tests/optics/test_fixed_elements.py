@@ -24,12 +24,6 @@ WAVE = 0.75e-3
 INDEX = 1.7227
 
 
-@pytest.fixture
-def plain_torch(monkeypatch):
-    """For a grid of its own, whose kernels would take longer to compile than the test takes without them."""
-    monkeypatch.setenv("D2FAB_KERNELS", "off")
-
-
 def lens(gap, at, focal_length):
     return {"kind": "lens", "gap": gap, "at": f"{at} lambda", "focal_length": f"{focal_length} lambda"}
 
@@ -162,7 +156,7 @@ class Flip(Element):
 
 
 class PlacedFlip(PlacedElement):
-    def element(self):
+    def element(self, geometry):
         return Flip()
 
 
@@ -202,7 +196,7 @@ class Grating(ThinElement):
 
 
 class PlacedGrating(PlacedElement):
-    def element(self):
+    def element(self, geometry):
         return Grating()
 
     def advice(self, geometry):

@@ -68,10 +68,10 @@ def with_ends(
 ) -> tuple[Station, ...]:
     """Return the layers between the object and the detectors, with the fixed elements in their places."""
     places = zip(geometry.elements, design.hardware.element_positions(geometry), strict=True)
-    elements = [
-        Station(f"{element.kind} E{number}", f"E{number}", z, "centre", 0, height)
-        for number, (element, z) in enumerate(places, 1)
-    ]
+    elements = []
+    for number, (element, z) in enumerate(places, 1):
+        face = "upstream face" if element.depth else "centre"
+        elements.append(Station(f"{element.kind} E{number}", f"E{number}", z, face, element.depth, height))
     upright = "Seen from the detectors, it looks as its picture does."
     return (
         Station("object", "object", 0, "downstream face", 0, height, upright),

@@ -4,6 +4,7 @@ import pydantic
 import torch
 from torch import Tensor
 
+from d2fab.design.geometry import Geometry
 from d2fab.design.placed import PlacedElement
 from d2fab.design.values import SignedLength
 from d2fab.optics import arguments
@@ -51,7 +52,7 @@ class PlacedLens(PlacedElement):
 
     focal_length: SignedLength = pydantic.Field(description="its focal length; negative if it diverges")
 
-    def element(self) -> Lens:
+    def element(self, geometry: Geometry) -> Lens:
         """Return the lens."""
         return Lens(self.focal_length)
 

@@ -4,6 +4,7 @@ import pydantic
 import torch
 from torch import Tensor
 
+from d2fab.design.geometry import Geometry
 from d2fab.design.placed import PlacedElement
 from d2fab.design.values import Size
 from d2fab.optics import arguments
@@ -60,6 +61,6 @@ class PlacedStop(PlacedElement):
 
     diameter: Size = pydantic.Field(description="the diameter of its opening")
 
-    def element(self) -> Stop:
+    def element(self, geometry: Geometry) -> Stop:
         """Return the stop."""
         return Stop(self.diameter)

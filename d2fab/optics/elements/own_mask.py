@@ -1,0 +1,85 @@
+"""A mask from the user's file, which has pixels of its own."""
+
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pydantic
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from d2fab.data.transmissions import MOST_SIDE, read_transmission
+from d2fab.design.geometry import Geometry
+from d2fab.design.grid import Grid
+from d2fab.design.placed import PlacedElement
+from d2fab.design.values import KeyProblem, PathText, Size
+from d2fab.errors import InputError
+from d2fab.optics.elements.base import ThinElement
+from d2fab.optics.field import Plane
+
+_SAMPLINGS_KEPT = 16  # training against errors asks for every mask again at each step
+
+
+class OwnMask(ThinElement):
+    """Each sample of the light gets the mask's mean transmission over its own square. All round the mask is opaque.
+
+    Args:
+        path: A file for `read_transmission`.
+        size: The mask's longer side in metres. Its centre is on the axis.
+    """
+
+    def __init__(self, path: Path, size: float) -> None:
+        super().__init__()
+        self._file = _File(path, path.stat().st_mtime_ns)
+        self._size = size
+
+    def transmission(self, plane: Plane) -> Tensor:
+        """Return the mask on the light's samples."""
+        return torch.from_numpy(_averaged(self._file, self._size, plane.grid))
+
+
+class _File(NamedTuple):
+    """A file as it was at one time, so that what is remembered of it ends when it is saved again."""
+
+    path: Path
+    saved_at: int
+
+
+@lru_cache(_SAMPLINGS_KEPT)
+def _averaged(file: _File, size: float, grid: Grid) -> NDArray[np.complex64]:
+    values = read_transmission(file.path)
+    rows, cols = values.shape
+    own_x, own_y = Grid(rows, cols, size / max(rows, cols)).edges()
+    x, y = grid.edges()
+    return _shares(-y, -own_y) @ values @ _shares(x, own_x).T  # y falls from row to row
+
+
+def _shares(edges: NDArray[np.float64], own_edges: NDArray[np.float64]) -> NDArray[np.float32]:
+    """Return how much of each sample each of the mask's pixels covers, as [samples, pixels]. Both edges rise."""
+    covered = np.diff(own_edges.clip(edges[:-1, None], edges[1:, None]))
+    return (covered / np.diff(edges)[:, None]).astype(np.float32)
+
+
+class PlacedMask(PlacedElement):
+    """A thin mask from your own file, with an opaque screen round it."""
+
+    path_keys = ("file",)
+
+    file: PathText = pydantic.Field(
+        description="a .npy file of the real or complex factors on the field, or a picture in which white is clear, "
+        f"with up to {MOST_SIDE:,} pixels a side"
+    )
+    size: Size = pydantic.Field(description="the length of its longer side")
+
+    def element(self, geometry: Geometry) -> OwnMask:
+        """Return the mask."""
+        return OwnMask(Path(self.file), self.size)
+
+    def check_inputs(self) -> None:
+        """Read the file once, to see that it holds a mask."""
+        try:
+            read_transmission(Path(self.file))
+        except InputError as error:
+            raise KeyProblem("file", str(error)) from None
