@@ -31,7 +31,7 @@ from d2fab.compiler.stored import Stored, read_build
 from d2fab.data.basis import find_basis_images
 from d2fab.design.bench import BenchErrors
 from d2fab.design.fabricated import as_designed
-from d2fab.design.sampling import slice_count
+from d2fab.design.sampling import slices_for
 from d2fab.metrology.readings import write_readings
 from d2fab.optics.assembly import Assembly
 from d2fab.optics.design_system import DesignSystem
@@ -77,7 +77,7 @@ class TrueBench:
         if model == "maxwell":
             return Assembly(made, model).whole()
         samples = 2 * self.stored.report.sampling.samples
-        return Assembly(made, model, samples, slice_count(plate, geometry.grid.pitch / samples)).whole()
+        return Assembly(made, model, samples, slices_for(plate, geometry.grid.pitch / samples)).whole()
 
     def accuracy(self, thickness: np.ndarray | None = None) -> float:
         plan = self.stored.plan

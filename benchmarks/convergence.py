@@ -8,10 +8,11 @@ from pathlib import Path
 
 from d2fab.compiler.stored import read_build
 from d2fab.design.fabricated import as_designed
+from d2fab.design.sampling import Slices
 from d2fab.optics.assembly import Assembly
 from d2fab.tolerance.evaluation import Evaluation
 
-SETTINGS = ((1, 15), (2, 5), (2, 15), (2, 30), (3, 15), (4, 15), (4, 30))  # samples across a pixel, and slices
+SETTINGS = ((1, 6), (2, 3), (2, 6), (2, 15), (3, 6), (4, 6), (4, 30))  # samples across a pixel, and slices
 
 
 def main(folder: Path) -> None:
@@ -20,7 +21,7 @@ def main(folder: Path) -> None:
     trial = Evaluation(design, geometry, stored.plan.load_dataset().test).upright
     made, results = as_designed(geometry, geometry.plate.thickness(stored.levels)), []
     for samples, slices in SETTINGS:
-        system = Assembly(made, "thick", samples, slices).whole()
+        system = Assembly(made, "thick", samples, Slices(slices)).whole()
         powers = trial.approximate_basis.powers(system)
         results.append((trial.accuracy(system, powers), system.detectors.scores(powers), powers.mean()))
     print("samples  slices  accuracy on modes  rms of the scores from the finest  power over the finest's")

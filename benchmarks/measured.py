@@ -11,11 +11,11 @@ import numpy as np
 from scans import simulate_scan
 from scipy import ndimage
 
+from d2fab.compiler.judging import judge_of
 from d2fab.compiler.scans import Scans
 from d2fab.compiler.stored import read_build, with_plates
 from d2fab.runtime.progress import Progress
 from d2fab.tolerance.evaluation import Evaluation
-from d2fab.tolerance.modelled import ModelledStack
 
 ROUGHNESS, WAVINESS, SHRINKAGE = 40e-6, 40e-6, 0.05
 
@@ -33,7 +33,7 @@ def main(folder: Path) -> None:
     trial = Evaluation(stored.plan.design, geometry, stored.plan.load_dataset().test).upright
     print(f"as designed    {stored.report['accuracy']['thick']:.2%}")
     for name, plates in (("the part", {1: made}), ("from its scan", measured)):
-        part = ModelledStack(geometry, with_plates(design, plates), "thick", stored.report["sampling"]["samples"])
+        part = judge_of(stored.plan, sampling=stored.report.sampling).in_model(with_plates(design, plates), "thick")
         print(f"{name:14} {trial.accuracy(part.system):.2%}")
 
 

@@ -173,6 +173,19 @@ def test_training_finds_the_gradient_of_the_cpu(plan_with, overrides, gpu):
     assert (gradients[0] - gradients[1]).norm() < 1e-3 * gradients[1].norm()
 
 
+def test_basis_images_take_the_turns_of_the_cpu(plan_with, gpu, monkeypatch):
+    monkeypatch.setattr("d2fab.train.latest_fields._FEWEST_A_STEP", 1)
+    gradients = []
+    for processor in ("cuda", "cpu"):
+        plan = plan_with({"train.errors": True, "train.modes": 12, "train.batch": 20}).on(Machine(processor))
+        run = Run(plan.design, plan.geometry, Classification(plan.load_dataset().train.take(np.arange(60))))
+        method = run.choose_method(Progress(False))
+        found = [run.gradient(method, step, done)[0] for step, done in enumerate((0.3, 0.3, 0.4))]
+        assert "latest" in method.memory
+        gradients.append(found[-1].cpu())
+    assert (gradients[0] - gradients[1]).norm() < 1e-3 * gradients[1].norm()
+
+
 # From the documentation of torch.use_deterministic_algorithms. `cross_entropy` is made of NLLLoss.
 NOT_REPEATABLE = {"index_select", "gather", "repeat_interleave", "cross_entropy", "nll_loss", "cumsum", "grid_sample"}
 NOT_REPEATABLE |= {"index_add", "scatter", "scatter_add", "scatter_reduce", "interpolate", "adaptive_avg_pool2d"}

@@ -28,7 +28,8 @@ def for_other_layers(design: Design, geometry: Geometry, trained_for_plates: boo
     """Return what to train the copy with. It meets no errors, since those of [process] are the headline format's."""
     is_for_plates = not trained_for_plates
     model = FINE_MODEL if is_for_plates and design.check.thick else MASK_MODEL
-    steps = min(design.train.steps, _MOST_STEPS)
+    is_long_for_errors = design.train.errors and design.train.recipe != "paper"
+    steps = min(design.train.steps, _MOST_STEPS) if is_long_for_errors else design.train.steps
     train = design.train.model_copy(update={"model": model, "errors": False, "solves": 0, "steps": steps})
     train = train.model_copy(update={"smoothness": default_smoothness(train, geometry)})
     if not is_for_plates:

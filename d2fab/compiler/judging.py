@@ -19,11 +19,11 @@ from numpy.typing import NDArray
 from d2fab.compiler.plan import Plan
 from d2fab.compiler.solving import UPRIGHT, Solving
 from d2fab.design import kinds
-from d2fab.design.earlier import earlier_slice_count
+from d2fab.design.earlier import earlier_slices
 from d2fab.design.geometry import Geometry
 from d2fab.design.hardware import Modulators
 from d2fab.design.kinds import FINE_MODEL, MASK_MODEL
-from d2fab.design.sampling import samples_between_tiles, slice_count
+from d2fab.design.sampling import Slices, samples_between_tiles, slices_for
 from d2fab.design.schema import Robustness
 from d2fab.fab.format import ReadBack, Surround
 from d2fab.tolerance.judged import Judged
@@ -56,9 +56,11 @@ class Judge:
         self._geometry = plan.geometry
         self._kept = kept
         self.samples = sampling.samples if sampling else None
-        self._slices = sampling.slices if sampling else None
-        if self.samples and not self._slices:
-            self._slices = earlier_slice_count(plan.geometry.plate, plan.geometry.grid.pitch / self.samples)
+        self._slices: Slices | None = None
+        if sampling and sampling.slices:
+            self._slices = Slices(sampling.slices)
+        elif self.samples:
+            self._slices = earlier_slices(plan.geometry.plate, plan.geometry.grid.pitch / self.samples)
         self._stacks: list[ModelledStack] = []
 
     @property
@@ -156,10 +158,10 @@ class Judge:
         stack = self.in_model(thickness, FINE_MODEL)
         self.samples, change = settle_samples(stack, objects()[:_OBJECTS_TO_SETTLE_ON])
         # Stacks with errors keep this count too, so that nothing but the errors tells them apart.
-        self._slices = slice_count(self._geometry.plate, self._geometry.grid.pitch / self.samples)
+        self._slices = slices_for(self._geometry.plate, self._geometry.grid.pitch / self.samples)
         self._stacks = []  # they were made for other samples
         is_settled = (change or 0) <= NEARLY_SETTLED
-        return Sampling(samples=self.samples, slices=self._slices, change=change, settled=is_settled)
+        return Sampling(samples=self.samples, slices=self._slices.count, change=change, settled=is_settled)
 
     def _plates(self, thickness: Thickness, model: str, missing: Surround | None, made: Plates) -> ModelledStack:
         thickness = np.stack([made.get(layer, designed) for layer, designed in enumerate(thickness)])

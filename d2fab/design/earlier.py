@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from d2fab.design.plate import Plate
+from d2fab.design.sampling import Slices
 
 Tables = dict[str, Any]
 
@@ -71,9 +72,9 @@ def with_earlier_parts(name: str, table: Tables) -> Tables:
     return table
 
 
-def earlier_slice_count(plate: Plate, sample: float) -> int:
+def earlier_slices(plate: Plate, sample: float) -> Slices:
     """Return the slices of a build whose report does not state them, for samples that are so many metres apart."""
     wavelength = plate.wavelength / plate.n_medium
     needed = math.ceil(plate.relief / max(0.1 * wavelength, 1.4 * sample**2 / wavelength))
     on_levels = math.ceil(needed / plate.top_level) * plate.top_level
-    return max(on_levels if on_levels <= 1.25 * needed else needed, 2)
+    return Slices(on_levels if on_levels <= 1.25 * needed else needed, blends=False)

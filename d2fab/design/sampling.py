@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from d2fab.design.grid import Grid
@@ -19,6 +20,20 @@ _MOST_SAMPLES_A_FIELD = 60e6  # in all slices of all plates: about a quarter of 
 _SLOW_SAMPLES_A_FIELD = 1.5e6  # likewise: a build's thousands of fields then take minutes
 _MOST_SAMPLES_A_PLANE = 10e6  # in a trial: about 3 GB
 _MOST_SAMPLES_A_PIXEL = 64  # across it, in a trial: or else a small design would take as long as the largest
+
+
+@dataclass(frozen=True)
+class Slices:
+    """How a relief is cut along the beam.
+
+    Attributes:
+        count: The number of slices.
+        blends: Whether the slice in which a height ends is a blend of material and medium. If not, the height is
+            rounded to whole slices, as it is in the builds of the last release.
+    """
+
+    count: int
+    blends: bool = True
 
 
 def connecting_distance(grid: Grid, wavelength: float, shift: float = 0) -> float:
@@ -86,22 +101,16 @@ def resolves_relief(geometry: Geometry, samples: int) -> bool:
     return _SLICE_PER_FRESNEL * sample**2 < geometry.medium_wavelength * geometry.plate.relief
 
 
-def slice_count(plate: Plate, sample: float) -> int:
-    """Return the number of slices in the relief, for samples that are so many metres apart."""
+def slices_for(plate: Plate, sample: float) -> Slices:
+    """Return the slices of the relief, for samples that are so many metres apart."""
     wavelength = plate.wavelength / plate.n_medium
     least, most = (share * wavelength for share in _SLICE_PER_WAVELENGTH)
     depth = min(max(plate.wave_thickness / _SLICES_PER_WAVE, least), most)
     depth = max(depth, _SLICE_PER_FRESNEL * sample**2 / wavelength)
-    return max(math.ceil(plate.relief / depth), _FEWEST_SLICES)
-
-
-def has_slices_on_levels(plate: Plate, slices: int) -> bool:
-    """Tell whether so many slices are thin and end on the levels. Only errors lie between those, and need no blend."""
-    is_thin = plate.relief / slices <= _SLICE_PER_WAVELENGTH[0] * plate.wavelength / plate.n_medium
-    return is_thin and slices % plate.top_level == 0
+    return Slices(max(math.ceil(plate.relief / depth), _FEWEST_SLICES))
 
 
 def _samples_in_all(geometry: Geometry, samples: int) -> int:
     grid = geometry.grid
-    slices = slice_count(geometry.plate, grid.pitch / samples) + 1  # the exit
+    slices = slices_for(geometry.plate, grid.pitch / samples).count + 1  # the exit
     return geometry.layers * slices * grid.pixels * samples**2

@@ -9,6 +9,7 @@ from torch import Tensor
 from d2fab.design.fabricated import FabricatedStack
 from d2fab.design.geometry import Geometry
 from d2fab.design.grid import Grid
+from d2fab.design.sampling import Slices
 from d2fab.optics.beamline import Beamline
 from d2fab.optics.constant import Cache
 from d2fab.optics.design_system import DesignSystem
@@ -38,7 +39,7 @@ class Assembly:
     """
 
     def __init__(
-        self, made: FabricatedStack, model: str, samples: int | None = None, slices: int | None = None
+        self, made: FabricatedStack, model: str, samples: int | None = None, slices: Slices | None = None
     ) -> None:
         self.made = made
         self.model = Displayed(samples) if made.geometry.device else plate_model(model, samples, slices)
@@ -61,7 +62,8 @@ class Assembly:
         """Return about what `as_masks` does, but with slight shifts given to rough masks, and not to the light.
 
         The gaps then stay symmetric, which the kernel is a quarter quicker at. The two differ only in the light that
-        the pixels alias, and rough masks have that wrong in any case.
+        the pixels alias, and rough masks have that wrong in any case. If the object or the detectors are moved too, as
+        they are in a named process, this is `as_masks` itself.
         """
         mounting = self.made.mounting
         in_pixels = mounting.offsets[:, :2] / self.made.geometry.grid.pitch

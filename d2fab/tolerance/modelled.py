@@ -10,6 +10,7 @@ from torch import Tensor
 from d2fab.design.bench import BenchErrors
 from d2fab.design.fabricated import FabricatedStack, as_designed
 from d2fab.design.geometry import Geometry
+from d2fab.design.sampling import Slices
 from d2fab.fab.format import Surround
 from d2fab.optics.assembly import Assembly
 from d2fab.optics.design_system import DesignSystem
@@ -38,7 +39,7 @@ class ModelledStack:
     samples: int | None = None
     measured: frozenset[int] = frozenset()
     missing_surround: Surround | None = None
-    slices: int | None = None
+    slices: Slices | None = None
 
     @cached_property
     def system(self) -> DesignSystem:

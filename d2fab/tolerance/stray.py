@@ -19,6 +19,7 @@ from d2fab.design import kinds
 from d2fab.design.fabricated import FabricatedStack
 from d2fab.design.geometry import Geometry
 from d2fab.design.grid import Grid
+from d2fab.design.sampling import Slices
 from d2fab.fab.format import Surround
 from d2fab.optics.assembly import Assembly
 from d2fab.optics.corrected import CorrectedSystem, MaxwellDifference
@@ -31,7 +32,7 @@ class OpenAssembly(Assembly):
     """Makes the systems of a fabricated stack that lacks this `surround`. The rest is as in `Assembly`."""
 
     def __init__(
-        self, made: FabricatedStack, model: str, samples: int | None, slices: int | None, surround: Surround
+        self, made: FabricatedStack, model: str, samples: int | None, slices: Slices | None, surround: Surround
     ) -> None:
         super().__init__(made, model, samples, slices)
         self._enclosed = Assembly(made, model, samples, slices)

@@ -6,16 +6,14 @@ reference is `OnWholeImages`. The design's keys and the report call basis images
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cached_property, partial
 from typing import NamedTuple
 
-import numpy as np
 from torch import Tensor
 
-from d2fab.data.basis import BasisImages, find_basis_images
-from d2fab.design.memory import fields_per_pass, most_basis_images, pool_bytes
-from d2fab.design.seeds import Stream, generator
+from d2fab.data.basis import BasisImages
+from d2fab.design.memory import fields_per_pass, pool_bytes
 from d2fab.optics.design_system import DesignSystem
 from d2fab.optics.mixing import Mixer, objects_per_product
 from d2fab.runtime.progress import Progress
@@ -28,41 +26,10 @@ from d2fab.train.pool import Pool
 from d2fab.train.process_errors import ProcessErrors
 from d2fab.train.recipe import errors_are_mild, recipe_for_basis_images
 
-_OBJECTS_PER_BASIS_IMAGE = 8  # in each pass of the search for them
-_FEWEST_OBJECTS = 2000  # likewise
-_ROOM_TO_SPARE = 1.3  # the last basis images of a search are poor ones
 _FIRST_SHARE = 0.2  # of the basis images, at the first step
 _STEPS_PER_CORRECTION = 4  # which share the work of setting the slices up
 _OTHER_WORK = 150  # the rest of a step takes about as long as this many basis images
 _FAINTEST = 1e-5  # of the strongest one's energy: below it, a basis image is rounding and must not be favoured
-
-
-def find_basis(setup: ClassifierSetup) -> BasisImages:
-    """Return `train.modes` basis images of the posed objects, or else as many as hold the energy that is wanted."""
-    design = setup.design
-    search = partial(search_basis, setup, rng=generator(design.seed, Stream.BASIS_IMAGES))
-    if design.train.modes != "auto":
-        return search(design.train.modes)
-    most = most_basis_images(design.input.object_bytes(setup.plane.window))
-    wanted = recipe_for_basis_images(design).energy
-    count = max(most // 3, 2)
-    basis = search(count)  # the search costs the square of the count, and most designs need few
-    while basis.kept[-1] < wanted and count < most:
-        count = math.ceil(min(_ROOM_TO_SPARE * count * basis.growth_for(wanted), most))
-        basis = search(count)
-    return basis.first(basis.needed_for(wanted))
-
-
-def search_basis(setup: ClassifierSetup, count: int, rng: np.random.Generator) -> BasisImages:
-    """Return the leading `count` basis images of the posed objects."""
-    split = setup.split
-    size = max(_OBJECTS_PER_BASIS_IMAGE * count, _FEWEST_OBJECTS)
-
-    def sample() -> Iterator[Tensor]:
-        pictures = split.pictures[rng.integers(len(split), size=size)]
-        return (chunk.to(setup.network.phase.device) for chunk in setup.plane.draw(pictures, rng, setup.ranks.share))
-
-    return find_basis_images(sample, count, rng, setup.ranks)
 
 
 class _Simulated(NamedTuple):
@@ -168,7 +135,8 @@ class OnBasisImages(Method):
         own_fields = self._on_detectors(system, due)
         fields = latest.renew(due, ranks.joined(own_fields, len(due)), count)
         self.memory = {**self.memory, "latest": fields.numpy(force=True)}
-        return _Simulated(fields, lambda gradient: own_fields.backward(gradient[own] * latest.gains[own, None]))
+        weights = latest.gradient_weights[own, None]
+        return _Simulated(fields, lambda gradient: own_fields.backward(gradient[own] * weights))
 
     def _on_detectors(self, system: DesignSystem, due: Tensor | slice) -> Tensor:
         """Return the field on the detectors for this rank's share of the basis images that are `due`."""

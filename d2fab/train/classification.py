@@ -13,7 +13,8 @@ from d2fab.design.seeds import Stream, generator
 from d2fab.optics.beamline import Beamline
 from d2fab.runtime.progress import Progress
 from d2fab.runtime.ranks import Ranks
-from d2fab.train.basis_images import OnBasisImages, find_basis
+from d2fab.train.basis_images import OnBasisImages
+from d2fab.train.basis_search import find_basis
 from d2fab.train.classifier_setup import ClassifierSetup
 from d2fab.train.diagnosis import brightest_object
 from d2fab.train.method import Method

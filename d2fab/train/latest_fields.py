@@ -27,19 +27,19 @@ class LatestFields:
     """Keeps each basis image's light from its last turn.
 
     Args:
-        sizes: The rms weight of each basis image, strongest first.
+        sizes: The rms amplitude of each basis image in the objects, strongest first.
         fields: The `fields` of an earlier part of the run, or None.
 
     Attributes:
         fields: As [images so far, detector pixels], or None before the first step.
-        gains: The factor on each image's gradient, which makes up for the steps without it.
+        gradient_weights: The factor on each image's gradient, which makes up for the steps without it.
     """
 
     def __init__(self, sizes: Tensor, fields: NDArray[np.complex64] | None) -> None:
         self._energies = sizes[:, None] ** 2
         self._turns = Turns(sizes, turns_a_step(len(sizes)))
         self.fields = None if fields is None else torch.from_numpy(fields).to(sizes.device)
-        self.gains = torch.from_numpy(self._turns.rates**-_CATCHING_UP).to(sizes)
+        self.gradient_weights = torch.from_numpy(self._turns.rates**-_CATCHING_UP).to(sizes)
 
     def due(self, step: int, count: int) -> Tensor:
         """Return which of the first `count` images a step must simulate."""
@@ -54,6 +54,6 @@ class LatestFields:
         earlier = torch.nn.functional.pad(self.fields, (0, 0, 0, count - len(self.fields)))
         # A step's errors mostly turn the phase of all the light on a pixel alike, so the old light is turned too.
         overlaps = (self._energies[due] * renewed * earlier[due].conj()).sum(0)
-        turns = (overlaps + _COMMON_PHASE * overlaps.mean()).sgn()
-        self.fields = (earlier * turns).index_copy_(0, due, renewed)
+        phase_factors = (overlaps + _COMMON_PHASE * overlaps.mean()).sgn()
+        self.fields = (earlier * phase_factors).index_copy_(0, due, renewed)
         return self.fields

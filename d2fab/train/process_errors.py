@@ -11,7 +11,7 @@ from torch import Tensor
 from d2fab.design.fabricated import FabricatedStack, as_designed, draw_fabricated_stack
 from d2fab.design.grid import Grid
 from d2fab.design.process import Process
-from d2fab.design.sampling import fewest_samples, slice_count
+from d2fab.design.sampling import fewest_samples, slices_for
 from d2fab.design.schema import Design
 from d2fab.design.seeds import Stream, generator
 from d2fab.optics.assembly import Assembly
@@ -59,7 +59,7 @@ class ProcessErrors:
         made = self._fabricated(designed_relief + geometry.plate.bottom, step)
         height_errors = torch.from_numpy(made.thickness - made.geometry.plate.bottom - designed_relief)
         gains = torch.from_numpy(made.gains).to(network.phase)
-        slices = slice_count(geometry.plate, geometry.grid.pitch / fewest_samples(geometry.plate, geometry.grid))
+        slices = slices_for(geometry.plate, geometry.grid.pitch / fewest_samples(geometry.plate, geometry.grid))
         assembly = Assembly(made, network.model, slices=slices)  # as many as without errors
         return StepStack(assembly, relief + height_errors.to(network.phase), gains)
 

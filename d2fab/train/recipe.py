@@ -134,7 +134,10 @@ class Recipe:
         return min(rising, falling, 1)
 
     def travel(self, step: int) -> float:
-        """Return about how far the phases have drifted by a step, in steps at the highest learning rate."""
+        """Return about how far the phases have drifted by a step, in steps at the highest learning rate.
+
+        This is the sum, over the steps so far, of a rate that falls from 1 to 0, and of the jitter.
+        """
         return step * (1 + _JITTER - step / (2 * self.train.steps))
 
     def sharpness(self, done: float) -> float:

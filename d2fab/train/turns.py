@@ -15,11 +15,11 @@ class Turns:
     The turns depend on the time alone, so a run may resume anywhere.
 
     Args:
-        sizes: The rms weight of each image in the objects, strongest first.
+        sizes: The rms amplitude of each image in the objects, strongest first.
         total: The turns of all the images together, in a unit of time.
 
     Attributes:
-        rates: The turns of each image in a unit of time.
+        rates: The turns of each image in a unit of time. Several that fall within one call of `due` count as one.
     """
 
     def __init__(self, sizes: Tensor, total: float) -> None:

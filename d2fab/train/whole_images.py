@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from d2fab.design.seeds import Stream, generator
-from d2fab.train.basis_images import search_basis
+from d2fab.train.basis_search import search_basis
 from d2fab.train.classifier_setup import ClassifierSetup
 from d2fab.train.loss import BatchPart
 from d2fab.train.method import Method, StepFigures, gradient_of

@@ -57,7 +57,7 @@ from d2fab.compiler.plan import make_plan
 from d2fab.runtime.progress import Progress
 from d2fab.runtime.ranks import ALONE, lead, local_rank
 from d2fab.runtime.messages import shareable
-from d2fab.train import pool
+from d2fab.train import latest_fields, pool
 from d2fab.train.checkpoint import Checkpoint
 from d2fab.train.classification import Classification
 from d2fab.train.loop import Run
@@ -71,7 +71,9 @@ def forbidden(*_, **__):
 pickle.loads = forbidden
 torch.distributed.distributed_c10d._object_to_tensor = forbidden  # what every *_object collective starts with
 pool._FEWEST_GROUPS, pool._GROUPS_PER_POSE, pool._FEWEST_SHARING_A_POSE = 7, 0, 1
+latest_fields._FEWEST_A_STEP = 1
 CASES = {
+    "in turns": {"train.errors": True, "train.modes": 30},
     "modes": {"train.model": "thin"},
     "phase objects": {"train.model": "thin", "input.encoding": "phase"},
     "thick": {},
@@ -93,7 +95,9 @@ def gradient(overrides, ranks):
 def gradient_for(overrides, objective, ranks):
     plan = make_plan(Path("small.toml"), overrides)
     run = Run(plan.design, plan.geometry, objective, ranks=ranks)
-    return run.gradient(run.choose_method(Progress(False)), 0, 1.0)[0].numpy()
+    method = run.choose_method(Progress(False))
+    shares_done = (0.3, 0.3, 0.4) if overrides == CASES["in turns"] else (1.0,)
+    return [run.gradient(method, step, done) for step, done in enumerate(shares_done)][-1][0].numpy()
 
 
 def command(ranks):
@@ -178,7 +182,7 @@ def test_two_ranks_find_the_gradient_of_one(scripted):
     assert (folder / "gradients_2.npz").exists(), done.stderr
     one, two = (np.load(folder / f"gradients_{ranks}.npz") for ranks in (1, 2))
     errors = {name: np.abs(one[name] - two[name]).max() / np.abs(one[name]).max() for name in one}
-    assert len(errors) == 12
+    assert len(errors) == 13
     assert max(errors.values()) < 1e-5, errors
 
 

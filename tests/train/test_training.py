@@ -13,7 +13,7 @@ from d2fab.tolerance.classifier_draws import ClassifierDraws
 from d2fab.tolerance.evaluation import Evaluation
 from d2fab.tolerance.modelled import ModelledStack
 from d2fab.tolerance.monte_carlo import simulate_fabricated_stacks
-from d2fab.train import basis_images
+from d2fab.train import basis_images, basis_search
 from d2fab.train.checkpoint import Checkpoint
 from d2fab.train.classification import Classification, hold_out_validation
 from d2fab.train.loop import Run, train
@@ -134,7 +134,7 @@ def test_a_complete_set_of_modes_gives_the_gradient_of_whole_images(plan_with, m
 def test_modes_are_chosen_only_where_objects_compress(plan_with, tmp_path, monkeypatch):
     plan = plan_with({"train.steps": 1, "train.model": "thin"})
     assert run(plan, tmp_path / "a.npz").record.method == "modes"
-    monkeypatch.setattr(basis_images, "most_basis_images", lambda grid: 2)
+    monkeypatch.setattr(basis_search, "most_basis_images", lambda grid: 2)
     assert run(plan, tmp_path / "b.npz").record.method == "images"
 
 

@@ -1,4 +1,4 @@
-"""The savings of a training step: turns for the weak basis images, and steps whose patterns are evened out."""
+"""The basis images that a step need not simulate in full."""
 
 import numpy as np
 import pytest
@@ -6,10 +6,10 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from d2fab.data.basis import BasisImages
-from d2fab.train.forecast import Forecast
+from d2fab.runtime.progress import Progress
+from d2fab.train.classification import Classification
 from d2fab.train.latest_fields import LatestFields
-from d2fab.train.optimiser import evened
+from d2fab.train.loop import Run
 from d2fab.train.turns import Turns
 
 SIZES = 1 / torch.arange(1, 301)
@@ -57,34 +57,12 @@ def test_renewing_leaves_the_fields_of_the_last_checkpoint_alone():
     assert (stored == 1).all()
 
 
-@pytest.mark.parametrize("shape", [(6, 9), (9, 6)])
-@pytest.mark.parametrize("power", [0, 0.3, 1])
-def test_an_evened_step_is_as_long_and_has_its_singular_values_to_the_power(shape, power):
-    steps = torch.randn(2, *shape, generator=torch.manual_seed(0)) * torch.tensor([1e-9, 5])[:, None, None]
-    left, values, right = torch.linalg.svd(steps.double(), full_matrices=False)
-    wanted = values**power * (values.norm(dim=1) / (values**power).norm(dim=1))[:, None]
-    misses = evened(steps, power) - left * wanted[:, None] @ right
-    assert (misses.norm(dim=(1, 2)) < 1e-4 * values.norm(dim=1)).all()
-
-
-def test_evening_moves_no_frozen_layer_and_adds_no_pattern():
-    steps = torch.stack([torch.zeros(8, 8), torch.outer(torch.arange(8.0), torch.ones(8))])
-    torch.testing.assert_close(evened(steps, 0.1), steps, atol=1e-3, rtol=1e-3)
-
-
-def test_the_growth_of_a_basis_follows_the_power_by_which_the_rest_falls():
-    basis = BasisImages(torch.zeros(100, 1, 1), 1 - torch.arange(1, 101, dtype=torch.float64) ** -0.75)
-    assert basis.growth_for(1 - 400**-0.75) == pytest.approx(4)
-    assert basis.growth_for(0.5) == 1
-
-
-def test_the_time_left_weighs_the_steps_counts_solves_apart_and_passes_over_the_first_slow_step():
-    forecast = Forecast([2] * 53 + [6] * 50, seconds_per_solve=30)
-    forecast.after_step(9)
-    assert forecast.seconds_left(solves=8) == 0
-    for seconds in (1, 1):
-        forecast.after_step(seconds)
-        forecast.after_solves(0, 0.1)
-    assert forecast.seconds_left(solves=8) == 50 + 150 + 240
-    forecast.after_solves(4, 40)
-    assert forecast.seconds_left(solves=4) == 50 + 150 + 40
+def test_keeping_the_light_on_the_first_layer_changes_no_gradient(plan_with):
+    plan = plan_with({"train.model": "thin", "train.modes": 6, "train.batch": 20})
+    run = Run(plan.design, plan.geometry, Classification(plan.load_dataset().train.take(np.arange(60))))
+    method = run.choose_method(Progress(False))
+    kept, _ = run.gradient(method, 0, 1.0)
+    assert method._incident is not None
+    method._incident = None
+    anew, _ = run.gradient(method, 0, 1.0)
+    assert (kept - anew).norm() < 1e-4 * anew.norm()

@@ -145,6 +145,7 @@ class ClassifierStages(LayerStages):
         return train.pictures, train.labels
 
     def _figures(self, judged: Judged) -> Figures:
+        self._on_test_set.prepare_for_sweeps(judged.system)
         upright, transformed = self._on_test_set.accuracies(judged.system)
         return Figures(model=judged.stack.model, score=upright, score_transformed=transformed)
 

@@ -12,7 +12,7 @@ from torch.utils.weak import WeakTensorKeyDictionary
 from d2fab.optics.kernel.batch import Layout
 from d2fab.optics.kernel.jit import load_program, native_lanes
 from d2fab.optics.kernel.launch import address, field_floats, from_layout, launch, once_each, places, spectrum_table
-from d2fab.optics.kernel.slices import FIXED_SHARE, emit_slices
+from d2fab.optics.kernel.slices import FIXED_FLAG, emit_slices
 from d2fab.optics.plates.slices import Slicing, TorchSlices
 from d2fab.optics.recompute import gradients_through
 
@@ -97,7 +97,7 @@ class FusedSlices:
         amplitude = torch.exp(self._slicing.exponent.real * filled)
         phase = self._slicing.exponent.imag * filled
         table = in_strips.new_empty(len(heights), _MASKS_A_PLATE, layout.column_strips, layout.rows, 2, layout.lanes)
-        table[:, 0, ..., 0, :] = surface + FIXED_SHARE * is_fixed
+        table[:, 0, ..., 0, :] = surface + FIXED_FLAG * is_fixed
         table[:, 0, ..., 1, :] = share
         torch.mul(amplitude, phase.cos(), out=table[:, 1, ..., 0, :])
         torch.mul(amplitude, phase.sin(), out=table[:, 1, ..., 1, :])

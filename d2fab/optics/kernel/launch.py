@@ -75,7 +75,7 @@ def spectrum_table(layout: Layout, transfers: Tensor) -> Tensor:
     return floats.index_select(0, _table_order(layout, len(transfers))).div_(layout.rows * layout.cols)
 
 
-@lru_cache(4)
+@lru_cache(2)  # each is as large as its table
 def _table_order(layout: Layout, count: int) -> Tensor:
     rows = layout.rows
     cols = layout.cols

@@ -5,9 +5,12 @@ columns only, so a slice is two loops: along the rows to the spectrum and back, 
 back. Both directions take three 2-D transforms a slice.
 
 A plate is two of the `Batch`'s masks. The first holds the slice in which each sample's material ends, as its real part,
-and the share of U_material there, as its imaginary part. The second holds exp(E f). A slice's transfer functions are
-complex vectors [row strip, material or medium, column], with the frequencies in the order of `fft`. The exit's follow
-the last slice's, and it has only the first of the two.
+and the share of U_material there, as its imaginary part. `FIXED_FLAG` is added to that real part where the share is
+at its bound, and so has no gradient. A slice's number equals the real part only without the flag, and lies within the
+flag of it either way. The second mask holds exp(E f).
+
+A slice's transfer functions are complex vectors [row strip, material or medium, column], with the frequencies in the
+order of `fft`. The exit's follow the last slice's, and it has only the first of the two.
 """
 
 from collections.abc import Iterator
@@ -20,7 +23,7 @@ from d2fab.optics.kernel.batch import Batch, Layout
 from d2fab.optics.kernel.fft import Fft, Load, Store
 from d2fab.optics.kernel.vectors import FLOAT, FLOATS, INDEX, Array, Complex, Index, Stream
 
-FIXED_SHARE = 0.25  # is added to the number of a sample's last slice if its share does not follow its height
+FIXED_FLAG = 0.25
 
 
 def emit_slices(layout: Layout, backward: bool, recording: bool) -> ir.Module:
@@ -42,12 +45,12 @@ def emit_slices(layout: Layout, backward: bool, recording: bool) -> ir.Module:
     with emit.loop(batch.count) as item:
         plate = batch.field(batch.masks, emit.index(first_mask, item, masks_per_item))
         record = batch.field(Array(emit, records), item) if recording else None
-        passage = _Passage(batch, layout, _Relief(batch, layout, plate, constants, record))
+        crossing = _Crossing(batch, layout, _Relief(batch, layout, plate, constants, record))
         batch.scatter(item, batch.working_field())
         if backward:
-            passage.backward()
+            crossing.backward()
         else:
-            passage.forward()
+            crossing.forward()
         batch.gather(item, batch.working_field())
     emit.builder.ret_void()
     return module
@@ -105,7 +108,7 @@ class _Relief:
         """Return in which lanes a slice lies wholly below the surface, and in which wholly above it."""
         emit = self._emit
         surface = self._surfaces[at].re
-        is_below = emit.builder.fcmp_ordered("<", emit.add(number, emit.constant(FIXED_SHARE)), surface)
+        is_below = emit.builder.fcmp_ordered("<", emit.add(number, emit.constant(FIXED_FLAG)), surface)
         return is_below, emit.builder.fcmp_ordered(">", number, surface)
 
 
@@ -118,7 +121,7 @@ class _RowStrip(NamedTuple):
     medium_transfer: Array
 
 
-class _Passage:
+class _Crossing:
     """Emits the way of the working field through a plate. Light that is not split lies in the material's field."""
 
     def __init__(self, batch: Batch, layout: Layout, relief: _Relief) -> None:

@@ -11,6 +11,7 @@ from d2fab.design.fabricated import FabricatedStack
 from d2fab.design.geometry import Geometry
 from d2fab.design.grid import Grid
 from d2fab.design.plate import Plate
+from d2fab.design.sampling import Slices
 from d2fab.optics.elements.base import Element
 
 if TYPE_CHECKING:
@@ -36,7 +37,7 @@ class PlateModel(ABC):
     """
 
     samples: int | None = None
-    slices: int | None = None
+    slices: Slices | None = None
     has_rough_masks: ClassVar[bool] = False
 
     @abstractmethod

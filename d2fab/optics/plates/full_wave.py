@@ -100,7 +100,8 @@ class Maxwell(PlateModel):
         lowest, highest = map(float, thickness.detach().real.aminmax())
         rounding = 1e-5 * plate.top
         span = (min(plate.bottom, lowest + rounding), max(plate.top, highest - rounding))
-        slices = round(self.fineness * (self.slices or fineness.slices_in(plate, span[1] - span[0])))
+        usual = self.slices.count if self.slices else fineness.slices_in(plate, span[1] - span[0])
+        slices = round(self.fineness * usual)
         return Mesh.spanning(grid, plate, span, samples, slices, fineness.guard_pixels(plate, grid))
 
 

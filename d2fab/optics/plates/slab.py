@@ -17,7 +17,7 @@ from torch.fft import fft2, fftfreq, ifft2, rfftfreq
 
 from d2fab.design.grid import Grid
 from d2fab.design.plate import Plate
-from d2fab.design.sampling import has_slices_on_levels, slice_count
+from d2fab.design.sampling import Slices, slices_for
 from d2fab.optics.constant import Constant
 from d2fab.optics.kernel.engines import Engines
 from d2fab.optics.kernel.lengths import fft_length
@@ -35,19 +35,19 @@ class Slab:
         grid: The pixels of the light outside the plate. Fields are [batch, rows, cols] on it.
         plate: The material, and the lowest and highest level.
         stride: The samples across each of those pixels inside the plate.
-        slices: The number of slices in the relief. By default, that of `slice_count`.
+        slices: How the relief is cut. By default, as in `slices_for`.
 
     Attributes:
         lead: The thickness of a deep base that is left to the gap before the plate, where nothing wraps round.
     """
 
-    def __init__(self, grid: Grid, plate: Plate, stride: int, slices: int | None = None) -> None:
+    def __init__(self, grid: Grid, plate: Plate, stride: int, slices: Slices | None = None) -> None:
         self.grid = grid
         self.plate = plate
         self.stride = stride
-        self.slices = slices or slice_count(plate, grid.pitch / stride)
+        self.slices = slices or slices_for(plate, grid.pitch / stride)
         self.lead = max(plate.bottom - _DEEPEST_BASE * grid.pitch, 0)
-        self._slice_depth = (plate.top - plate.bottom) / self.slices
+        self._slice_depth = (plate.top - plate.bottom) / self.slices.count
         self._padded = self._with_guard_band()
         self._margins = [(padded - side) // 2 for padded, side in zip(self._padded, grid.shape, strict=True)]
         slicing = self._make_slicing()
@@ -61,6 +61,8 @@ class Slab:
                 complex for the sake of the gradient.
         """
         heights = relief / self._slice_depth
+        if not self.slices.blends:
+            heights = heights + 1  # the base is then a slice of its own
         for axis, (padded, margin) in enumerate(zip(self._padded, self._margins, strict=True), start=1):
             before = margin * self.stride
             after = padded * self.stride - before - heights.shape[axis]
@@ -111,10 +113,13 @@ class Slab:
         one_slice = torch.exp(1j * self._slice_depth * torch.stack([material + 1j * plate.exponent, medium]))
         base = torch.exp(1j * material * (plate.bottom - self.lead)) * self.stride**2 * plate.face_transmittance
         interpolate = torch.outer(*(_interpolator(side, self.stride) for side in self._padded))
-        first = _mirrored(base * one_slice, shape) * interpolate
-        others = [_mirrored(one_slice, shape)] * (self.slices - 1)
-        blends = not has_slices_on_levels(plate, self.slices)
-        return Slicing([first, *others], interpolate.conj(), plate.exponent * self._slice_depth, self.stride, blends)
+        exponent = plate.exponent * self._slice_depth
+        transfers = [_mirrored(one_slice, shape)] * self.slices.count
+        if self.slices.blends:
+            transfers[0] = _mirrored(base * one_slice, shape) * interpolate
+        else:  # a height that rounds to no slice gets its delay behind the base
+            transfers.insert(0, _mirrored(base.expand(2, -1, -1) * cmath.exp(-exponent), shape) * interpolate)
+        return Slicing(transfers, interpolate.conj(), exponent, self.stride, self.slices.blends)
 
 
 def _rim(heights: Tensor, axis: int, end: int, count: int) -> Tensor:

@@ -31,6 +31,7 @@ class Slicing:
         exponent: E.
         stride: Fields enter and leave on every so many samples. They may cover only the middle of the grid.
         blends: If not, a sample takes U_material up to its nearest whole slice, and there the rest of its exp(E f).
+            Only stored builds need that.
     """
 
     transfers: Sequence[Tensor]
@@ -93,10 +94,10 @@ class TorchSlices:
 
     def _weights(self, heights: Tensor, number: int) -> Tensor:
         """Return the factors of U_material and U_medium in one slice, as [2, plates, rows, cols]."""
-        surface, at_surface = self._slicing.surface(heights)
+        surface, share_at_surface = self._slicing.surface(heights)
         is_full = (surface > number).to(heights)
         filled = torch.where(surface == number, heights - number, is_full)
-        share = torch.where(surface == number, at_surface, is_full)
+        share = torch.where(surface == number, share_at_surface, is_full)
         return torch.exp(self._slicing.exponent * filled) * torch.stack([share, 1 - share])
 
     def _spread(self, fields: Tensor) -> Tensor:

@@ -9,8 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.fft import fft2, fftfreq, ifft2
 
+from d2fab.design.earlier import earlier_slices
 from d2fab.design.grid import Grid
 from d2fab.design.plate import Plate
+from d2fab.design.sampling import Slices
 from d2fab.optics import Field
 from d2fab.optics.plates.full_wave import Maxwell
 from d2fab.optics.plates.multislice import Multislice
@@ -58,10 +60,11 @@ def error(actual, expected):
     return float((actual - expected).norm() / expected.norm())
 
 
-@given(st.integers(1, 12), st.integers(1, 12), st.integers(1, 3), st.integers(1, 5), st.floats(0.3, 4), st.booleans())
-def test_backwards_is_the_adjoint_of_forwards(rows, cols, stride, slices, pitch, shared):
+@given(st.integers(1, 12), st.integers(1, 12), st.integers(1, 3), st.integers(1, 5), st.floats(0.3, 4), st.data())
+def test_backwards_is_the_adjoint_of_forwards(rows, cols, stride, slices, pitch, data):
+    shared, blends = data.draw(st.tuples(st.booleans(), st.booleans()))
     torch.manual_seed(0)
-    slab = Slab(Grid(rows, cols, pitch * WAVELENGTH), PLATE, stride, slices)
+    slab = Slab(Grid(rows, cols, pitch * WAVELENGTH), PLATE, stride, Slices(slices, blends))
     relief = torch.rand(1 if shared else 2, rows * stride, cols * stride, dtype=torch.float64)
     cut = slab.cut(relief * (PLATE.top - PLATE.bottom))
     fields, probe = torch.randn(2, 2, rows, cols, dtype=torch.complex128)
@@ -85,7 +88,7 @@ def test_flat_plate_passes_a_slanted_beam_as_two_uniform_layers_do(stride):
     relief = 6 * PLATE.step
     inside = travel(beam(0.4), INDEX, PLATE.bottom + relief)
     expected = both_faces(PLATE) * travel(inside, 1, PLATE.top - PLATE.bottom - relief)
-    slab = Slab(GRID, PLATE, stride, PLATE.top_level)  # a height between two slices is exact only head on
+    slab = Slab(GRID, PLATE, stride, Slices(PLATE.top_level))  # a height between two slices is exact only head on
     assert error(through(slab, beam(0.4), flat(relief)), expected) < 1e-3
 
 
@@ -115,7 +118,7 @@ def test_shallow_relief_tends_to_the_thin_mask():
 
     def misfit(depth):
         plate = replace(PLATE, bottom=0, top=depth * WAVELENGTH)
-        slab, fine = Slab(GRID, plate, 2, 15), Grid(2 * GRID.rows, 2 * GRID.cols, GRID.pitch / 2)
+        slab, fine = Slab(GRID, plate, 2, Slices(15)), Grid(2 * GRID.rows, 2 * GRID.cols, GRID.pitch / 2)
         leaving = slab(beam(), slab.cut(shape(fine) * plate.top))
         unmasked = both_faces(plate) * cmath.exp(1j * K * plate.top) * beam()
         mask = torch.exp(1j * K * (INDEX - 1) * shape(GRID) * plate.top)
@@ -156,7 +159,8 @@ def test_gradient_equals_finite_differences(dtype, tolerance):
 )
 def test_each_doubling_changes_the_field_less(settings):
     grid, relief = Grid(12, 15, GRID.pitch), torch.randint(16, (1, 12, 15)).double() * PLATE.step
-    coarse, fine, finest = (through(Slab(grid, PLATE, *each), torch.ones(1, 12, 15), relief) for each in settings)
+    slabs = (Slab(grid, PLATE, stride, Slices(count)) for stride, count in settings)
+    coarse, fine, finest = (through(slab, torch.ones(1, 12, 15), relief) for slab in slabs)
     assert error(fine, finest) < 0.7 * error(coarse, fine)
 
 
@@ -165,14 +169,33 @@ def test_six_blended_slices_are_about_as_near_to_maxwells_equations_as_one_for_e
     levels = torch.nn.functional.avg_pool2d(torch.rand(1, 18, 18), 3, 1)[0]
     relief = (15 * (levels - levels.min()) / (levels.max() - levels.min())).round() * PLATE.step
     light = Field.gaussian_beam(16, waist=5 * GRID.pitch, pitch=GRID.pitch, wavelength=WAVELENGTH)
-    assert Slab(grid, PLATE, 2).slices == 6
-    models = Multislice(), Multislice(slices=15), Maxwell()
+    assert Slab(grid, PLATE, 2).slices == Slices(6)
+    models = Multislice(), Multislice(slices=Slices(15)), Maxwell()
     usual, on_levels, exact = (model.element(PLATE, grid, relief)(light).values for model in models)
     assert error(usual, exact) < 1.1 * error(on_levels, exact)
 
 
 def test_the_light_changes_smoothly_as_a_height_passes_from_one_slice_to_the_next():
     slab = Slab(GRID, PLATE, 2)
-    boundary = 2 * PLATE.relief / slab.slices
+    boundary = 2 * PLATE.relief / slab.slices.count
     below, above = (through(slab, beam(0.6), flat(boundary * factor)) for factor in (1 - 1e-6, 1 + 1e-6))
     assert error(below, above) < 1e-5
+
+
+@pytest.mark.parametrize(
+    ("n", "bits", "top", "pitch", "samples", "then"),
+    [
+        (1.7227, 8, 2, 0.53, 2, [0.07095 + 0.01446j, -0.08518 - 0.51314j]),
+        (1.5, 4, 2.5, 0.53, 2, [0.70241 - 0.01026j, 0.47541 - 0.13059j]),
+        (3.42, 4, 1.05, 0.53, 4, [0.08573 - 0.00779j, 0.44614 - 0.42446j]),
+        (1.7227, 4, 2, 2, 2, [-0.40512 - 0.18353j, 0.07993 - 0.75524j]),
+        (1.7227, 4, 2, 8, 2, [-0.45324 - 0.23648j, 0.14042 - 0.67363j]),
+    ],
+)
+def test_a_build_that_states_no_slices_gets_the_light_that_it_was_judged_by(n, bits, top, pitch, samples, then):
+    """The values are two samples of the field, from the code that made such builds."""
+    plate = Plate(0.66, top, bits=bits, n=n, kappa=0.03, n_medium=1, wavelength=1)
+    levels = torch.arange(80).view(1, 8, 10) ** 2 * 37 % 2**bits
+    slab = Slab(Grid(8, 10, pitch), plate, samples, earlier_slices(plate, pitch / samples))
+    leaving = through(slab, torch.ones(1, 8, 10), levels.double() * plate.step)
+    assert leaving[0, 3, 2:4].tolist() == pytest.approx(then, abs=2e-5)
