@@ -66,6 +66,7 @@ nav:
       - bench.md
       - importing.md
       - elements.md
+      - spots.md
       - linear-maps.md
       - unitary.md
       - python.md

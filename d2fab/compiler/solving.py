@@ -120,7 +120,8 @@ class Solving:
         if solved is None or done < len(images):
             wait = Cost.of(geometry).duration(len(images) - done)
             resumed = f", of which {done} are known" if done else ""
-            self._progress.note(f"Solving Maxwell's equations for {len(images)} images{resumed}: {wait}")
+            counted = "1 image" if len(images) == 1 else f"{len(images)} images"
+            self._progress.note(f"Solving Maxwell's equations for {counted}{resumed}: {wait}")
             with self._progress.task("Solving", len(images), done) as advance:
 
                 def grown(so_far: Solved) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -85,8 +86,13 @@ def place_detectors(
         Detector(number % classes, 1 if number < classes else -1, x, y, size) for number, (x, y) in enumerate(positions)
     )
     key = "detectors.field" if table.positions is None else "detectors.positions"
-    _check_within_window(detectors, grid, key)
-    _check_apart(detectors, key)
+    if outside := first_outside(detectors, grid):
+        window = f"{short_length(grid.width)} wide and {short_length(grid.height)} high"
+        problem = f"detector {outside} leaves the window, which is {window}"
+        raise KeyProblem(key, f"{problem}; move it inwards or add layers.pixels")
+    if pair := first_overlap(detectors):
+        problem = f"detectors {pair[0]} and {pair[1]} overlap"
+        raise KeyProblem(key, f"{problem}; move them apart or make detectors.size smaller")
     return detectors
 
 
@@ -110,21 +116,21 @@ def _rows_of(lengths: list[int], step: float) -> list[tuple[float, float]]:
     ]
 
 
-def _check_within_window(detectors: tuple[Detector, ...], grid: Grid, key: str) -> None:
+def first_outside(detectors: Sequence[Detector], grid: Grid) -> int | None:
+    """Return the number, from 1, of the first detector that leaves the window, if any does."""
     for number, detector in enumerate(detectors, start=1):
         along_x = (2 * abs(detector.x) + detector.size) / grid.width
         along_y = (2 * abs(detector.y) + detector.size) / grid.height
         if max(along_x, along_y) > 1 + _TOUCHING:
-            window = f"{short_length(grid.width)} wide and {short_length(grid.height)} high"
-            raise KeyProblem(
-                key, f"detector {number} leaves the window, which is {window}; move it inwards or add layers.pixels"
-            )
+            return number
+    return None
 
 
-def _check_apart(detectors: tuple[Detector, ...], key: str) -> None:
+def first_overlap(detectors: Sequence[Detector]) -> tuple[int, int] | None:
+    """Return the numbers, from 1, of the first two detectors that overlap, if any do. All have one size."""
     centres = np.array([(each.x, each.y) for each in detectors])
     for first, centre in enumerate(centres):
         close = np.abs(centres[first + 1 :] - centre).max(1) < detectors[0].size * (1 - _TOUCHING)
         if close.any():
-            pair = f"{first + 1} and {first + 2 + close.argmax()}"
-            raise KeyProblem(key, f"detectors {pair} overlap; move them apart or make detectors.size smaller")
+            return first + 1, first + 2 + int(close.argmax())
+    return None

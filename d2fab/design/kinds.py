@@ -14,6 +14,7 @@ from d2fab.errors import InputError
 # By the key of [target] that asks for each.
 TARGETS = {
     "matrix": "d2fab.tasks.linear_map:LinearMap",
+    "spots": "d2fab.tasks.spots:Spots",
 }
 CLASSIFIER = "d2fab.tasks.classifier:Classifier"  # a design without a [target]
 DIGITAL_CLASSIFIER = "d2fab.tasks.digital:DigitalClassifier"  # a design with [unitary]

@@ -6,14 +6,13 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from d2fab.design.detectors import place_detectors
 from d2fab.design.elements import check_places, in_order_of_light
 from d2fab.design.export import Export
 from d2fab.design.feasibility import check_clearance, check_tilt, check_transparency
 from d2fab.design.full_wave.counts import with_solves
 from d2fab.design.geometry import Geometry
 from d2fab.design.grid import Grid
-from d2fab.design.schema import Design, Detectors, Layers
+from d2fab.design.schema import Design, Layers
 from d2fab.design.scope import misplaced_keys
 from d2fab.design.training import filled_training
 from d2fab.design.values import KeyProblem, KeyProblems
@@ -45,7 +44,7 @@ def lay_out(
     if not filled:
         problems.stop_if_any()
     with problems.noting():
-        filled["detectors"], geometry = _with_detectors(design, geometry, classes)
+        filled["detectors"], geometry = design.task.place_detectors(design, geometry, classes)
         geometry = design.task.with_inputs(geometry, target)
     with problems.noting():
         check_clearance(design, geometry)
@@ -83,16 +82,6 @@ def _without_detectors(design: Design) -> tuple[Layers, Geometry]:
         hardware=hardware,
     )
     return layers, geometry
-
-
-def _with_detectors(design: Design, geometry: Geometry, classes: int) -> tuple[Detectors, Geometry]:
-    """Return the filled [detectors] table, and the geometry with the detectors in place."""
-    grid = geometry.grid
-    field = design.detectors.field or min(design.input.size, grid.width, grid.height)
-    detectors = place_detectors(design.detectors, classes, grid, field, design.task.detector_size)
-    positions = tuple((each.x, each.y) for each in detectors)
-    table = design.detectors.model_copy(update={"size": detectors[0].size, "field": field, "positions": positions})
-    return table, replace(geometry, detectors=detectors)
 
 
 def _exports(design: Design, geometry: Geometry, is_asked_for: Callable[[str], bool]) -> Export:

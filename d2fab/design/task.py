@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -12,7 +13,7 @@ from pydantic import ValidationError, ValidationInfo
 from pydantic_core import InitErrorDetails
 
 from d2fab.design import kinds
-from d2fab.design.detectors import SPOTS, UsualSize
+from d2fab.design.detectors import SPOTS, UsualSize, place_detectors
 from d2fab.design.score import Score
 from d2fab.design.values import TableWithPaths
 
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
     from d2fab.data.splits import Dataset, Summary
     from d2fab.design.geometry import Geometry
     from d2fab.design.memory import Footprint
-    from d2fab.design.schema import Design
+    from d2fab.design.schema import Design, Detectors
 
 
 class Task(TableWithPaths):
@@ -123,6 +124,19 @@ class Task(TableWithPaths):
     def default_tables(self, design: Design) -> dict[str, object]:
         """Return the tables that the design gets by default for this task, by name."""
         return {}
+
+    def place_detectors(self, design: Design, geometry: Geometry, outputs: int) -> tuple[Detectors, Geometry]:
+        """Return the filled [detectors] table, and the geometry with the detectors for so many classes or outputs.
+
+        Raises:
+            KeyProblem: If they overlap or leave the window.
+        """
+        grid = geometry.grid
+        field = design.detectors.field or min(design.input.size, grid.width, grid.height)
+        detectors = place_detectors(design.detectors, outputs, grid, field, self.detector_size)
+        positions = tuple((each.x, each.y) for each in detectors)
+        table = design.detectors.model_copy(update={"size": detectors[0].size, "field": field, "positions": positions})
+        return table, replace(geometry, detectors=detectors)
 
     def with_inputs(self, geometry: Geometry, target: NDArray[Any] | None) -> Geometry:
         """Return the geometry with the task's input ports laid out. Raises KeyProblem if they do not fit."""

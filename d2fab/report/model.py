@@ -29,6 +29,7 @@ class Figures(Record):
         score: The task's score, with any objects as they are.
         score_transformed: With the objects under the design's shift, scale and rotation.
         efficiency: The share of a fixed input's power that reaches the outputs.
+        other_figures: Those that the task adds, by name.
         solves_asked_for: The `check.maxwell` that the figures are for, if Maxwell's equations corrected that model.
     """
 
@@ -36,6 +37,7 @@ class Figures(Record):
     score: float | None = None
     score_transformed: float | None = None
     efficiency: float | None = None
+    other_figures: Mapping[str, float] = {}
     solves_asked_for: bool | int = False
 
 

@@ -18,7 +18,7 @@ def finding(evidence: Evidence) -> Iterator[str]:
         yield "The figure is by a scalar model, which flatters plates like these. check.maxwell finds by how much."
     if solves:
         yield (
-            f"The figure is by Maxwell's equations, from {solves.count} solves{remainder(solves)}. "
+            f"The figure is by Maxwell's equations, from {_counted(solves)}{remainder(solves)}. "
             f"The scalar model alone gives {solves.without_solves:.2%}."
         )
 
@@ -36,7 +36,12 @@ def remainder(solves: Solves) -> str:
 
 def quality(solves: Solves) -> str:
     """Say how much was solved, and how closely."""
-    clauses = [f"{solves.count} solves hold {solves.energy:.1%} of the light", f"residual {solves.residual:.3f}"]
+    verb = "holds" if solves.count == 1 else "hold"
+    clauses = [f"{_counted(solves)} {verb} {solves.energy:.1%} of the light", f"residual {solves.residual:.3f}"]
     if solves.sampling_change is not None:
         clauses.append(f"a finer mesh changes the field by {solves.sampling_change:.1%}")
     return "; ".join(clauses)
+
+
+def _counted(solves: Solves) -> str:
+    return "1 solve" if solves.count == 1 else f"{solves.count} solves"

@@ -98,6 +98,10 @@ class FixedInputTask(Task):
         """Return the share of an input's power that reaches the detectors, on average."""
         return readings.sum() / len(readings)
 
+    def other_figures(self, readings: Tensor, target: Tensor) -> dict[str, float]:
+        """Return any further figures from 0 to 1 by their names, such as a uniformity. They are shown, not judged."""
+        return {}
+
     def chance_scores(self, geometry: Geometry) -> tuple[float, float] | None:
         """Return the mean score of random plates and one that they beat one time in forty, if those are known."""
         return None
@@ -116,6 +120,13 @@ class FixedInputTask(Task):
         Without any, the page has a table of the readings.
         """
         return {}
+
+    def wanted_light(self, geometry: Geometry, target: NDArray[Any]) -> NDArray[np.float64] | None:
+        """Return the intensity [rows, cols] that all the inputs together should make on the detectors' plane.
+
+        The page then shows it beside the light that they do make, in place of the `pictures`.
+        """
+        return None
 
     # The rest serves the planning of a build. Few tasks need to change it.
 

@@ -48,6 +48,19 @@ class FixedInputEvaluation:
         """Return the share of an input's power that these readings hold, on average."""
         return float(self.task.efficiency(readings))
 
+    def other_figures(self, readings: Tensor) -> dict[str, float]:
+        """Return the task's further figures for these readings, by name."""
+        return self.task.other_figures(readings, torch.from_numpy(self._target))
+
+    def light_for_page(self, system: DesignSystem) -> dict[str, NDArray[Any]]:
+        """Return the wanted and the made intensity [rows, cols] on the detectors' plane, if the task has the first."""
+        wanted = self.task.wanted_light(self._geometry, self._target)
+        if wanted is None:
+            return {}
+        intensity = system.on_detector_plane(self.inputs).abs().square().sum(0, keepdim=True)
+        on_pixels = torch.nn.functional.adaptive_avg_pool2d(intensity, self._geometry.grid.shape)
+        return {"wanted_intensity": wanted, "intensity": on_pixels[0].numpy()}
+
     def _for_another_rank(self) -> "partial[FixedInputEvaluation]":
         return partial(FixedInputEvaluation, self.task, self._geometry, self._target)
 

@@ -53,7 +53,8 @@ class FixedInputStages(LayerStages):
                 scores[model] = evaluation.score(evaluation.readings(self._levels_in(model, levels).system))
             made = self._headline(levels)
             readings = evaluation.readings(made.system)
-            self._save_evaluated({"target": self._target, "made": readings.T.numpy()})
+            light = evaluation.light_for_page(made.system)
+            self._save_evaluated({"target": self._target, "made": readings.T.numpy(), **light})
             evaluated = Report(scores=scores, model=made.stack.model, efficiency=evaluation.efficiency(readings))
             return self._with_solves(evaluated, made)
 
@@ -85,7 +86,9 @@ class FixedInputStages(LayerStages):
         evaluation = self._evaluation
         readings = evaluation.readings(judged.system)
         score = evaluation.score(readings)
-        return Figures(model=judged.stack.model, score=score, efficiency=evaluation.efficiency(readings))
+        figures = Figures(model=judged.stack.model, score=score, efficiency=evaluation.efficiency(readings))
+        others = evaluation.other_figures(readings)
+        return figures.updated(Figures(other_figures=others)) if others else figures
 
     @property
     def _target(self) -> NDArray[Any]:

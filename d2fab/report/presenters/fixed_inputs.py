@@ -94,6 +94,7 @@ class FixedInputPresenter(Presenter):
         name = self.score.name
         title = f"{name[0].upper()}{name[1:]} at each step"
         pictures = self._pictures(light)
+        shows_readings = light and (not pictures or "wanted_intensity" in light)
         return {
             "explanation": self.task.explanation,
             "picture_note": self.task.picture_note,
@@ -101,7 +102,7 @@ class FixedInputPresenter(Presenter):
             "budget": budget(tolerance, self.score, self.layer_word),
             "learning": score_curve(report.training, self.score, title, self.step_word),
             "pictures": pictures,
-            "readings": self._readings(light) if light and not pictures else None,
+            "readings": self._readings(light) if shows_readings else None,
             "picture_bar": ColourBar(GLOW, "0", "full scale"),
         }
 
@@ -146,7 +147,8 @@ class FixedInputPresenter(Presenter):
         efficiency = given(evidence.files.efficiency)
         share = efficiency / len(self.geometry.detectors)
         power = verdict.power_for_clear_signal(self.design, share, "a mean output", "an input")
-        return " ".join([f"The efficiency is {percentage(efficiency)}.", *power])
+        others = "".join(f", and the {name} {value:.2%}" for name, value in evidence.files.other_figures.items())
+        return " ".join([f"The efficiency is {percentage(efficiency)}{others}.", *power])
 
     def _score_rows(self, report: Report) -> Iterator[Row]:
         for name, files in report.exports.items():
@@ -165,7 +167,11 @@ class FixedInputPresenter(Presenter):
     def _pictures(self, light: Light) -> dict[str, str]:
         if not light:
             return {}
-        maps = self.task.pictures(light["made"].T, light["target"])
+        if "wanted_intensity" in light:
+            shown = {"wanted": light["wanted_intensity"], "made": light["intensity"]}
+            maps = {caption: values / (values.max() or 1) for caption, values in shown.items()}
+        else:
+            maps = self.task.pictures(light["made"].T, light["target"])
         return {
             caption: picture(values, 0, 1, GLOW, side_for(len(maps), _PICTURE_PIXELS))
             for caption, values in maps.items()
@@ -177,10 +183,11 @@ class FixedInputPresenter(Presenter):
 
 def _stack_row(label: str, figures: Figures) -> Row:
     efficiency = percentage(given(figures.efficiency))
-    return f"{label}, {figures.model} model", f"{figures.score:.2%}, at an efficiency of {efficiency}"
+    others = "".join(f" and {_with_article(name)} of {value:.2%}" for name, value in figures.other_figures.items())
+    return f"{label}, {figures.model} model", f"{figures.score:.2%}, at an efficiency of {efficiency}{others}"
 
 
 def _with_article(noun: str) -> str:
     """Put "a" or "an" before a noun: an error, an unevenness, a uniformity."""
-    starts_with_vowel = noun.lower().startswith(tuple("aeiou")) and not noun.lower().startswith("uni")
+    starts_with_vowel = noun.lower().startswith(tuple("aeiou")) and not noun.lower().startswith(("uni", "us"))
     return f"an {noun}" if starts_with_vowel else f"a {noun}"
