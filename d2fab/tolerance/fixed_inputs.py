@@ -1,6 +1,7 @@
 """How well a stack does a task that has a few known inputs in place of a data set."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -38,7 +39,11 @@ class FixedInputEvaluation:
         """Return what the task reads, as [inputs, detectors]. The detectors' `gains` are 1 unless they are given."""
         if gains is None:
             gains = torch.ones(len(self._geometry.detectors))
-        return readings_of(self.task, system, self.inputs, gains)
+        # An error in the beam's width changes the power that goes in, and the figures are shares of that.
+        light = system.geometry.light
+        is_as_designed = light == self._geometry.light
+        inputs = self.inputs if is_as_designed else input_fields(self.task, replace(self._geometry, light=light))
+        return readings_of(self.task, system, inputs, gains)
 
     def score(self, readings: Tensor) -> float:
         """Return the task's score for these readings."""

@@ -76,6 +76,15 @@ def test_a_gaussian_beam_puts_the_square_of_an_error_function_into_a_spot():
     assert evaluation.score(evaluation.readings(clear)) == pytest.approx(expected, rel=0.01)
 
 
+@pytest.mark.usefixtures("plain_torch")
+def test_a_beam_that_is_wider_than_designed_adds_no_efficiency():
+    narrow = plan({"target.spots": [["0 mm", "0 mm"]], "target.spot_size": "15 mm", "light.waist": "3 mm"})
+    evaluation = FixedInputEvaluation(narrow.design.task, narrow.geometry, narrow.target)
+    wider = plan({"light.waist": "3.6 mm", "target.spots": [["0 mm", "0 mm"]], "target.spot_size": "15 mm"}).geometry
+    clear = DesignSystem.of_masks(Beamline(wider), torch.ones(2, 31, 36, dtype=torch.complex64))
+    assert 0.99 < evaluation.score(evaluation.readings(clear)) <= 1
+
+
 @given(st.lists(st.tuples(st.floats(0.01, 1), st.floats(1e-4, 0.1)), min_size=1, max_size=10))
 def test_the_usable_efficiency_is_the_efficiency_only_for_the_wanted_shares(spots):
     weights, powers = torch.tensor(spots, dtype=torch.float64).T

@@ -152,9 +152,9 @@ class FixedInputPresenter(Presenter):
 
     def _score_rows(self, report: Report) -> Iterator[Row]:
         for name, files in report.exports.items():
-            yield _stack_row(f"{name.upper()} files", files)
+            yield _stack_row(f"{name.upper()} files, {self.hardware.files_label(name, files)}", files)
         if report.measured:
-            yield _stack_row("as measured", report.measured)
+            yield _stack_row(f"as measured, {report.measured.model} model", report.measured)
         for model, score in report.scores.items():
             yield f"{origin_of(report).adjective} levels, {model} model", f"{score:.2%}"
         yield from solves.rows(report)
@@ -184,7 +184,7 @@ class FixedInputPresenter(Presenter):
 def _stack_row(label: str, figures: Figures) -> Row:
     efficiency = percentage(given(figures.efficiency))
     others = "".join(f" and {_with_article(name)} of {value:.2%}" for name, value in figures.other_figures.items())
-    return f"{label}, {figures.model} model", f"{figures.score:.2%}, at an efficiency of {efficiency}{others}"
+    return label, f"{figures.score:.2%}, at an efficiency of {efficiency}{others}"
 
 
 def _with_article(noun: str) -> str:
