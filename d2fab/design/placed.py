@@ -3,7 +3,7 @@
 import difflib
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 from pydantic import Field, ValidationInfo
 
@@ -24,7 +24,10 @@ class PlacedElement(TableWithPaths):
         kind: Its name in `d2fab.design.kinds.ELEMENTS`.
         gap: The gap that it stands in. Gap 0 is before the first layer.
         at: Its distance from the start of that gap, in metres.
+        mounting_remark: What the assembly sheet says to mind.
     """
+
+    mounting_remark: ClassVar[str] = ""
 
     kind: Annotated[str, AnyCase, Field(description=f"what the element is. A design has at most {MOST_ELEMENTS}")]
     gap: Annotated[Whole, Field(ge=0, description="the gap of `layers.spacing` that it stands in; 0 is the first")]

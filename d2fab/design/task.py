@@ -142,6 +142,10 @@ class Task(TableWithPaths):
         """Return the geometry with the task's input ports laid out. Raises KeyProblem if they do not fit."""
         return geometry
 
+    def object_remark(self, geometry: Geometry) -> str:
+        """Say on the assembly sheet what stands on the object's plane."""
+        return "Seen from the detectors, it looks as its picture does."
+
     # What `d2fab validate` says.
 
     def input_advice(self, design: Design, geometry: Geometry, data: Summary) -> Iterator[str]:

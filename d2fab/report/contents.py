@@ -19,7 +19,7 @@ _PURPOSES = {
     "compared.npz": "The camera's pictures that this page shows, and the expected ones.",
     "light.npz": "",  # this depends on the task
     "maxwell.npz": "The solves of Maxwell's equations that the headline rests on.",
-    "read_back.npz": "What was read back from the headline's files. `d2fab evaluate` and `predict` simulate this.",
+    "read_back.npz": "What was read back from the headline's files, which later commands simulate.",
     "report.html": "This page.",
     "report.json": "The figures of this page, for programs.",
     "manifest.json": "The position of every part, and a checksum of every file.",

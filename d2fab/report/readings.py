@@ -35,6 +35,8 @@ def reading_table(made: NDArray[Any], target: NDArray[Any], are_powers: bool) ->
     columns = {"detector": [str(number) for number in range(len(shown))]}
     for number, readings in enumerate(shown.T):
         columns["reading" if has_one_input else f"input {number}"] = [write(each) for each in readings]
+    if are_powers and has_one_input and made.any():
+        columns["share of all readings"] = [_three_digits(each) for each in shown[:, 0] / made.sum()]
     if target.size == len(made):
         columns["target"] = [_three_digits(each) for each in target.ravel()[: len(shown)]]
 

@@ -192,6 +192,12 @@ class FixedInputTask(Task):
                 f"poor fit of {required:.2%} would pass; give the most that you accept, at or below {poor:g}"
             )
 
+    def object_remark(self, geometry: Geometry) -> str:
+        """Describe the default input. The report has the places of any others."""
+        if type(self).inputs is not FixedInputTask.inputs:
+            return "The inputs come in here."
+        return f"An opaque screen with a square opening of {short_length(geometry.object_size)}, about the axis."
+
     def input_count(self, geometry: Geometry) -> int:
         """Return the number of `inputs`."""
         return len(self.inputs(geometry))

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from d2fab.design.detectors import Detector, first_outside, first_overlap
 from d2fab.design.schema import Detectors
@@ -40,6 +41,7 @@ class Spots(FixedInputTask):
         "left if every spot were dimmed to match the weakest, so the two are equal only if the spots have just their "
         "weights. Uniformity is 1 − (max − min) / (max + min), of each spot's power over its weight."
     )
+    poor_score = 0.05  # even plates that absorb much pass more, so some spot must be nearly dark
     dependent_keys = ("weights",)
     needless_advice = ("connection",)  # each pixel need reach only the spots
     picture_note = (
@@ -149,6 +151,13 @@ class Spots(FixedInputTask):
                 f"target.spot_size: diffraction makes a spot about {short_length(focus)} wide, so much of its light "
                 "will miss; give at least that, or shorten the last gap"
             )
+
+    @field_validator("spots", mode="before")
+    @classmethod
+    def _are_not_angles(cls, spots: object) -> object:
+        if re.search(r"[\d ](deg|°|m?rad)", str(spots)):
+            raise ValueError("these are places, not angles; give each as the last gap times the tangent of its angle")
+        return spots
 
     @model_validator(mode="after")
     def _has_a_weight_for_each(self) -> Self:

@@ -104,6 +104,7 @@ def test_the_usable_efficiency_is_the_efficiency_only_for_the_wanted_shares(spot
         ({"target.spots": [["1 mm"]]}, "target.spots: "),
         ({"target.spots": [["0 mm", "0 mm"], ["0 mm", "7 mm"]]}, "target.spots: spot 2 leaves the window"),
         ({"target.spots": [["0 mm", "0 mm"], ["1 mm", "1 mm"]]}, "target.spots: spots 1 and 2 overlap"),
+        ({"target.spots": [["5 deg", "0 deg"]]}, "target.spots: these are places, not angles"),
         ({"target.spot_size": "0.1 mm"}, "target.spot_size: is less than a pixel"),
         ({"target.weights": [1, 2]}, "target.weights: there are 2 for 3 spots"),
         ({"target.weights": [1, 2, 0]}, "target.weights: .*greater than 0"),

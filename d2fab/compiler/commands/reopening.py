@@ -24,7 +24,8 @@ OTHER_TARGET = "the file has changed since the plates were trained"
 @contextmanager
 def reopened(folder: Path) -> Iterator[Workspace]:
     """Take the folder of a finished build."""
-    read_build(folder)  # a mistyped path must not create a folder
+    stored = read_build(folder)  # a mistyped path must not create a folder
+    stored.require_files_of_optics()
     with workspace(folder) as space:
         yield space
 

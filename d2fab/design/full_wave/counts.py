@@ -40,10 +40,9 @@ def rounds_of_solves(design: Design) -> int:
 
 
 def needs_solves(design: Design, geometry: Geometry) -> bool:
-    """Tell whether the plates are too deep or too dense for the thick model alone. A short trial needs no solves."""
-    is_trial = design.train.steps < _FEWEST_DEFAULT_SOLVES * _STEPS_PER_SOLVE
+    """Tell whether the plates are too deep or too dense for the thick model alone."""
     is_beyond_thick = geometry.relief_is_deep or ringing(geometry.plate) > 1
-    return _has_plates(design) and design.check.thick and is_beyond_thick and not is_trial
+    return _has_plates(design) and design.check.thick and is_beyond_thick
 
 
 def solves_in_training(design: Design, geometry: Geometry) -> int:
@@ -98,8 +97,9 @@ def _in_check(design: Design, geometry: Geometry) -> int:
 
 
 def _default_solves(design: Design, geometry: Geometry) -> int:
-    """Return how many solves "auto" stands for. There are none if they would be slow."""
-    if not needs_solves(design, geometry) or Cost.of(geometry).seconds > _SLOWEST_DEFAULT_SOLVE:
+    """Return how many solves "auto" stands for. There are none for a short trial, or if they would be slow."""
+    is_trial = design.train.steps < _FEWEST_DEFAULT_SOLVES * _STEPS_PER_SOLVE
+    if is_trial or not needs_solves(design, geometry) or Cost.of(geometry).seconds > _SLOWEST_DEFAULT_SOLVE:
         return 0
     return design.task.solves_for(min(design.train.steps // _STEPS_PER_SOLVE, _MOST_AFFORDABLE_SOLVES), geometry)
 

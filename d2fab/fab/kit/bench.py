@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 
 from d2fab.design.geometry import Geometry
+from d2fab.design.placed import PlacedElement
 from d2fab.design.schema import Design
 from d2fab.design.units import short_length
 from d2fab.fab.kit.model import Item, Kit, Station
@@ -38,10 +39,12 @@ def material(geometry: Geometry) -> str:
 def bought_items(design: Design, geometry: Geometry) -> Iterator[Item]:
     """Yield the source, the fixed elements, the detectors, and what a task of several stages needs between them."""
     yield Item("buy", "source", note=f"{_beam(design, geometry)}; {SOURCE_POWER}")
-    for number, element in enumerate(geometry.elements, 1):
+    for element in geometry.elements:
         keys = element.model_dump(mode="json", exclude_none=True, exclude={"kind", "gap", "at"})
         note = ", ".join(f"{key} = {value}" for key, value in keys.items())
-        yield Item("buy", f"{element.kind} E{number}", note=note)
+        yield Item("buy", f"{element.kind} {_tag(design, element)}", note=note)
+    if geometry.elements:
+        yield Item("buy", "mount for a fixed element", len(geometry.elements))
     if geometry.plate.n_medium != 1:
         yield Item("buy", "medium between the layers", note=f"of index {geometry.plate.n_medium:.5g}")
     if not design.task.is_one_stack:
@@ -69,12 +72,13 @@ def with_ends(
     """Return the layers between the object and the detectors, with the fixed elements in their places."""
     places = zip(geometry.elements, design.hardware.element_positions(geometry), strict=True)
     elements = []
-    for number, (element, z) in enumerate(places, 1):
+    for element, z in places:
+        tag = _tag(design, element)
         face = "upstream face" if element.depth else "centre"
-        elements.append(Station(f"{element.kind} E{number}", f"E{number}", z, face, element.depth, height))
-    upright = "Seen from the detectors, it looks as its picture does."
+        elements.append(Station(f"{element.kind} {tag}", tag, z, face, element.depth, height, element.mounting_remark))
+    remark = design.task.object_remark(geometry)
     return (
-        Station("object", "object", 0, "downstream face", 0, height, upright),
+        Station("object", "object", 0, "downstream face", 0, height, remark),
         *sorted([*layers, *elements], key=lambda station: station.z),
         Station("detectors", "detectors", detector_z, "sensitive face", 0, height),
     )
@@ -88,6 +92,8 @@ def closing_steps(design: Design, geometry: Geometry, test_object: str | None = 
         geometry: Its sizes and positions.
         test_object: Names a made object and its class, if the kit has one.
     """
+    if geometry.elements:
+        yield "Mount each fixed element at its position in the table, centred on the beam and square to it."
     yield f"Light the object's plane with {_beam(design, geometry)}."
     if not design.task.is_one_stack:
         yield "Show the frames of a sample, and compare the detectors' readings with those in report.html."
@@ -116,3 +122,8 @@ def _beam(design: Design, geometry: Geometry) -> str:
         x, y = map(math.degrees, light.tilt)
         words += f", tilted by {x:.4g} deg towards x and {y:.4g} deg towards y"
     return words
+
+
+def _tag(design: Design, element: PlacedElement) -> str:
+    """Number an element in the order of the design's file, as messages and the report do."""
+    return f"E{design.elements.index(element) + 1}"

@@ -1,5 +1,6 @@
 """A mask from the user's file, which has pixels of its own."""
 
+from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -14,11 +15,14 @@ from d2fab.data.transmissions import MOST_SIDE, read_transmission
 from d2fab.design.geometry import Geometry
 from d2fab.design.grid import Grid
 from d2fab.design.placed import PlacedElement
+from d2fab.design.units import short_length
 from d2fab.design.values import KeyProblem, PathText, Size
 from d2fab.errors import InputError
 from d2fab.optics.elements.base import ThinElement
 from d2fab.optics.field import Plane
 
+_FEWEST_PIXELS = 2  # of the layers', across a mask
+_MOST_SIDES = 10  # of a layer, likewise
 _SAMPLINGS_KEPT = 16  # training against errors asks for every mask again at each step
 
 
@@ -66,6 +70,7 @@ class PlacedMask(PlacedElement):
     """A thin mask from your own file, with an opaque screen round it."""
 
     path_keys = ("file",)
+    mounting_remark = "Seen from the detectors, it looks as its picture does. All round it must be opaque."
 
     file: PathText = pydantic.Field(
         description="a .npy file of the real or complex factors on the field, or a picture in which white is clear, "
@@ -76,6 +81,16 @@ class PlacedMask(PlacedElement):
     def element(self, geometry: Geometry) -> OwnMask:
         """Return the mask."""
         return OwnMask(Path(self.file), self.size)
+
+    def advice(self, geometry: Geometry) -> Iterator[str]:
+        """Warn of a size that is probably in the wrong unit."""
+        grid = geometry.grid
+        side = max(grid.width, grid.height)
+        if not _FEWEST_PIXELS * grid.pitch <= self.size <= _MOST_SIDES * side:
+            yield (
+                f"elements.size: the mask is {short_length(self.size)} across, and the layers {short_length(side)} "
+                f"with pixels of {short_length(grid.pitch)}; check its unit"
+            )
 
     def check_inputs(self) -> None:
         """Read the file once, to see that it holds a mask."""

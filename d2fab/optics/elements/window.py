@@ -55,6 +55,8 @@ class _Faces(ThinElement):
 class PlacedWindow(PlacedElement):
     """A flat slab, such as a cover slip or a wafer. `at` is the place of its first face."""
 
+    mounting_remark = "It must be wider than the layers."
+
     thickness: Size = pydantic.Field(description="how much of the gap it takes up")
     n: Annotated[Number, pydantic.Field(gt=0, le=100, description="its refractive index")]
     kappa: Annotated[Number, pydantic.Field(ge=0, le=100, description="its extinction coefficient")] = 0.0

@@ -1,5 +1,7 @@
 """A mask from the user's file."""
 
+import re
+
 import numpy as np
 import pytest
 import torch
@@ -78,9 +80,11 @@ def test_a_build_is_judged_through_its_mask_and_opens_without_the_file(design_fi
 
     path = saved(tmp_path, np.ones((5, 5)))
     window = {"kind": "window", "gap": 2, "at": "5 lambda", "thickness": "5 lambda", "n": 1.5}
-    overrides = {"elements": [placed(path), window], "train.model": "thin", "train.steps": 2, "export": {"gds": {}}}
+    overrides = {"elements": [window, placed(path)], "train.model": "thin", "train.steps": 2, "export": {"gds": {}}}
     overrides |= {"check": {"draws": 0, "thick": False}, "train.method": "images", "train.batch": 8}
     clear = build()
+    for page in ("report.html", "gds/assembly.html"):  # both number the elements as the design lists them
+        assert re.search(r"window \(?E1", (clear.path / page).read_text(encoding="utf-8"))
     saved(tmp_path, np.full((5, 5), 0.5j))
     for ask in (clear.check, clear.evaluate):
         with pytest.raises(d2fab.InputError, match="elements: a file that it names has changed"):
@@ -90,5 +94,12 @@ def test_a_build_is_judged_through_its_mask_and_opens_without_the_file(design_fi
     path.unlink()
     opened = d2fab.load(dim.path)
     assert opened.report == dim.report
-    with pytest.raises(d2fab.InputError, match="elements: a file that it names has gone"):
-        opened.evaluate()
+    for ask in (opened.check, opened.evaluate):
+        with pytest.raises(d2fab.InputError, match="elements: a file that it names has gone"):
+            ask()
+
+
+@pytest.mark.parametrize(("size", "warned"), [("12 um", True), ("12 mm", False), ("12 m", True)])
+def test_a_size_in_the_wrong_unit_draws_a_warning(plan_with, tmp_path, size, warned):
+    plan = plan_with({"elements": [placed(saved(tmp_path, np.ones((4, 4)))) | {"size": size}]})
+    assert any(each.startswith("elements.size") for each in plan.warnings) == warned

@@ -74,7 +74,7 @@ def files(design: Design, geometry: Geometry) -> dict[str, str]:
     if settings.aperture:
         add(
             drawing_names(APERTURE),
-            "To cut from foil: the aperture plate, with an opening for each detector. The numbers are the classes.",
+            "To cut from foil: the aperture plate, with an opening for each detector. The numbers are theirs.",
         )
         add(solid_names(APERTURE, settings), "For a 3D printer: the card that carries the aperture plate's foil.")
     recipe = stencil_recipe(design, geometry)
