@@ -17,10 +17,10 @@ from maxwell_models import maxwell, plate_row, thick, thin
 
 from d2fab.design.geometry import _DEEP_RELIEF
 from d2fab.design.plate import Plate
+from d2fab.errors import Unsolved
 
 PITCHES = (0.42, 0.53, 0.75, 1.1, 1.5, 2.3, 3.9)  # no order of these cells travels at exactly 90°
 DEPTHS = (0.25, 0.5, 0.9, 1.34, 2, 3)
-LEFT_OUT = (3, 3.9)  # a depth and a pitch at which the iteration stalls
 PATCHES = 3
 SIDE = 5
 TOLERANCE = 0.01
@@ -39,7 +39,10 @@ def compare(patches: Sequence[np.ndarray], plate: Plate, pitch: float) -> Array:
     figures = []
     for levels in patches:
         cell = Cell(plate.thickness(levels), plate, pitch)
-        exact = maxwell(cell, (0, 0), plate_row([cell], tolerance=TOLERANCE)) * cell.held
+        try:
+            exact = maxwell(cell, (0, 0), plate_row([cell], tolerance=TOLERANCE)) * cell.held
+        except Unsolved:  # a periodic cell has no rim for trapped light to leave by
+            return np.full(4, np.nan)
         models = np.array([thick(cell, (0, 0), WIDE_SAMPLES if pitch > 1 else None), thin(cell, (0, 0))])
         figures.append([*overlap(models, exact), *power(models) / power(exact)])
     return np.mean(figures, axis=(0, 2))
@@ -86,12 +89,7 @@ def main() -> None:
     overlaps = []
     for depth in DEPTHS:
         plate = replace(PLATE, top=PLATE.bottom + depth)
-        overlaps.append(
-            [
-                (np.nan, np.nan) if (depth, pitch) == LEFT_OUT else compare(patches, plate, pitch)[:2]
-                for pitch in PITCHES
-            ]
-        )
+        overlaps.append([compare(patches, plate, pitch)[:2] for pitch in PITCHES])
         print(f"depth {depth:4}", *("{:.3f} / {:.3f}".format(*pair) for pair in overlaps[-1]), sep=" | ", flush=True)
     if given.picture:
         draw(np.array(overlaps), given.picture)
