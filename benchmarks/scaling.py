@@ -27,7 +27,7 @@ from d2fab.train.network import Network
 
 DESIGN = Path(__file__).parent.parent / "designs" / "paper" / "standard.toml"
 SIZES = [(100, 5), (200, 5), (400, 5), (600, 5), (1000, 5), (200, 2), (200, 10), (200, 20), (1000, 20)]
-BUDGETS = [(600, 5, "2.3 GB"), (1000, 20, "7.5 GB")]
+BUDGETS = [(1000, 5, "10 GB"), (600, 5, "2.3 GB"), (1000, 20, "7.5 GB")]
 FIELDS = 100
 CHAINS = 12  # independent multiply-adds: enough to hide their latency, and few enough for 16 registers
 

@@ -166,7 +166,8 @@ def test_a_new_task_is_reported_in_its_own_words(splitter):
     assert f"Simulated stacks, by {splitter.score.name}" in page
     assert f"{splitter.score.name.capitalize()} at each step" in page
     share = 100 * splitter.light["made"][0, 0]
-    assert f'<td class="number">{share:.3g}%</td><td class="number">0.6</td>' in page
+    cells = (f"{share:.3g}%", f"{share / 100 / splitter.light['made'].sum():.3g}", "0.6")
+    assert "".join(f'<td class="number">{cell}</td>' for cell in cells) in page
     assert not any(word in page.lower() for word in ("fidelity", "accuracy", "matrix", "where each input goes"))
     assert "even without errors" not in page
 

@@ -104,13 +104,14 @@ def test_a_build_stores_and_says_the_interval_of_its_headline(small_build):
     assert f"{low:.1%} to {high:.1%}" in small_build.report["verdict"]["lines"][0]
 
 
-def test_a_sound_build_with_its_kit_gets_no_caution(judge, sound):
+def test_a_sound_trial_with_its_kit_is_told_only_that_its_model_is_scalar(judge, sound):
     report = with_stencils(with_files(sound, accuracy_without_surrounds=0.5), 0.94)
     verdict = judge(changed(report, test_images=10_000), {"detectors.scheme": "differential"} | PAIRS_FIT)
     assert verdict.lines == (
         "The STL files read 95.00% of 10,000 test images correctly (95% interval: 94.6% to 95.4%), "
         "and 94.00% as stencils.",
         "Make it.",
+        "The figure is by a scalar model, which flatters plates like these. check.maxwell finds by how much.",
         "Likely to survive its errors: 100% of 3 simulated stacks reach 93.00%; 5th percentile 94.10%.",
         "With 1 nW of detector noise, the source needs 50 uW or more.",
         "No change is needed.",
