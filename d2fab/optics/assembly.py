@@ -79,13 +79,12 @@ class Assembly:
         """Return the system of any masks [layers, rows, cols], where this stack has its layers."""
         if self.made.geometry.bench.having("flatness"):
             masks = masks * unevenness(self.made.geometry, self.between_masks.geometry.grid).to(masks)
-        layers: Sequence[Element]
+        # A mask is turned once, where the light would be turned twice for every field.
+        rotations = self.made.mounting.rotations.tolist()
+        layers: list[Element] = [Mask(rotate(mask, angle)) for mask, angle in zip(masks, rotations, strict=True)]
         if self._sag_matters():
-            layers = self.mounted([Mask(mask) for mask in masks], self.between_masks.geometry.grid)
-        else:
-            # Turning the masks, and not the light, keeps the system one fused run.
-            rotations = self.made.mounting.rotations.tolist()
-            layers = [Mask(rotate(mask, angle)) for mask, angle in zip(masks, rotations, strict=True)]
+            warps = self._warps(self.between_masks.geometry.grid)
+            layers = [Mounted(layer, 0, warp) for layer, warp in zip(layers, warps, strict=True)]
         return DesignSystem(self.between_masks, layers, like=masks, object_grid=self.made.geometry.grid)
 
     @property
@@ -100,13 +99,14 @@ class Assembly:
 
     def mounted(self, layers: Sequence[Element], grid: Grid) -> list[Element]:
         """Return the layers, for light on `grid`, as they are turned, tilted and bowed in this stack."""
+        rotations = self.made.mounting.rotations.tolist()
+        return [Mounted(*each) for each in zip(layers, rotations, self._warps(grid), strict=True)]
+
+    def _warps(self, grid: Grid) -> list[Warp | None]:
+        """Return the way from each layer's nominal plane to its surface, or None where the two are the same."""
         mounting = self.made.mounting
-        mounted: list[Element] = []
-        for layer, rotation, tilt, bow in zip(layers, mounting.rotations, mounting.tilts, mounting.bows, strict=True):
-            z = sag(grid, tilt, bow)
-            warp = Warp(grid, self.made.geometry.medium_wavelength, z) if z.any() else None
-            mounted.append(Mounted(layer, float(rotation), warp))
-        return mounted
+        surfaces = (sag(grid, tilt, bow) for tilt, bow in zip(mounting.tilts, mounting.bows, strict=True))
+        return [Warp(grid, self.made.geometry.medium_wavelength, z) if z.any() else None for z in surfaces]
 
     def _screened_masks(self, relief: Tensor | None, screens: Tensor | None) -> Tensor:
         masks = self.masks(relief)
