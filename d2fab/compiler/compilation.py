@@ -17,6 +17,7 @@ from d2fab.compiler.read_back import headline_files
 from d2fab.compiler.solving import Solving
 from d2fab.compiler.stored import Plates, Stored
 from d2fab.data.datasets import Dataset
+from d2fab.design.camera import HeadWeights
 from d2fab.design.machine import CPU, Machine
 from d2fab.fab.format import ReadBack
 from d2fab.report.model import Report
@@ -112,6 +113,11 @@ class Compilation:
         exports = {**self.report.exports, **part.exports}
         in_order = {name: exports[name] for name in self.plan.design.export.formats() if name in exports}
         self.report = self.report.updated(part).updated(Report(exports=in_order))
+
+    def use_head(self, head: HeadWeights) -> None:
+        """Read a hybrid network's camera by this head from now on."""
+        self.plan = self.plan.with_head(head)
+        self.judge.move_to(self.plan.geometry)
 
     def discard(self, part: str) -> None:
         """Take a part that no longer holds out of the report."""

@@ -36,6 +36,10 @@ _UNLISTED_TRAINED_KEYS: Inputs = {
     "target": None,
     "target.matrix": None,
     "elements": None,
+    "light.profile": None,
+    "layers.cell": None,
+    "detectors.shape": None,
+    "output.size": None,
 }
 
 

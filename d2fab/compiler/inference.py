@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from torch import Tensor, nn
 
     from d2fab.optics import Field
+    from d2fab.tolerance.targets import TargetEvaluation
     from d2fab.unitary.apparatus import DigitalSystem
 
 _FEW_OBJECTS = 8
@@ -154,27 +155,49 @@ class Inference(ABC):
             self._warn(f"{changed[0]}{more}: missing or changed, but the answer is for the files as they were written")
 
 
-class FixedInputInference(Inference):
-    """A task with a few known inputs."""
+class TargetInference(Inference):
+    """Layers that shape light."""
 
     def typical_objects(self) -> Tensor:
-        """Return the task's inputs."""
-        from d2fab.train.fixed_inputs import input_fields
-
-        return input_fields(self._task, self._geometry)
+        """Return the task's inputs, or some of its test objects."""
+        return self.evaluation.typical_objects()
 
     def classifier(self) -> ClassifierInference:
         """Refuse, and say where the build's own score is."""
-        task = self._task
+        task = self.evaluation.task
         raise InputError(
             f"{self._stored.folder} {task.purpose}, and classifies nothing; its {task.score.name} is in report.html"
         )
 
     @property
-    def _task(self) -> FixedInputTask:
+    @abstractmethod
+    def evaluation(self) -> TargetEvaluation:
+        """What the build's figures are for."""
+
+
+class FixedInputInference(TargetInference):
+    """A task with a few known inputs."""
+
+    @cached_property
+    def evaluation(self) -> TargetEvaluation:
+        """All the inputs."""
+        from d2fab.tolerance.fixed_inputs import FixedInputEvaluation
+
         task = self._design.task
-        assert isinstance(task, FixedInputTask)
-        return task
+        assert isinstance(task, FixedInputTask) and self._stored.plan.target is not None
+        return FixedInputEvaluation(task, self._geometry, self._stored.plan.target)
+
+
+class ImageInference(TargetInference):
+    """Layers that form images."""
+
+    @cached_property
+    def evaluation(self) -> TargetEvaluation:
+        """The whole test set."""
+        test = dataset_of(self._stored).test  # first, so that changed data is reported without the wait for torch
+        from d2fab.tolerance.images import ImageEvaluation
+
+        return ImageEvaluation(self._design, self._geometry, test.pictures)
 
 
 class ClassifierInference(Inference):

@@ -145,6 +145,12 @@ class Judge:
         if kinds.PLATE_MODELS[model].has_depth and self.samples is None:
             self._settled(thickness, objects)
 
+    def move_to(self, geometry: Geometry) -> None:
+        """Judge the same optics with another readout. The sampling and the solves still hold."""
+        self._geometry = geometry
+        self._stacks = []
+        self._last_solved = None
+
     def keep_only(self, stack: ModelledStack) -> None:
         """Forget the other stacks, each of which may hold a large matrix."""
         self._stacks = [stack]
@@ -156,12 +162,15 @@ class Judge:
         self.samples = None
         self._slices = None
         stack = self.in_model(thickness, FINE_MODEL)
-        self.samples, change = settle_samples(stack, objects()[:_OBJECTS_TO_SETTLE_ON])
+        self.samples, change = settle_samples(stack, objects()[:_OBJECTS_TO_SETTLE_ON], self._watched)
         # Stacks with errors keep this count too, so that nothing but the errors tells them apart.
         self._slices = slices_for(self._geometry.plate, self._geometry.grid.pitch / self.samples)
         self._stacks = []  # they were made for other samples
         is_settled = (change or 0) <= NEARLY_SETTLED
         return Sampling(samples=self.samples, slices=self._slices.count, change=change, settled=is_settled)
+
+    def _watched(self, system: DesignSystem, light: Tensor) -> Tensor:
+        return self._design.task.watched(system.detectors, light, self._geometry)
 
     def _plates(self, thickness: Thickness, model: str, missing: Surround | None, made: Plates) -> ModelledStack:
         thickness = np.stack([made.get(layer, designed) for layer, designed in enumerate(thickness)])

@@ -82,14 +82,16 @@ def describe(plan: Plan, settings: Origins, shared_data: tuple[str, ...]) -> Man
             "plate_z": plate_z,
             "detector_z": detector_z,
             "plate_detector_z": plate_detector_z,
-            "propagation": geometry.methods,
+            "propagation": geometry.named_methods,
             "detectors": [
                 {"class": each.label, "sign": each.sign, "x": each.x, "y": each.y}
                 | {"width": each.size, "height": each.size}
+                | ({"shape": "round"} if each.is_round else {})
                 for each in geometry.detectors
             ],
             "ports": [{"x": each.x, "y": each.y, "width": each.size, "height": each.size} for each in geometry.ports],
             **_fixed_elements(plan),
+            **_output_plane(plan),
         },
         classes=plan.data.classes,
         picture_shape=plan.data.picture_shape,
@@ -98,6 +100,15 @@ def describe(plan: Plan, settings: Origins, shared_data: tuple[str, ...]) -> Man
         settings=settings,
         shared_data=shared_data,
     )
+
+
+def _output_plane(plan: Plan) -> dict[str, Any]:
+    """Return the samples of the detectors' own plane. In the far field, all places on it are sines of angles."""
+    geometry = plan.geometry
+    if geometry.output is None:
+        return {}
+    grid = geometry.output.grid
+    return {"output": {"far": geometry.is_far, "pixels": grid.shape, "pitch": grid.pitch}}
 
 
 def _fixed_elements(plan: Plan) -> dict[str, Any]:

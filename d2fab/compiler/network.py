@@ -25,7 +25,7 @@ from d2fab.tolerance.judged import Judged
 from d2fab.tolerance.stray import corrected
 from d2fab.train import network
 from d2fab.train.classification import hold_out_validation
-from d2fab.train.fixed_inputs import input_fields, readings_of
+from d2fab.train.fixed_inputs import input_fields
 from d2fab.train.loop import starting_levels
 
 Pictures = tuple[NDArray[np.uint8], NDArray[np.int64]]
@@ -106,6 +106,19 @@ class Network(network.Network):
         """
         return super().fields(checked_objects(self.geometry, objects))
 
+    def scores(self, powers: Tensor) -> Tensor:
+        """Return the class scores [batch, classes] of the detectors' powers. The largest is the predicted class.
+
+        Raises:
+            InputError: If the detectors are a camera that has no head yet.
+        """
+        if self.geometry.camera and not self.geometry.head:
+            raise InputError(
+                "an untrained hybrid network has no head; put one of your own behind its powers, such as "
+                "torch.nn.Linear, and d2fab.build will fit one of that kind to the layers that you give it"
+            )
+        return super().scores(powers)
+
     def objects(self, pictures: NDArray[np.uint8]) -> Tensor:
         """Place pictures [count, height, width] of 0 to 255 as the design says, as objects [count, rows, cols]."""
         return place_pictures(self._plan.design, self._plan.geometry, pictures).to(self.phase.device)
@@ -124,20 +137,26 @@ class Network(network.Network):
     def readings(self) -> Tensor:
         """Send the inputs of a design with a [target] through the layers, and return what the task reads.
 
-        The result is [inputs, detectors], and has a gradient. For a linear map it is the made matrix, transposed.
+        The result has a row for each input, and a gradient. For a linear map it is the made matrix, transposed.
         """
         task = self._fixed_input_task()
         inputs = input_fields(task, self.geometry).to(self.phase.device)
-        return readings_of(task, self.system(), inputs, self.phase.new_ones(len(self.geometry.detectors)))
+        system = self.system()
+        gains = self.phase.new_ones(len(self.geometry.detectors))
+        return task.readings(system.detectors, system.on_detectors(inputs), gains, self.geometry)
 
     def target_score(self, readings: Tensor) -> Tensor:
         """Return the task's own score of such `readings`, such as the fidelity, as a scalar with a gradient."""
-        return self._fixed_input_task().score_of(readings, torch.as_tensor(self._plan.target, device=readings.device))
+        task = self._fixed_input_task()
+        wanted = task.wanted(self.geometry, np.asarray(self._plan.target))
+        return task.score_of(readings, torch.as_tensor(wanted, device=readings.device))
 
     def _fixed_input_task(self) -> FixedInputTask:
         task = self._plan.design.task
         if not isinstance(task, FixedInputTask):
-            raise InputError(f"{self._plan.source}: this design has no [target]; call the network on objects instead")
+            raise InputError(
+                f"{self._plan.source}: this design has no fixed inputs; call the network on objects instead"
+            )
         return task
 
     def _split(self) -> list[Pictures]:

@@ -13,9 +13,11 @@ from numpy.typing import NDArray
 
 from d2fab.data.datasets import is_at_hand
 from d2fab.data.splits import Dataset, Summary
+from d2fab.data.transmissions import read_beam
 from d2fab.design import kinds
 from d2fab.design.advice import physics_warnings
 from d2fab.design.bench import BenchErrors
+from d2fab.design.camera import HeadWeights
 from d2fab.design.elements import check_files
 from d2fab.design.file import design_error, mistakes_error, read_draft
 from d2fab.design.full_wave.cost import Cost, require_room_to_solve
@@ -29,6 +31,7 @@ from d2fab.design.sizes import size_table
 from d2fab.design.source import Source
 from d2fab.design.tables import is_within, read_tables
 from d2fab.design.values import KeyProblem, KeyProblems
+from d2fab.errors import InputError
 from d2fab.fab.exports import (
     background_phase,
     check_writable,
@@ -103,6 +106,8 @@ class Plan:
         problems = KeyProblems()
         with problems.noting():
             check_files(self.design.elements or ())
+        with problems.noting():
+            _check_beam(self.design)
         for name in formats or self.design.export.formats():
             with problems.noting():
                 format_named(name).check_inputs(self.design, self.geometry)
@@ -137,6 +142,10 @@ class Plan:
     def with_errors(self, errors: BenchErrors) -> "Plan":
         """Return the plan for a bench that has these errors."""
         return replace(self, geometry=self.geometry.with_errors(errors))
+
+    def with_head(self, head: HeadWeights) -> "Plan":
+        """Return the plan of a hybrid network whose camera is read by this head."""
+        return replace(self, geometry=replace(self.geometry, head=head))
 
     def load_data(self) -> Dataset | None:
         """Read the task's data set, or return None if it has none."""
@@ -177,11 +186,13 @@ class Plan:
         return _digests(format_named(name).calibration_files(self.design))
 
     def optics_digests(self) -> dict[str, str]:
-        """Return the same for the files that shape the light: those of fixed elements and of the task's inputs."""
+        """Return the same for the files that shape the light: those of the beam, the elements and the task."""
         of_elements = [
             path for each in self.design.elements or () for key in each.path_keys for path in each.paths(key)
         ]
-        return _digests({"elements.files": of_elements, "target.files": self.design.task.files_of_inputs()})
+        of_task = self.design.task.files_of_inputs()
+        of_beam = self.design.light.paths("profile")
+        return _digests({"elements.files": of_elements, "target.files": of_task, "light.files": of_beam})
 
     @property
     def _bytes_for_files(self) -> int:
@@ -242,6 +253,14 @@ def make_plan(
         sure = [(key, text) for key, text in data_problems + layout_problems if draft.can_judge(key)]
         raise mistakes_error(source, overrides, draft.problems + sure)
     return Plan(source, design, geometry, data, target)
+
+
+def _check_beam(design: Design) -> None:
+    for path in design.light.paths("profile"):
+        try:
+            read_beam(path)
+        except InputError as error:
+            raise KeyProblem("light.profile", str(error)) from None
 
 
 def _has_pictures(design: Design, data_needed: bool) -> bool:

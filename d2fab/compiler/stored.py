@@ -16,6 +16,7 @@ from d2fab.compiler.manifest import Manifest, read_manifest
 from d2fab.compiler.plan import Plan, make_plan
 from d2fab.data.datasets import Summary
 from d2fab.design.bench import BenchErrors, Uncertainty
+from d2fab.design.camera import HeadWeights
 from d2fab.design.file import design_error
 from d2fab.design.plate import Levels
 from d2fab.design.schema import DATASETS
@@ -28,6 +29,8 @@ NETWORK = "network.npz"
 REPORT = "report.json"
 PAGE = "report.html"
 ADAPTED = "adapted.npz"
+HEAD = "head.npz"
+HEAD_SCRIPT = "head.py"
 LIGHT = "light.npz"
 READ_BACK = "read_back.npz"
 MAXWELL = "maxwell.npz"
@@ -129,6 +132,9 @@ def read_build(folder: Path, overrides: Mapping[str, object] | None = None, retr
     plan = make_plan(folder / DESIGN, overrides, data, data_needed=False, target=network.get("target"))
     plan = replace(plan, geometry=replace(plan.geometry, background_phase=network.get("underlay")))
     _require_as_trained(plan, manifest, overrides, retraining)
+    if HEAD in manifest.files:
+        _require_intact(folder, manifest, HEAD)
+        plan = plan.with_head(HeadWeights.from_arrays(read_arrays(folder / HEAD)))
     try:
         report = Report.from_json(figures, plan.design.task.score)
     except ValidationError:

@@ -27,6 +27,7 @@ def physics_warnings(design: Design, geometry: Geometry, data: Summary) -> list[
     hardware = design.hardware
     by_name = {
         "wide pixels": _wide_pixels(design, geometry),
+        "output": _output(geometry),
         "inputs": task.input_advice(design, geometry, data),
         "small detectors": _small_detectors(geometry),
         "aliasing": _aliasing(design, geometry),
@@ -46,7 +47,8 @@ def physics_warnings(design: Design, geometry: Geometry, data: Summary) -> list[
 
 def _wide_pixels(design: Design, geometry: Geometry) -> Iterator[str]:
     wavelengths = geometry.grid.pitch / geometry.medium_wavelength
-    if wavelengths > 1 and not design.train.has_depth:  # a model with depth takes several samples across a pixel
+    is_exact = geometry.is_far and geometry.layers == 1  # the far field of flat pixels has a closed form
+    if wavelengths > 1 and not (design.train.has_depth or is_exact):  # depth takes several samples across a pixel
         yield (
             f"layers.pitch: the sampling is coarse. The thin model takes one sample a pixel of {wavelengths:.3g} "
             "wavelengths, and leaves out the light that pixel edges send into higher orders; "
@@ -54,8 +56,18 @@ def _wide_pixels(design: Design, geometry: Geometry) -> Iterator[str]:
         )
 
 
+def _output(geometry: Geometry) -> Iterator[str]:
+    """The fringes between the light from two opposite edges of the last layer need two samples each."""
+    if geometry.output is None or geometry.is_far:
+        return
+    side = max(geometry.grid.width, geometry.grid.height)
+    finest = max(geometry.medium_wavelength * geometry.gaps[-1] / side / 2, geometry.grid.pitch)
+    if geometry.output.grid.pitch > 2 * finest * (1 + _ROUNDING):
+        yield f"output.pitch: the sampling is too coarse for the finest fringes; use {short_length(finest)} or less"
+
+
 def _small_detectors(geometry: Geometry) -> Iterator[str]:
-    pitch = geometry.grid.pitch
+    pitch = geometry.output_grid.pitch
     if geometry.detectors[0].size < pitch * (1 - _ROUNDING):
         yield f"detectors.size: the sampling is too coarse for detectors under one pixel; use {short_length(pitch)}"
 

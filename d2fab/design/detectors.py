@@ -34,7 +34,7 @@ BUCKETS = UsualSize(of_field=0.2, of_cell=0.8)  # they catch most of the light, 
 class Detector:
     """A square of side `size` centred on (x, y), whose power counts for (+1) or against (-1) a class.
 
-    It reads `sensitivity` times that power.
+    It reads `sensitivity` times that power. If it `is_round`, it is the circle within that square.
     """
 
     label: int
@@ -43,6 +43,12 @@ class Detector:
     y: float
     size: float
     sensitivity: float = 1.0
+    is_round: bool = False
+
+    @property
+    def shape(self) -> str:
+        """What messages call its outline."""
+        return "circle" if self.is_round else "square"
 
 
 def place_detectors(
@@ -83,16 +89,12 @@ def place_detectors(
     else:
         positions = list(table.positions)
     detectors = tuple(
-        Detector(number % classes, 1 if number < classes else -1, x, y, size) for number, (x, y) in enumerate(positions)
+        Detector(number % classes, 1 if number < classes else -1, x, y, size, is_round=table.shape == "round")
+        for number, (x, y) in enumerate(positions)
     )
     key = "detectors.field" if table.positions is None else "detectors.positions"
-    if outside := first_outside(detectors, grid):
-        window = f"{short_length(grid.width)} wide and {short_length(grid.height)} high"
-        problem = f"detector {outside} leaves the window, which is {window}"
-        raise KeyProblem(key, f"{problem}; move it inwards or add layers.pixels")
-    if pair := first_overlap(detectors):
-        problem = f"detectors {pair[0]} and {pair[1]} overlap"
-        raise KeyProblem(key, f"{problem}; move them apart or make detectors.size smaller")
+    require_within(detectors, grid, key, "detector", "add layers.pixels")
+    require_apart(detectors, key, "detector", "detectors.size")
     return detectors
 
 
@@ -116,21 +118,26 @@ def _rows_of(lengths: list[int], step: float) -> list[tuple[float, float]]:
     ]
 
 
-def first_outside(detectors: Sequence[Detector], grid: Grid) -> int | None:
-    """Return the number, from 1, of the first detector that leaves the window, if any does."""
+def require_within(detectors: Sequence[Detector], grid: Grid, key: str, noun: str, widening: str) -> None:
+    """Raise KeyProblem for `key` if a detector leaves the window. It is called a `noun`, and counted from 1."""
     for number, detector in enumerate(detectors, start=1):
         along_x = (2 * abs(detector.x) + detector.size) / grid.width
         along_y = (2 * abs(detector.y) + detector.size) / grid.height
         if max(along_x, along_y) > 1 + _TOUCHING:
-            return number
-    return None
+            window = f"{short_length(grid.width)} wide and {short_length(grid.height)} high"
+            raise KeyProblem(
+                key, f"{noun} {number} leaves the window, which is {window}; move it inwards or {widening}"
+            )
 
 
-def first_overlap(detectors: Sequence[Detector]) -> tuple[int, int] | None:
-    """Return the numbers, from 1, of the first two detectors that overlap, if any do. All have one size."""
+def require_apart(detectors: Sequence[Detector], key: str, noun: str, size_key: str, slack: float = 0) -> None:
+    """Raise KeyProblem for `key` if two detectors overlap by over the share `slack`. All have one size and shape."""
     centres = np.array([(each.x, each.y) for each in detectors])
+    norm = 2 if detectors[0].is_round else np.inf
     for first, centre in enumerate(centres):
-        close = np.abs(centres[first + 1 :] - centre).max(1) < detectors[0].size * (1 - _TOUCHING)
+        close = np.linalg.norm(centres[first + 1 :] - centre, norm, axis=1) < detectors[0].size * (
+            1 - _TOUCHING - slack
+        )
         if close.any():
-            return first + 1, first + 2 + int(close.argmax())
-    return None
+            pair = f"{noun}s {first + 1} and {first + 2 + int(close.argmax())}"
+            raise KeyProblem(key, f"{pair} overlap; move them apart or make {size_key} smaller")

@@ -69,7 +69,8 @@ _READ_BY_NONE = (
     "name",
     "seed",
     *(f"train.{key}" for key in ("steps", "method", "modes", "batch", "learning_rate", "samples", "efficiency")),
-    *(f"check.{key}" for key in ("draws", "full_draws", "curve_draws", "required_accuracy", "required_yield")),
+    *(f"check.{key}" for key in ("draws", "full_draws", "curve_draws")),
+    *(f"check.{key}" for key in ("required", "required_accuracy", "required_yield")),
 )
 
 

@@ -1,6 +1,7 @@
 """Placing a design's fixed elements in the gaps between its layers."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 
 from d2fab.design.geometry import Geometry
@@ -23,6 +24,8 @@ def check_places(elements: Sequence[PlacedElement], geometry: Geometry) -> None:
         with problems.noting():
             _check_place(element, f"element {number}", geometry)
             _check_clear_of_others(number, elements)
+        with problems.noting(), _naming(number):
+            element.check(geometry)
     problems.stop_if_any()
 
 
@@ -66,11 +69,18 @@ def check_files(elements: Sequence[PlacedElement]) -> None:
     """Raise KeyProblem for each element whose files cannot be used."""
     problems = KeyProblems()
     for number, element in enumerate(elements, start=1):
-        try:
+        with problems.noting(), _naming(number):
             element.check_inputs()
-        except KeyProblem as problem:
-            problems.found.append((f"elements.{problem.key}", f"element {number}: {problem}"))
     problems.stop_if_any()
+
+
+@contextmanager
+def _naming(number: int) -> Iterator[None]:
+    """Say which element a problem with one of its own keys belongs to."""
+    try:
+        yield
+    except KeyProblem as problem:
+        raise KeyProblem(f"elements.{problem.key}", f"element {number}: {problem}") from None
 
 
 def _rounded(metres: float, direction: str) -> str:

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from d2fab.design.drive import Drive, draw_corrections
 from d2fab.design.geometry import Geometry
+from d2fab.design.light import Light
 from d2fab.design.process import Process
-from d2fab.design.schema import Light
 
 Array = NDArray[np.float64]
 Uniform = Callable[..., Array]  # from a shape to numbers between -1 and 1
@@ -47,6 +47,7 @@ class FabricatedStack:
         gains: [detector]: each detector's sensitivity to power.
         noise: The rms of each reading, as a share of the source's power.
         drive: How a panel turns its frames into delays. None without a [device].
+        element_draw: Which draw stands in for the fixed elements that vary, such as a diffuser that is drawn anew.
     """
 
     geometry: Geometry
@@ -58,6 +59,7 @@ class FabricatedStack:
     gains: Array
     noise: float
     drive: Drive | None
+    element_draw: int = 0
 
     @property
     def is_sharp(self) -> bool:

@@ -10,9 +10,10 @@ from pydantic import ValidationError
 
 from d2fab.design.draft import Draft, draft_design
 from d2fab.design.earlier import belongs_to_a_build
+from d2fab.design.light import Light
 from d2fab.design.messages import explain
 from d2fab.design.process import PROCESS_WORDS
-from d2fab.design.schema import Design, Light, Robustness
+from d2fab.design.schema import Design, Robustness
 from d2fab.design.source import Source, file_of, folder_of
 from d2fab.design.suited import suited_process
 from d2fab.design.tables import read_tables

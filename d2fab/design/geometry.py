@@ -7,15 +7,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from d2fab.design.bench import NO_ERRORS, OF_MATERIAL, BenchErrors, Uncertainty
+from d2fab.design.camera import HeadWeights, Sensor
 from d2fab.design.detectors import Detector
 from d2fab.design.device import Device
 from d2fab.design.grid import Grid
 from d2fab.design.hardware import Hardware, Plates
+from d2fab.design.light import Light
 from d2fab.design.machine import Machine
+from d2fab.design.output import OutputPlane, short_angle
 from d2fab.design.placed import PlacedElement
 from d2fab.design.plate import Plate
 from d2fab.design.sampling import alias_free_distance, connecting_distance
-from d2fab.design.schema import Light
+from d2fab.design.units import short_length
 
 _DEEP_RELIEF = 0.25  # λ relief / pitch²: light spreads by half a pixel on its way through
 
@@ -45,12 +48,16 @@ class Geometry:
         grid: The pixels of every layer, on which the light is sampled too.
         plate: The levels that a pixel can take. For a panel, they are optical paths.
         light: The beam on the object.
-        gaps: The distances from the object, through the planes of the thin model, to the detectors.
+        gaps: The distances from the object, through the planes of the thin model, to the detectors. For the far field,
+            the last is the least at which a screen sees it.
         methods: How the light is propagated across each gap.
         detectors: The detectors, in the order of their readings.
         object_size: The longer side of a picture, or the side of the square that holds a task's inputs.
         ports: The squares on the object's plane where a linear map's inputs come in.
         elements: The fixed optics, in the order in which the light meets them.
+        output: The detectors' plane, if it is not the layers' own window.
+        camera: A hybrid network's camera, whose pixels are the detectors.
+        head: What turns that camera's readings into class scores, once it is trained.
         device: The panel that shows the layers, if the design names one.
         slants: The sines, along x and y, of the beam's axis in each gap. Empty if it meets the layers square.
         bench: The definite errors of one bench. Every stack that is made of this geometry has them.
@@ -71,6 +78,9 @@ class Geometry:
     object_size: float
     ports: tuple[Detector, ...] = ()
     elements: tuple[PlacedElement, ...] = ()
+    output: OutputPlane | None = None
+    camera: Sensor | None = None
+    head: HeadWeights | None = field(default=None, compare=False)
     device: Device | None = None
     slants: tuple[tuple[float, float], ...] = ()
     bench: BenchErrors = NO_ERRORS
@@ -88,12 +98,58 @@ class Geometry:
     @property
     def classes(self) -> int:
         """The number of classes, or of a target's outputs."""
-        return sum(detector.sign > 0 for detector in self.detectors)
+        return self.camera.classes if self.camera else sum(detector.sign > 0 for detector in self.detectors)
 
     @property
     def differential(self) -> bool:
         """Whether each class has a second detector, whose power counts against it."""
-        return len(self.detectors) > self.classes
+        return any(detector.sign < 0 for detector in self.detectors)
+
+    @property
+    def is_far(self) -> bool:
+        """Whether the detectors are in the far field. Their places and sizes are then sines of angles."""
+        return bool(self.output and self.output.far_distance)
+
+    @property
+    def output_grid(self) -> Grid:
+        """The samples of the detectors' plane."""
+        return self.output.grid if self.output else self.grid
+
+    @property
+    def named_methods(self) -> tuple[str, ...]:
+        """The `methods`, with the name of the transform that leads to an output plane as the last."""
+        if self.output is None:
+            return self.methods
+        return (*self.methods[:-1], "far field" if self.is_far else "scaled angular-spectrum")
+
+    @property
+    def has_varying_elements(self) -> bool:
+        """Whether any fixed element is drawn anew, so that no two steps of training see the same."""
+        return any(each.varies for each in self.elements)
+
+    @property
+    def lit_width(self) -> float:
+        """About how wide the beam is behind the object's opening."""
+        return min(self.grid.width, self.grid.height, self.object_size, 2 * (self.light.waist or np.inf))
+
+    @property
+    def zeroth_order(self) -> Detector | None:
+        """In the far field, the square about the axis that holds the beam as it would leave flat layers."""
+        if not self.is_far:
+            return None
+        return Detector(0, 1, 0, 0, min(2 * self.medium_wavelength / self.lit_width, self.output_grid.width))
+
+    def across(self, extent: float) -> str:
+        """Write a place or a size on the detectors' plane for a message: as a length, or else as an angle."""
+        return short_angle(extent) if self.is_far else short_length(extent)
+
+    def drawn(self, positions: list[float]) -> list[float]:
+        """Return the z of each layer and of the detectors, with a far field brought near enough to be drawn."""
+        if not self.is_far:
+            return positions
+        *layers, _ = positions
+        last_parts = [each.at + each.depth for each in self.elements if each.gap == self.layers]
+        return [*layers, layers[-1] + max(last_parts, default=0) + max(layers[-1], self.grid.width)]
 
     @property
     def binning(self) -> int:

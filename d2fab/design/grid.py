@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -76,6 +77,46 @@ class Grid:
         """Return the share of each row, and of each column, that a square centred on (x, y) covers."""
         column_edges, row_edges = self.edges()
         return _covered(row_edges, y, side), _covered(column_edges, x, side)
+
+    def shares_in(self, other: "Grid") -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """Return the share of each row that lies in each row of another grid, as [its rows, rows]; and for columns."""
+
+        def shares(own_edges: NDArray[np.float64], edges: NDArray[np.float64]) -> NDArray[np.float64]:
+            covered = np.diff(np.clip(own_edges, edges[:-1, None], edges[1:, None])) / self.pitch
+            return np.where(covered > 1e-9, covered, 0)
+
+        own_x, own_y = self.edges()
+        x, y = other.edges()
+        return shares(-own_y, -y), shares(own_x, x)  # y falls from row to row
+
+    def averaged(self, values: NDArray[Any], size: float) -> NDArray[Any]:
+        """Return each pixel's mean of a centred picture whose longer side is `size`. All round the picture is 0."""
+        rows, cols = values.shape
+        picture = Grid(rows, cols, size / max(rows, cols))
+        by_row, by_col = (shares.astype(np.float32) for shares in self.shares_in(picture))
+        return by_row.T @ values @ by_col
+
+
+def disc_shares(x: NDArray[np.float64], y: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Return the share of each pixel that lies within the unit circle, as [..., rows, cols].
+
+    It follows from the circle's area between the axes and each corner.
+
+    Args:
+        x: The pixels' vertical edges, as [..., 1, cols + 1] in radii from the circle's centre.
+        y: The others, as [..., rows + 1, 1].
+    """
+
+    def under_arc(reach: NDArray[np.float64]) -> NDArray[np.float64]:
+        return (reach * np.sqrt(1 - reach**2) + np.arcsin(reach)) / 2
+
+    width = np.abs(x).clip(max=1)
+    height = np.abs(y).clip(max=1)
+    full_height = np.minimum(width, np.sqrt(1 - height**2))  # as far as the rim lies above the rectangle
+    to_corner = height * full_height + under_arc(width) - under_arc(full_height)
+    areas = np.diff(np.diff(to_corner * np.sign(x) * np.sign(y), axis=-2), axis=-1)
+    shares = areas / (np.diff(x, axis=-1) * np.diff(y, axis=-2))
+    return np.where(shares > 1e-9, shares, 0)
 
 
 def _covered(edges: NDArray[np.float64], centre: float, side: float) -> NDArray[np.float64]:

@@ -15,6 +15,10 @@ from d2fab.errors import InputError
 TARGETS = {
     "matrix": "d2fab.tasks.linear_map:LinearMap",
     "spots": "d2fab.tasks.spots:Spots",
+    "picture": "d2fab.tasks.picture:Picture",
+    "fields": "d2fab.tasks.fields:Fields",
+    "modes": "d2fab.tasks.modes:Modes",
+    "image": "d2fab.tasks.image:Image",
 }
 CLASSIFIER = "d2fab.tasks.classifier:Classifier"  # a design without a [target]
 DIGITAL_CLASSIFIER = "d2fab.tasks.digital:DigitalClassifier"  # a design with [unitary]
@@ -24,6 +28,7 @@ ELEMENTS = {
     "lens": "d2fab.optics.elements.lens:PlacedLens",
     "stop": "d2fab.optics.elements.stop:PlacedStop",
     "window": "d2fab.optics.elements.window:PlacedWindow",
+    "diffuser": "d2fab.optics.elements.diffuser:PlacedDiffuser",
     "mask": "d2fab.optics.elements.own_mask:PlacedMask",
 }
 

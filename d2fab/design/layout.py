@@ -12,10 +12,13 @@ from d2fab.design.feasibility import check_clearance, check_tilt, check_transpar
 from d2fab.design.full_wave.counts import with_solves
 from d2fab.design.geometry import Geometry
 from d2fab.design.grid import Grid
+from d2fab.design.output import OutputPlane, far_distance, far_field, scaled_plane
 from d2fab.design.schema import Design, Layers
 from d2fab.design.scope import misplaced_keys
 from d2fab.design.training import filled_training
 from d2fab.design.values import KeyProblem, KeyProblems
+
+_DECIDE_THE_READOUT = ("layers.spacing", "output", "target.spots", "target.spot_size", "target.size")
 
 
 def lay_out(
@@ -38,6 +41,8 @@ def lay_out(
     """
     problems = KeyProblems()
     problems.found += misplaced_keys(design)
+    if any(key in _DECIDE_THE_READOUT for key, _ in problems.found):
+        problems.stop_if_any()  # the detectors could not be placed
     filled: dict[str, object] = {}
     with problems.noting():
         filled["layers"], geometry = _without_detectors(design)
@@ -67,9 +72,10 @@ def _without_detectors(design: Design) -> tuple[Layers, Geometry]:
     """Return the filled [layers] table, and the geometry as far as that decides it."""
     hardware = design.hardware
     layers, plate = hardware.levels(design)
-    gaps = layers.gaps
+    grid = Grid(*layers.pixels, layers.pitch)
+    gaps = (*layers.gaps[:-1], far_distance(design)) if layers.is_far else layers.gaps
     geometry = Geometry(
-        grid=Grid(*layers.pixels, layers.pitch),
+        grid=grid,
         plate=plate,
         light=design.light,
         gaps=gaps,
@@ -77,11 +83,18 @@ def _without_detectors(design: Design) -> tuple[Layers, Geometry]:
         detectors=(),
         object_size=design.input.size,
         elements=in_order_of_light(design.elements),
+        output=_output_plane(design, grid, plate.wavelength / plate.n_medium, gaps[-1]),
         device=design.device,
         slants=hardware.slants(len(gaps)),
         hardware=hardware,
     )
     return layers, geometry
+
+
+def _output_plane(design: Design, grid: Grid, wavelength: float, last_gap: float) -> OutputPlane | None:
+    if design.layers.is_far:
+        return far_field(grid, wavelength, design.task.far_reach, last_gap)
+    return scaled_plane(design.output, grid, wavelength, last_gap) if design.output else None
 
 
 def _exports(design: Design, geometry: Geometry, is_asked_for: Callable[[str], bool]) -> Export:

@@ -21,6 +21,8 @@ _LIST_SHAPES = {
     "classes": 'a list of two or more names, such as ["cat", "dog"]',
     "bed": "one length, or [x, y, z]",
     "pixels": "one number, or [rows, cols]",
+    "count": "one number, or [rows, cols]",
+    "cell": "one number, or [rows, cols]",
     "spacing": "one length, or a list of them",
     "thickness": '[bottom, top], such as ["0.66 lambda", "auto"]',
     "positions": 'a list of [x, y], such as [["-5 mm", "0 mm"], ["5 mm", "0 mm"]]',

@@ -2,7 +2,7 @@
 
 import difflib
 from abc import abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 from pydantic import Field, ValidationInfo
@@ -42,6 +42,22 @@ class PlacedElement(TableWithPaths):
         """How much of the gap it takes up from `at` on, in metres. The element carries the light that far."""
         return 0
 
+    @property
+    def varies(self) -> bool:
+        """Whether the layers must work with any element of this kind, which is then `drawn` anew at every step."""
+        return False
+
+    def drawn(self, number: int) -> "PlacedElement":
+        """Return one of the many that an element which `varies` stands for. Number 0 is this one."""
+        return self
+
+    def tag(self, listed: "Sequence[PlacedElement]") -> str:
+        """Return its short label. Elements are numbered as they are `listed` in the design, as messages count them."""
+        return f"E{listed.index(self) + 1}"
+
+    def check(self, geometry: "Geometry") -> None:
+        """Raise KeyProblem if it cannot be simulated in this layout."""
+
     def check_inputs(self) -> None:
         """Raise KeyProblem if a file that it names cannot be used."""
 
@@ -57,6 +73,16 @@ class PlacedElement(TableWithPaths):
         own_keys = self.model_dump(exclude=set(PlacedElement.model_fields), exclude_none=True)
         place = f"{self.kind} at {short_length(self.at)} in gap {self.gap}"
         return ", ".join([place, *(f"{key} = {value}" for key, value in own_keys.items())])
+
+
+def draw_for_training(number: int) -> int:
+    """Return the number for `PlacedElement.drawn` of one of the elements that training sees."""
+    return 2 * number + 1
+
+
+def draw_for_judging(number: int) -> int:
+    """Return the same for one of those that the figures are for. Training sees none of them."""
+    return 2 * number
 
 
 def kind_of(table: Mapping[str, object]) -> str:

@@ -48,13 +48,7 @@ def _transmission(placed: PlacedElement, geometry: Geometry, grid: Grid) -> NDAr
     """Return an element's transmission, or None if it is not thin or cannot be sampled on this grid."""
     try:
         return placed.element(geometry).transmission_on(grid, geometry.medium_wavelength)
-    except (
-        AttributeError,
-        InputError,
-        OSError,
-        TypeError,
-        ValueError,
-    ):
+    except (AttributeError, InputError, OSError, TypeError, ValueError):
         return None  # advice refuses nothing; a build will name the fault
 
 

@@ -14,25 +14,31 @@ from pydantic import (
     SerializeAsAny,
     SerializerFunctionWrapHandler,
     ValidationInfo,
+    ValidatorFunctionWrapHandler,
+    WithJsonSchema,
+    WrapValidator,
     field_validator,
     model_serializer,
     model_validator,
 )
+from pydantic_core import PydanticKnownError
 
 from d2fab.design import kinds
 from d2fab.design.device import Device
 from d2fab.design.export import Export
 from d2fab.design.grid import Grid
 from d2fab.design.hardware import Hardware, hardware_of
+from d2fab.design.light import Light
 from d2fab.design.materials import Material
 from d2fab.design.names import check_name
+from d2fab.design.output import Output
 from d2fab.design.placed import PlacedElement, check_list, read_element
 from d2fab.design.process import Process
 from d2fab.design.source import Provenance, Source, hold_dict
 from d2fab.design.suited import suited_process
 from d2fab.design.task import Task, read_task
 from d2fab.design.unitary import Fill, Frames, Unitary
-from d2fab.design.units import SPEED_OF_LIGHT, format_length, parse_frequency
+from d2fab.design.units import format_length
 from d2fab.design.values import (
     AnyCase,
     Auto,
@@ -49,7 +55,6 @@ from d2fab.design.values import (
     Size,
     Table,
     TableWithPaths,
-    Wavelength,
     Whole,
     angle,
     context_of,
@@ -77,55 +82,18 @@ else:
     _ModelName = Literal[("auto", *MODELS)]
 
 
-class Light(Table):
-    """The beam that lights the object: a plane wave, unless it has a waist or a curvature."""
-
-    wavelength: Wavelength
-    frequency: str | None = Field(None, exclude=True)
-    waist: Size | None = None
-    curvature: SignedLength | None = None
-    tilt: Annotated[
-        tuple[Annotated[Radians, angle(-80, 80)], Annotated[Radians, angle(-80, 80)]], listed(lambda x: [x, "0 deg"])
-    ] = (0.0, 0.0)
-    polarisation: Annotated[Literal["x", "y", "circular"], AnyCase] = "x"
-
-    @property
-    def steepest_tilt_sine(self) -> float:
-        """The sine of the larger of the two tilts."""
-        return max(abs(math.sin(each)) for each in self.tilt)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _wavelength_from_frequency(cls, table: Any) -> Any:
-        if not isinstance(table, dict) or "frequency" not in table:
-            return table
-        if "wavelength" in table:
-            raise KeyProblem("frequency", "give either wavelength or frequency; remove one")
-        try:
-            hertz = parse_frequency(table["frequency"])
-        except ValueError as error:
-            raise KeyProblem("frequency", str(error)) from None
-        if not 1e5 <= hertz <= 1e18:
-            raise KeyProblem("frequency", 'give a frequency from 1e5 to 1e18 Hz, such as "0.4 THz"')
-        return table | {"wavelength": format_length(SPEED_OF_LIGHT / hertz)}
-
-    @field_validator("wavelength", mode="before")
-    @classmethod
-    def _is_no_frequency(cls, text: object) -> object:
-        if isinstance(text, str) and text.strip().lower().endswith("hz"):
-            raise ValueError(f"{text!r} is a frequency; give it as light.frequency instead")
-        return text
-
-    @field_validator("curvature")
-    @classmethod
-    def _radius_is_not_zero(cls, radius: float) -> float:
-        if radius == 0:
-            raise ValueError("this is the wavefront's radius and cannot be 0; leave it out for a flat wavefront")
-        return radius
-
-
 def _written_gaps(gaps: tuple[float, ...]) -> str | list[str]:
-    return format_length(gaps[0]) if len(gaps) == 1 else [format_length(gap) for gap in gaps]
+    written = ["far" if math.isinf(gap) else format_length(gap) for gap in gaps]
+    return written[0] if len(gaps) == 1 else written
+
+
+def _or_far(value: object, handler: ValidatorFunctionWrapHandler) -> Any:
+    return math.inf if lower_case(value) == "far" else handler(value)
+
+
+_Gap = Annotated[Distance, WrapValidator(_or_far), WithJsonSchema({"type": "string", "format": "length"})]
+_Side = Annotated[Whole, Field(ge=1, le=4096)]
+_RowsAndCols = Annotated[tuple[_Side, _Side], listed(lambda side: [side, side])]
 
 
 class Layers(Table):
@@ -137,17 +105,23 @@ class Layers(Table):
         listed(lambda side: [side, side]),
     ]
     pitch: Size
-    spacing: Annotated[tuple[Distance, ...], listed(lambda gap: [gap]), PlainSerializer(_written_gaps)]
+    spacing: Annotated[tuple[_Gap, ...], listed(lambda gap: [gap]), PlainSerializer(_written_gaps)]
     thickness: tuple[Size, Annotated[Size | Auto, OrAuto]] | None = None  # a device has none
     bits: Annotated[Whole, Field(ge=1, le=10)] = 4
     substrate: Distance = 0.0
     print_layer: Annotated[Distance | Auto, OrAuto] = "auto"
     propagation: Annotated[Literal["auto", "rayleigh-sommerfeld", "angular-spectrum"], AnyCase] = "auto"
+    cell: _RowsAndCols | None = None
 
     @property
     def gaps(self) -> tuple[float, ...]:
-        """The length of each gap, from the object to the detectors."""
+        """The length of each gap, from the object to the detectors. That to the far field is infinite."""
         return self.spacing * (self.count + 1) if len(self.spacing) == 1 else self.spacing
+
+    @property
+    def is_far(self) -> bool:
+        """Whether the last gap is "far"."""
+        return math.isinf(self.spacing[-1])
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -155,6 +129,11 @@ class Layers(Table):
             raise KeyProblem(
                 "spacing", f"has {len(self.spacing)} gaps; give one, or {self.count + 1} from object to detectors"
             )
+        if math.inf in self.gaps[:-1]:
+            raise KeyProblem("spacing", 'only the last gap can be "far"; list them all, as in ["0 mm", "far"]')
+        if self.cell and any(side % period for side, period in zip(self.pixels, self.cell, strict=True)):
+            advice = f"make layers.pixels a whole multiple of {list(self.cell)}"
+            raise KeyProblem("cell", f"{list(self.pixels)} pixels hold no whole number of cells; {advice}")
         bottom, top = self.thickness or (0, "auto")
         if top != "auto" and top <= bottom:
             raise KeyProblem("thickness", 'the top must exceed the bottom; write [bottom, top] or [bottom, "auto"]')
@@ -174,7 +153,7 @@ class Input(TableWithPaths):
 
     path_keys = ("dataset",)
 
-    dataset: PathText | None  # a [target] has none
+    dataset: PathText | None  # most targets have none
     classes: Annotated[tuple[_ClassName, ...], Field(min_length=2)] | None = None
     invert: Flag = False
     size: Size
@@ -201,12 +180,23 @@ class Input(TableWithPaths):
 
 
 class Detectors(Table):
-    """The square detectors that read the light behind the last layer."""
+    """What reads the light behind the last layer: single detectors, or a camera with a digital head."""
 
-    scheme: Annotated[Literal["standard", "differential"], AnyCase] = "standard"
+    scheme: Annotated[Literal["standard", "differential", "camera"], AnyCase] = "standard"
     size: Size | None = None
     field: Size | None = None
     positions: tuple[tuple[SignedLength, SignedLength], ...] | None = None
+    shape: Annotated[Literal["square", "round"], AnyCase] | None = None
+    pixels: _RowsAndCols | None = None
+    head: Annotated[Literal["linear", "mlp"], AnyCase] | None = None
+    full_well: Annotated[Number, Field(ge=10, le=1e9)] | None = None
+    read_noise: Annotated[Number, Field(ge=0, le=1e6)] | None = None
+    bits: Annotated[Whole, Field(ge=1, le=24)] | None = None
+
+    @property
+    def is_camera(self) -> bool:
+        """Whether the detectors are the pixels of a camera."""
+        return self.scheme == "camera"
 
     @property
     def per_class(self) -> int:
@@ -272,8 +262,19 @@ class Check(Table):
     thick: Flag = True
     maxwell: Flag | Annotated[Whole, Field(ge=0, le=_MOST_SOLVES)] | Auto = "auto"
     headline: Annotated[Literal["auto", "stl", "gds"], AnyCase] = "auto"
+    required: Fraction | None = None
     required_accuracy: Annotated[Fraction | Auto, OrAuto] = "auto"
     required_yield: Fraction = 0.0
+
+    @property
+    def bound(self) -> float | None:
+        """The score that the design requires, under either of its two keys."""
+        return self.required if self.required_accuracy == "auto" else self.required_accuracy
+
+    @property
+    def bound_key(self) -> str:
+        """The dotted key that gives the `bound`."""
+        return "check.required" if self.required_accuracy == "auto" else "check.required_accuracy"
 
     @field_validator("maxwell", mode="wrap")
     @classmethod
@@ -285,7 +286,9 @@ class Check(Table):
         return value
 
     @model_validator(mode="after")
-    def _yield_needs_draws(self) -> Self:
+    def _consistent(self) -> Self:
+        if self.required is not None and self.required_accuracy != "auto":
+            raise KeyProblem("required", "check.required_accuracy bounds the same figure; remove one of the two")
         if self.required_yield and not self.draws:
             raise KeyProblem("draws", "a required yield cannot be judged from 0 draws; give some, such as 100")
         return self
@@ -321,7 +324,8 @@ class Design(Table):
     elements: Annotated[tuple[_AnyElement, ...], BeforeValidator(check_list)] = ()
     unitary: Unitary | None = None
     target: _AnyTask | None = None
-    input: Input
+    input: Input = Field(None, validate_default=True)
+    output: Output | None = None
     detectors: Detectors = _empty_table()
     robustness: Robustness = _empty_table()
     train: Train = _empty_table()
@@ -421,11 +425,12 @@ class Design(Table):
         return min(max(2 * (1 - self.object_motion() / _AMPLE_MOTION), 0), 1)
 
     @model_serializer(mode="wrap")
-    def _without_empty_elements(self, write: SerializerFunctionWrapHandler) -> Any:
-        """Write `elements` only where there are some, so that other designs have the keys that older builds store."""
+    def _without_empty_tables(self, write: SerializerFunctionWrapHandler) -> Any:
+        """Write these only where there are some, so that other designs have the keys that older builds store."""
         tables = write(self)
-        if not self.elements:
-            tables.pop("elements", None)
+        for name in ("elements", "output"):
+            if not getattr(self, name):
+                tables.pop(name, None)
         return tables
 
     @field_validator("material", mode="before")
@@ -463,11 +468,17 @@ class Design(Table):
     @field_validator("input", mode="before")
     @classmethod
     def _target_needs_no_data(cls, table: object, info: ValidationInfo) -> object:
-        if not isinstance(table, dict):
-            return table
-        given = {key: value for key, value in table.items() if value is not None}
         has_target = info.data.get("target", True) is not None  # one that could not be read counts
-        return {"dataset": None} | given if has_target else given
+        if table is None and not has_target:
+            raise PydanticKnownError("missing")
+        if not isinstance(table, dict | None):
+            return table
+        given = {key: value for key, value in (table or {}).items() if value is not None}
+        if not has_target:
+            return given
+        layers = info.data.get("layers")  # a table that could not be read has its own error, so any size will do
+        window = float(f"{min(layers.pixels) * layers.pitch:.12g}") if layers else 1
+        return {"dataset": None, "size": format_length(window)} | given
 
     @field_validator("process", mode="before")
     @classmethod

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
 
 # A build's own design file has these where the user's had "auto".
 _FILLED_IN = {"train.smoothness": 0, "train.efficiency": 0, "train.stencils": 0, "train.errors": False}
+_CAMERA_KEYS = ("pixels", "head", "full_well", "read_noise", "bits")
 
 
 def misplaced_keys(design: Design) -> Iterator[tuple[str, str]]:
@@ -19,6 +20,35 @@ def misplaced_keys(design: Design) -> Iterator[tuple[str, str]]:
         return
     yield from design.task.misplaced_keys(design)
     yield from design.hardware.misplaced_keys(design)
+    yield from _readout_keys(design)
+
+
+def has_aperture_plate(design: Design) -> bool:
+    """Tell whether a card of the layers' size, with an opening for each detector, can stand before the detectors."""
+    return design.task.has_openings(design) and not (design.layers.is_far or design.output)
+
+
+def _readout_keys(design: Design) -> Iterator[tuple[str, str]]:
+    """Refuse a plane, a camera or a cell that the task cannot use."""
+    task = design.task
+    detectors = design.detectors
+    if design.layers.is_far and not task.takes_far_field:
+        yield "layers.spacing", '"far" needs a target in angles, which is target.spots or target.picture; give a length'
+    if design.output and design.layers.is_far:
+        yield "output", "the far field is sampled as its target needs; remove this table"
+    elif design.output and not task.takes_output_plane:
+        yield "output", "this task is read on the layers' own pixels; remove this table"
+    if design.layers.cell and not task.takes_cell:
+        yield "layers.cell", "only layers for target.spots can repeat a cell; remove this key"
+    if detectors.is_camera and not task.takes_camera:
+        yield "detectors.scheme", "a camera with a head is for a classifier of fixed layers; remove this key"
+    foreign = ("field", "positions", "shape") if detectors.is_camera else _CAMERA_KEYS
+    for key in foreign:
+        if getattr(detectors, key) is not None:
+            yield f"detectors.{key}", f'has no use with detectors.scheme = "{detectors.scheme}"; remove it'
+    for name, settings in design.export.named().items():
+        if task.is_one_stack and getattr(settings, "aperture", None) is True and not has_aperture_plate(design):
+            yield f"export.{name}.aperture", "this design has no detectors behind a card of openings; remove this key"
 
 
 def classifier_keys(
@@ -32,7 +62,7 @@ def classifier_keys(
         unused: The keys that must stay at their defaults, separated by spaces, under the name of their table.
         instead: The key to use in place of an unused one, where there is one.
     """
-    if design.device:
+    if design.device and design.unitary:
         yield "device", f"a design with [{table}] cannot name a device; give [material] and layers.thickness instead"
     for key in _set_keys(design, unused):
         advice = f"use {instead[key]}" if instead and key in instead else "remove it"

@@ -23,6 +23,8 @@ class Stream(IntEnum):
     WEIGHTS = 12
     TARGET = 13
     BENCH = 14
+    DIFFUSER = 15
+    HEAD = 16
 
 
 def generator(seed: int, stream: Stream, index: int = 0) -> np.random.Generator:

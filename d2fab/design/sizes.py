@@ -12,13 +12,12 @@ from d2fab.design.units import short_length
 def size_table(design: Design, geometry: Geometry, memory_bytes: int) -> dict[str, str]:
     """Return the figures that follow from a design, as text by label, in the order in which they are printed."""
     hardware = design.hardware
-    detector_size = short_length(geometry.detectors[0].size)
-    methods = geometry.methods if len(set(geometry.methods)) > 1 else geometry.methods[:1]
+    methods = geometry.named_methods if len(set(geometry.named_methods)) > 1 else geometry.methods[:1]
     return {
         **hardware.sizes(geometry),
         **_elements(design),
-        "length": f"{short_length(hardware.positions(geometry)[-1])} from the object to the detectors",
-        "detectors": f"{len(geometry.detectors)} of {detector_size} for {geometry.classes} {design.task.output_word}",
+        "length": _length(geometry),
+        "detectors": _detectors(design, geometry),
         **_process(design),
         **hardware.model_sizes(design),
         **_solves(design, geometry),
@@ -27,6 +26,24 @@ def size_table(design: Design, geometry: Geometry, memory_bytes: int) -> dict[st
         "disk": f"up to about {disk_bytes(design, geometry) / 1e6:,.0f} MB",
         **design.task.sizes(design, geometry),
     }
+
+
+def _length(geometry: Geometry) -> str:
+    length = short_length(geometry.hardware.positions(geometry)[-1])
+    if geometry.is_far:
+        return f"the far field is in a lens's focal plane, or beyond {short_length(geometry.gaps[-1])}"
+    return f"{length} from the object to the detectors"
+
+
+def _detectors(design: Design, geometry: Geometry) -> str:
+    size = geometry.across(geometry.detectors[0].size)
+    outputs = f"{geometry.classes} {design.task.output_word}"
+    if camera := geometry.camera:
+        pixels = f"{camera.grid.rows} x {camera.grid.cols} pixels of {size}"
+        return f"a camera of {pixels}, with a {design.detectors.head} head for {outputs}"
+    if design.task.is_one_stack and not design.task.has_openings(design):
+        return f"a camera, on a square of {size}"
+    return f"{len(geometry.detectors)} of {size} for {outputs}"
 
 
 def _process(design: Design) -> dict[str, str]:

@@ -23,6 +23,10 @@ from d2fab.errors import InputError
 _REPLACES = {
     "light.wavelength": ("frequency",),
     "light.frequency": ("wavelength",),
+    "light.fibre": ("waist", "curvature", "profile", "profile_size"),
+    "light.waist": ("fibre",),
+    "check.required": ("required_accuracy",),
+    "check.required_accuracy": ("required",),
     "material.name": ("file", "n", "kappa", "alpha"),
     "material.file": ("name", "n", "kappa", "alpha"),
     "material.kappa": ("alpha",),
@@ -103,6 +107,8 @@ def _free_detectors(values: dict[str, Any], overrides: Mapping[str, object]) -> 
     scheme = overrides.get("detectors.scheme")
     if isinstance(detectors, dict) and isinstance(scheme, str) and scheme.lower() != detectors.get("scheme"):
         detectors.pop("positions", None)
+        if "camera" in (scheme.lower(), detectors.get("scheme")):  # the two kinds share no key's meaning
+            detectors.clear()
 
 
 def _own_tables(source: Source) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
+import numpy as np
 from numpy.typing import NDArray
 from pydantic import ValidationError, ValidationInfo
 from pydantic_core import InitErrorDetails
@@ -18,10 +19,13 @@ from d2fab.design.score import Score
 from d2fab.design.values import TableWithPaths
 
 if TYPE_CHECKING:
+    from torch import Tensor
+
     from d2fab.data.splits import Dataset, Summary
     from d2fab.design.geometry import Geometry
     from d2fab.design.memory import Footprint
     from d2fab.design.schema import Design, Detectors
+    from d2fab.optics.detectors import DetectorArray
 
 
 class Task(TableWithPaths):
@@ -39,6 +43,11 @@ class Task(TableWithPaths):
         has_yield: Whether a build is checked against the errors of [process].
         takes_stencils: Whether its inputs are test pictures that can stand before the layers as made objects.
         is_one_stack: Whether the bench holds nothing but the input, the layers and the detectors, as a kit does.
+        feels_gains: Whether its figures are of the detectors' readings, and not of the light itself.
+        takes_output_plane: Whether the design may have an [output] table.
+        takes_far_field: Whether its last gap may be "far". The task then gives its `far_reach`.
+        takes_camera: Whether `detectors.scheme` may be "camera".
+        takes_cell: Whether its layers may repeat a `layers.cell`.
     """
 
     score: ClassVar[Score]
@@ -51,6 +60,11 @@ class Task(TableWithPaths):
     takes_stencils: ClassVar[bool] = False
     is_one_stack: ClassVar[bool] = True
     has_yield: ClassVar[bool] = True
+    feels_gains: ClassVar[bool] = True
+    takes_output_plane: ClassVar[bool] = False
+    takes_far_field: ClassVar[bool] = False
+    takes_camera: ClassVar[bool] = False
+    takes_cell: ClassVar[bool] = False
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -107,6 +121,15 @@ class Task(TableWithPaths):
         if design.frames:
             yield "frames", "only a design with [unitary] has frames for single samples; remove this table"
 
+    @property
+    def far_reach(self) -> float:
+        """How far the target reaches from the axis in the far field, as the sine along x or y."""
+        return 0
+
+    def has_openings(self, design: Design) -> bool:
+        """Tell whether each detector gathers the light of one opening. If not, the light is read as a picture."""
+        return self.is_one_stack and not design.detectors.is_camera
+
     def training_defaults(self, design: Design) -> dict[str, object]:
         """Return what "auto" stands for in these keys of [train]. The model is the one that will judge the build."""
         is_thick = design.hardware.has_relief and design.check.thick
@@ -131,8 +154,8 @@ class Task(TableWithPaths):
         Raises:
             KeyProblem: If they overlap or leave the window.
         """
-        grid = geometry.grid
-        field = design.detectors.field or min(design.input.size, grid.width, grid.height)
+        grid = geometry.output_grid
+        field = design.detectors.field or min(np.inf if geometry.output else design.input.size, grid.width, grid.height)
         detectors = place_detectors(design.detectors, outputs, grid, field, self.detector_size)
         positions = tuple((each.x, each.y) for each in detectors)
         table = design.detectors.model_copy(update={"size": detectors[0].size, "field": field, "positions": positions})
@@ -146,6 +169,10 @@ class Task(TableWithPaths):
         """Say on the assembly sheet what stands on the object's plane."""
         return "Seen from the detectors, it looks as its picture does."
 
+    def watched(self, detectors: DetectorArray, light: Tensor, geometry: Geometry) -> Tensor:
+        """Return numbers of about 1 from the light on the detectors, which must settle as the samples are refined."""
+        return detectors.contrasts(detectors.powers(light))
+
     # What `d2fab validate` says.
 
     def input_advice(self, design: Design, geometry: Geometry, data: Summary) -> Iterator[str]:
@@ -157,7 +184,7 @@ class Task(TableWithPaths):
         yield from ()
 
     def requirement_advice(self, design: Design) -> Iterator[str]:
-        """Yield a warning if `check.required_accuracy` seems to be meant for a score of the other direction."""
+        """Yield a warning if `check.required` seems to be meant for a score of the other direction."""
         yield from ()
 
     def sizes(self, design: Design, geometry: Geometry) -> dict[str, str]:

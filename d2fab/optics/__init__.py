@@ -19,6 +19,7 @@ from d2fab.optics.elements.free_space import FreeSpace
 from d2fab.optics.elements.lens import Lens
 from d2fab.optics.elements.mask import Mask
 from d2fab.optics.elements.modulator import Modulator
+from d2fab.optics.elements.onto_plane import FarField, ScaledFreeSpace
 from d2fab.optics.elements.plate import Plate
 from d2fab.optics.elements.stop import Stop
 from d2fab.optics.elements.window import Window
@@ -30,6 +31,7 @@ __all__ = [
     "Camera",
     "Detectors",
     "Element",
+    "FarField",
     "Field",
     "FreeSpace",
     "Lens",
@@ -38,6 +40,7 @@ __all__ = [
     "Plane",
     "Plate",
     "Readout",
+    "ScaledFreeSpace",
     "Stop",
     "System",
     "ThinElement",

@@ -94,8 +94,12 @@ class Assembly:
 
     def beamline(self, geometry: Geometry, substrate: Substrate | None = None) -> Beamline:
         """Return the beamline of `geometry`, with each part as far from its place as it is in this stack."""
-        offsets = self.made.mounting.offsets
-        return self._beamlines.get((geometry, substrate), lambda: Beamline(geometry, offsets, substrate))
+
+        def make() -> Beamline:
+            beamline = Beamline(geometry, self.made.mounting.offsets, substrate, self.model.has_flat_pixels)
+            return beamline.with_draw(self.made.element_draw)
+
+        return self._beamlines.get((geometry, substrate), make)
 
     def mounted(self, layers: Sequence[Element], grid: Grid) -> list[Element]:
         """Return the layers, for light on `grid`, as they are turned, tilted and bowed in this stack."""

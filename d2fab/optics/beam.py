@@ -1,13 +1,16 @@
 """The field of a beam of light."""
 
 import math
+from pathlib import Path
 
 import torch
 from torch import Tensor
 
+from d2fab.data.transmissions import read_beam
 from d2fab.design.bench import BenchErrors
 from d2fab.design.grid import Grid
-from d2fab.design.schema import Light
+from d2fab.design.light import Light
+from d2fab.optics.from_file import averaged_file
 
 
 def beam_values(
@@ -32,7 +35,10 @@ def beam_values(
 
 def illumination(grid: Grid, light: Light, wavelength: float) -> Tensor:
     """Return the beam [rows, cols] that meets a design's object: a unit plane wave, unless `light` says more."""
-    return beam_values(grid, wavelength, light.waist, light.curvature, light.tilt)
+    beam = beam_values(grid, wavelength, light.waist, light.curvature, light.tilt)
+    if light.profile and light.profile_size:
+        return beam * averaged_file(read_beam, Path(light.profile), light.profile_size, grid)
+    return beam
 
 
 def beam_error(grid: Grid, errors: BenchErrors, reach: float, wavelength: float) -> Tensor:

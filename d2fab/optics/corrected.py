@@ -93,7 +93,7 @@ class CorrectedSystem(DesignSystem):
         like = torch.empty(0, dtype=scalar.plane.dtype, device=scalar.plane.device)
         super().__init__(scalar.beamline, scalar.layers, like, scalar.object_grid)
         components = difference.fields.shape[1] // len(scalar.detectors.pixels)
-        self.detectors = VectorDetectors(self.geometry.detectors, self.geometry.grid, components)
+        self.detectors = VectorDetectors(self.geometry, self.geometry.output_grid, components)
         self.scalar = scalar
         self.difference = difference
 

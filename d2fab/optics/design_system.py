@@ -64,6 +64,12 @@ class DesignSystem(System):
         """Return the system whose layers are the thin `masks` [layers, rows, cols]."""
         return cls(beamline, [Mask(mask) for mask in masks], like=masks, **options)
 
+    def with_draw(self, number: int) -> "DesignSystem":
+        """Return the system with another draw of the fixed elements that vary. It shares all else with this one."""
+        beamline = self.beamline.with_draw(number)
+        like = torch.empty(0, dtype=self.plane.dtype, device=self.plane.device)
+        return self if beamline is self.beamline else DesignSystem(beamline, self.layers, like, self.object_grid)
+
     @property
     def is_quick(self) -> bool:
         """Whether thousands of objects take little time: the system is one fused run, or has its matrix."""
@@ -81,8 +87,13 @@ class DesignSystem(System):
         return self._carried(objects, self.detectors.places)
 
     def on_detector_plane(self, objects: Tensor) -> Tensor:
-        """Return the light behind the last gap as far as `object_grid` reaches, on the system's own pixels."""
-        whole = self._carried(objects, None).unflatten(1, self.plane.shape)
+        """Return the light behind the last gap as far as `object_grid` reaches, on the system's own pixels.
+
+        If the design has an output plane, the light is on all of that.
+        """
+        whole = self._carried(objects, None).unflatten(1, self.geometry.output_grid.shape)
+        if self.geometry.output:
+            return whole
         rows, cols = (side * self._refinement for side in self.object_grid.shape)
         top, left = self.plane.grid.margins((0, rows, cols))
         return whole[:, top : top + rows, left : left + cols]
@@ -91,6 +102,13 @@ class DesignSystem(System):
         """Return what `on_detectors` does, given the light of `beamline.on_first_layer`."""
         most_fields = fields_per_pass(self.geometry)
         return carry_through(self._from_first_layer, fields, self.plane, self.detectors.places, most_fields)
+
+    def intensity_on_output(self, objects: Tensor) -> Tensor:
+        """Return the power on each pixel of the design's own output plane or window, as [batch, rows, cols]."""
+        intensity = self.on_detector_plane(objects).abs().square()
+        if self.geometry.output:
+            return intensity
+        return torch.nn.functional.avg_pool2d(intensity, self._refinement) * self._refinement**2
 
     def named_fields(self, objects: Tensor) -> dict[str, Field]:
         """Return the light of `objects` at every plane, in the order that it gets there.
@@ -125,8 +143,10 @@ class DesignSystem(System):
     def matrix_from_detectors(self, window: Grid) -> Matrix | None:
         """Return the matrix for objects within `window`, by sending each of the detectors' pixels backwards.
 
-        A subclass returns None if that would not pay.
+        It is None if that would not pay, or if the detectors have a plane of their own.
         """
+        if self.geometry.output:
+            return None
         pixels = self.detectors.pixels
         part = self._fields_per_part
         top, left = self.object_grid.margins((0, *window.shape))
@@ -146,7 +166,7 @@ class DesignSystem(System):
     def _carried(self, objects: Tensor, pixels: Constant | None) -> Tensor:
         """Return the light on `pixels` of the detector plane, or else on all of them, as [batch, pixels]."""
         if not len(objects) and not self._is_one_run:  # a rank's share may be empty, and torch's FFT refuses that
-            width = self.plane.grid.pixels if pixels is None else len(pixels.values)
+            width = self.geometry.output_grid.pixels if pixels is None else len(pixels.values)
             return objects.new_zeros(0, width, dtype=self.plane.dtype).requires_grad_(torch.is_grad_enabled())
         elements = list(self._flattened())
         most_fields = fields_per_pass(self.geometry)

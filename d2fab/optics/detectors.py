@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 import torch
@@ -10,17 +10,25 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from d2fab.design.detectors import Detector
-from d2fab.design.grid import Grid
-from d2fab.optics.constant import Constant
-from d2fab.optics.pixels import select
+from d2fab.design.geometry import Geometry
+from d2fab.design.grid import Grid, disc_shares
+from d2fab.optics.constant import Cache, Constant
+from d2fab.optics.head import Head, head_of
+from d2fab.optics.pixels import refine, select
 
 _LARGEST_MATRIX = 1 << 21  # entries. For a few detectors, one product is quicker than gathering their samples
 
 
 class DetectorArray:
-    """Square detectors on a grid. Powers are in units of one pixel's area.
+    """Detectors on a grid. Powers are in units of one pixel's area.
 
     Each detector lists its own samples, so the memory grows with the area that they cover, and no faster.
+
+    Args:
+        detectors: Their places and shapes.
+        grid: The samples.
+        monitor: A further area, whose power is no reading. In the far field it is that of the zeroth order.
+        head: What turns the powers into class scores, if the detectors are a camera's pixels.
 
     Attributes:
         grid: The samples.
@@ -29,11 +37,19 @@ class DetectorArray:
         places: The same, for any processor.
     """
 
-    def __init__(self, detectors: Sequence[Detector], grid: Grid) -> None:
+    def __init__(
+        self, detectors: Sequence[Detector], grid: Grid, monitor: Detector | None = None, head: Head | None = None
+    ) -> None:
         self.grid = grid
+        self.head = head
         self._differential = any(each.sign < 0 for each in detectors)
         flat_indices, shares = _own_samples(detectors, grid)
         touched = np.unique(flat_indices[shares > 0])
+        self._monitored: Constant | None = None
+        if monitor:
+            coverage = np.outer(*grid.coverage(monitor.x, monitor.y, monitor.size)).ravel()
+            touched = np.union1d(touched, np.flatnonzero(coverage))
+            self._monitored = Constant(torch.from_numpy(coverage[touched]))
         shares = shares * np.array([[each.sensitivity] for each in detectors])
         self.places = Constant(torch.from_numpy(touched))
         self.pixels = self.places.values
@@ -43,6 +59,7 @@ class DetectorArray:
         self._shares = Constant(torch.from_numpy(shares))
         self._root_shares = Constant(self._shares.values.sqrt())
         self._has_matrix = len(detectors) * len(touched) <= _LARGEST_MATRIX
+        self._kept = Cache(2)
 
     @property
     def width(self) -> int:
@@ -53,9 +70,35 @@ class DetectorArray:
         """Return the `fields` of a scalar model's light [batch, pixels]. Here, they are just that."""
         return fields
 
+    def intensity(self, fields: Tensor) -> Tensor:
+        """Return |u|² on the `pixels`, as [batch, pixels]."""
+        return fields.real**2 + fields.imag**2
+
+    def picture(self, fields: Tensor, sensor: Grid) -> Tensor:
+        """Return the power on each pixel of a centred `sensor` that one detector covers, as [batch, rows, cols]."""
+        by_row, by_col = (shares.like(fields.real) for shares in self._kept.get(sensor, lambda: self._onto(sensor)))
+        return by_row @ self.intensity(fields).unflatten(1, (by_row.shape[1], -1)) @ by_col.T
+
+    def overlaps(self, fields: Tensor, modes: NDArray[np.complex64]) -> Tensor:
+        """Return Σ u m* in the beam's polarisation, for each field u and each mode m, as [batch, count].
+
+        The `modes` [count, rows, cols] fill the window, on the detectors' samples or on coarser ones.
+        """
+
+        def make() -> tuple[object, Constant]:
+            refined = refine(torch.from_numpy(modes), self.grid.rows // modes.shape[1])
+            return modes, Constant(refined.flatten(1)[:, self.pixels].conj_physical())  # `modes` must outlive its id
+
+        _, conjugates = self._kept.get(id(modes), make)
+        return fields[:, : len(self.pixels)] @ conjugates.like(fields).T
+
+    def monitored(self, fields: Tensor) -> Tensor | None:
+        """Return the power on the monitor, as [batch], if there is one."""
+        return None if self._monitored is None else self.intensity(fields) @ self._monitored.like(fields.real)
+
     def powers(self, fields: Tensor) -> Tensor:
         """Return Σ share × |u|² for each detector, as [batch, detectors]."""
-        intensity = fields.real**2 + fields.imag**2
+        intensity = self.intensity(fields)
         if self._has_matrix:
             return intensity @ self._matrix.like(intensity)
         return (self._gathered(intensity) * self._shares.like(intensity)).sum(2)
@@ -72,7 +115,11 @@ class DetectorArray:
         return self._gathered(fields) * self._root_shares.like(fields.real)
 
     def scores(self, powers: Tensor, floor: float = 0) -> Tensor:
-        """Return [batch, classes], largest for the predicted class: P / max P, or (P₊ − P₋) / (P₊ + P₋).
+        """Return [batch, classes], largest for the predicted class: a head's own, or else the `contrasts`."""
+        return self.head.scores(powers) if self.head else self.contrasts(powers, floor)
+
+    def contrasts(self, powers: Tensor, floor: float = 0) -> Tensor:
+        """Return P / max P for each detector, or (P₊ − P₋) / (P₊ + P₋) for each pair.
 
         Args:
             powers: [batch, detectors].
@@ -91,6 +138,10 @@ class DetectorArray:
             divisor = torch.hypot(divisor, torch.full_like(divisor, floor))
         return signal / divisor.clamp_min(torch.finfo(powers.dtype).tiny)  # a dark object scores 0 everywhere
 
+    def classes_read(self, powers: Tensor) -> Tensor:
+        """Return the class that each row of true `powers` is read as. A camera adds its noise, always the same."""
+        return self.scores(self.head.exposed(powers) if self.head else powers).argmax(1)
+
     def coverage(self) -> Tensor:
         """Return the share of each pixel that lies on any detector, as [rows, cols]."""
         flat_indices = self.pixels[self._own_samples.values].flatten()
@@ -102,6 +153,13 @@ class DetectorArray:
         shares = self._shares.values.float()
         whole = shares.new_zeros(len(shares), shape[0] * shape[1])
         return whole.scatter_add(1, self.pixels[self._own_samples.values], shares).unflatten(1, shape)
+
+    def _onto(self, sensor: Grid) -> tuple[Constant, Constant]:
+        """Return the share of each of the detector's rows that lies in each row of a sensor; and for columns."""
+        by_row, by_col = self.grid.shares_in(sensor)
+        rows = (self.pixels // self.grid.cols).unique()
+        cols = (self.pixels % self.grid.cols).unique()
+        return Constant(torch.from_numpy(by_row)[:, rows]), Constant(torch.from_numpy(by_col)[:, cols])
 
     def _gathered(self, values: Tensor) -> Tensor:
         """Return [batch, detectors, own samples]. Summing these, unlike scattering, has a fixed order on CUDA."""
@@ -128,8 +186,8 @@ class VectorDetectors(DetectorArray):
     the crossed polarisation, and any detail that is finer than a pixel.
     """
 
-    def __init__(self, detectors: Sequence[Detector], grid: Grid, components: int) -> None:
-        super().__init__(detectors, grid)
+    def __init__(self, geometry: Geometry, grid: Grid, components: int) -> None:
+        super().__init__(geometry.detectors, grid, geometry.zeroth_order, head_of(geometry))
         self._components = components
 
     @property
@@ -149,9 +207,9 @@ class VectorDetectors(DetectorArray):
         """Return the `fields` of light [batch, pixels] that has only the first component."""
         return torch.nn.functional.pad(fields, (0, (self._components - 1) * fields.shape[1]))
 
-    def powers(self, fields: Tensor) -> Tensor:
-        """Return the power of all components together."""
-        return torch.stack([*map(super().powers, fields.chunk(self._components, dim=1))]).sum(0)
+    def intensity(self, fields: Tensor) -> Tensor:
+        """Return that of all components together."""
+        return super().intensity(fields).unflatten(1, (self._components, len(self.pixels))).sum(1)
 
     def amplitudes(self, fields: Tensor) -> Tensor:
         """Return the overlap with a flat field that has the beam's polarisation."""
@@ -160,6 +218,14 @@ class VectorDetectors(DetectorArray):
     def by_detector(self, fields: Tensor) -> Tensor:
         """Return each detector's samples of one component after another."""
         return torch.cat([*map(super().by_detector, fields.chunk(self._components, dim=1))], dim=2)
+
+
+def detectors_of(geometry: Geometry) -> DetectorArray:
+    """Return a design's detectors, on the samples of their plane."""
+    return detector_array(geometry.detectors, geometry.output_grid, geometry.zeroth_order, head_of(geometry))
+
+
+detector_array = lru_cache(2)(DetectorArray)  # training against errors makes a new system at every step
 
 
 def power_ratio(exact: Tensor, approximate: Tensor) -> Tensor:
@@ -173,9 +239,22 @@ def _own_samples(detectors: Sequence[Detector], grid: Grid) -> tuple[NDArray[np.
     cols, by_col = _spans([(each.x, each.size) for each in detectors], lambda x, size: grid.coverage(x, 0, size)[1])
     flat_indices = (rows[:, :, None] * grid.cols + cols[:, None, :]).reshape(len(detectors), -1)
     shares = (by_row[:, :, None] * by_col[:, None, :]).reshape(len(detectors), -1)
+    if detectors[0].is_round:
+        shares = _round_shares(detectors, grid, rows, cols).reshape(len(detectors), -1)
     most = np.count_nonzero(shares, axis=1).max()
     order = np.argsort(-shares, axis=1, kind="stable")[:, :most]
     return np.take_along_axis(flat_indices, order, 1), np.take_along_axis(shares, order, 1)
+
+
+def _round_shares(
+    detectors: Sequence[Detector], grid: Grid, rows: NDArray[np.int64], cols: NDArray[np.int64]
+) -> NDArray[np.float64]:
+    """Return the share of each pixel in its detector's circle, given each detector's own `rows` and `cols`."""
+    x, y = grid.edges()
+    centre_x, centre_y, radius = np.array([(each.x, each.y, each.size / 2) for each in detectors]).T[:, :, None]
+    across = (x[np.column_stack([cols, cols[:, -1] + 1])] - centre_x) / radius
+    down = (y[np.column_stack([rows, rows[:, -1] + 1])] - centre_y) / radius
+    return disc_shares(across[:, None, :], down[:, :, None])
 
 
 def _spans(

@@ -17,6 +17,7 @@ from d2fab.optics.cascade import TorchCascade
 from d2fab.optics.constant import Constant
 from d2fab.optics.elements.base import Element, Transmission, acts_as, sampled
 from d2fab.optics.elements.free_space import FreeSpace
+from d2fab.optics.elements.onto_plane import OntoPlane
 from d2fab.optics.field import Field, Plane
 from d2fab.optics.kernel.loading import fused_cascade
 from d2fab.optics.pixels import centred, window_pixels
@@ -104,9 +105,10 @@ def carry_through(
     pixels: Constant | None = None,
     most_fields: int | None = None,
 ) -> Tensor:
-    """Return the light behind elements that keep its grid, as [batch, pixels].
+    """Return the light behind some elements, as [batch, pixels]. Its square is power, in units of a pixel of `plane`.
 
-    Where the elements begin or end with a run, the whole field is never stored at that end.
+    Only the last element may lead onto another grid. Where the elements begin or end with a run, the whole field is
+    never stored at that end.
 
     Args:
         elements: In the order that the light meets them.
@@ -117,6 +119,10 @@ def carry_through(
     """
     sections = fuse(elements)
     for section in sections:
+        if isinstance(section, OntoPlane):
+            field = plane.field(centred(values, plane.grid))
+            arrived = section(field).values.flatten(1) if pixels is None else section.on_samples(field, pixels)
+            return arrived * (section.grid.pitch / plane.pitch)
         if not isinstance(section, FusedRun):
             values = section(plane.field(centred(values, plane.grid))).values
         elif section is sections[-1]:

@@ -4,21 +4,17 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import lru_cache
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from d2fab.design.detectors import Detector
 from d2fab.design.grid import Grid
 from d2fab.optics import arguments
 from d2fab.optics.constant import Constant
-from d2fab.optics.detectors import DetectorArray
+from d2fab.optics.detectors import DetectorArray, detector_array
 from d2fab.optics.field import Field, require_field
 
 _ROUNDING = 1e-9  # a relative overhang that is no more than rounding
-
-_detector_array = lru_cache(2)(DetectorArray)  # training against errors makes a new system at every step
 
 
 class Readout(nn.Module, ABC):
@@ -30,13 +26,14 @@ class Readout(nn.Module, ABC):
 
 
 class Detectors(Readout):
-    """Square detectors, each of which reads the power P = ∫ |u|² dx dy on its area.
+    """Square or round detectors, each of which reads the power P = ∫ |u|² dx dy on its area.
 
     A sample on a detector's edge counts by the share of its pixel that is covered. The unit is that of `Field.power`.
 
     Args:
         positions: The centre (x, y) of each detector, in metres.
-        size: The side of each, in metres.
+        size: The side or the diameter of each, in metres.
+        shape: "square" or "round".
 
     Example:
         >>> pair = Detectors([(-100e-6, 0), (100e-6, 0)], size=80e-6)
@@ -44,14 +41,18 @@ class Detectors(Readout):
         torch.Size([2])
     """
 
-    def __init__(self, positions: Sequence[tuple[float, float]], size: float) -> None:
+    def __init__(self, positions: Sequence[tuple[float, float]], size: float, shape: str = "square") -> None:
         super().__init__()
         size = arguments.positive_length("size", size)
+        if shape not in ("square", "round"):
+            raise ValueError(f'shape must be "square" or "round", not {shape!r}')
         wanted = "a list of (x, y) in metres"
         if not hasattr(positions, "__len__") or not len(positions):
             raise ValueError(f"positions must be {wanted}, with at least one, not {positions!r}")
         centres = [arguments.numbers("positions", centre, 2, wanted) for centre in positions]
-        self.squares = tuple(Detector(label, 1, x, y, size) for label, (x, y) in enumerate(centres))
+        self.squares = tuple(
+            Detector(label, 1, x, y, size, is_round=shape == "round") for label, (x, y) in enumerate(centres)
+        )
 
     @classmethod
     def of_design(cls, squares: tuple[Detector, ...]) -> "Detectors":
@@ -62,7 +63,7 @@ class Detectors(Readout):
 
     def on(self, grid: Grid) -> DetectorArray:
         """Return the detectors as the samples of `grid` meet them."""
-        return _detector_array(self.squares, grid)
+        return detector_array(self.squares, grid)
 
     def forward(self, field: Field) -> Tensor:
         """Return the powers, as [..., detectors]."""
@@ -108,14 +109,8 @@ class Camera(Readout):
 @lru_cache(2)
 def _overlaps(sensor: Grid, grid: Grid) -> tuple[Constant, Constant]:
     """Return the share of each row of `grid` that lies on each row of the `sensor`, and the same for columns."""
-
-    def shares(sensor_edges: NDArray[np.float64], edges: NDArray[np.float64]) -> Constant:
-        covered = np.diff(np.clip(edges, sensor_edges[:-1, None], sensor_edges[1:, None])) / grid.pitch
-        return Constant(torch.from_numpy(np.where(covered > _ROUNDING, covered, 0)))
-
-    sensor_x, sensor_y = sensor.edges()
-    x, y = grid.edges()
-    return shares(-sensor_y, -y), shares(sensor_x, x)  # y falls from row to row
+    by_row, by_col = map(torch.from_numpy, grid.shares_in(sensor))
+    return Constant(by_row), Constant(by_col)
 
 
 def _require_within(grid: Grid, width: float, height: float, name: str) -> None:

@@ -55,6 +55,8 @@ def alignment_page(
 
     def detector(number: int) -> str:
         own = geometry.detectors[number]
+        if geometry.camera:
+            return f"pixel {number + 1}"
         return f"{number + 1} ({'against ' if own.sign < 0 else ''}“{classes[own.label]}”)"
 
     rows = [

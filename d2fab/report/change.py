@@ -191,7 +191,7 @@ def fewer_pinholes(evidence: Evidence) -> Change | None:
 def use_differential_detectors(evidence: Evidence) -> Change | None:
     """Give each class a second detector, if there is room for them in the same field."""
     design = evidence.design
-    if evidence.geometry.differential or _is_nearly_perfect(evidence) or not _has_room_for_pairs(evidence):
+    if design.detectors.scheme != "standard" or _is_nearly_perfect(evidence) or not _has_room_for_pairs(evidence):
         return None
     if design.train.recipe == "paper":  # such a design is there to be compared
         return None

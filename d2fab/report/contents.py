@@ -13,6 +13,8 @@ _PURPOSES = {
     "network.npz": "Each pixel's level, and its thickness in metres.",
     "adapted.npz": "The levels that were adapted to the other kind of layer: to bitmaps, or else to plates.",
     "weights.npz": "The digital network: weights, biases, and the masks' phases and pinholes.",
+    "head.npz": "The weights of the head that reads the camera, and the names of the classes.",
+    "head.py": "A few lines of NumPy that apply the head to a frame.",
     "measured.npz": "The thickness of the plates that the last check was given scans of.",
     "kept.npz": "The measured thickness of the plates that were made before the others were retrained.",
     "bench.npz": "How far the calibrated bench may be from the true one. `d2fab retrain --bench` trains against this.",

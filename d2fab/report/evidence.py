@@ -81,8 +81,8 @@ class Evidence:
     @property
     def falls_short(self) -> bool:
         """Whether the headline is no use, is a poor fit, or misses what the design requires."""
-        required = self.design.check.required_accuracy
-        is_missed = required != "auto" and not self.score.meets(self.headline.score, required)
+        required = self.design.check.bound
+        is_missed = required is not None and not self.score.meets(self.headline.score, required)
         return is_missed or self.is_poor_fit or not self.beats_chance
 
     @property

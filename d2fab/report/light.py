@@ -40,13 +40,14 @@ class Sample:
 
 @dataclass(frozen=True)
 class Outline:
-    """A detector's square, in pixels from the top left corner of the `window`."""
+    """A detector's square, in pixels from the top left corner of the `window`, with the radius of its corners."""
 
     label: int
     sign: int
     left: float
     top: float
     side: float
+    rounding: float
 
 
 def window(geometry: Geometry) -> Grid:
@@ -87,11 +88,12 @@ def outlines_on(geometry: Geometry, grid: Grid) -> list[Outline]:
     """Return where each detector lies in a picture of any centred grid."""
     return [
         Outline(
-            label=detector.label,
+            label=-1 if geometry.camera else detector.label,
             sign=detector.sign,
             left=round((grid.width / 2 + detector.x - detector.size / 2) / grid.pitch, 2),
             top=round((grid.height / 2 - detector.y - detector.size / 2) / grid.pitch, 2),
             side=round(detector.size / grid.pitch, 2),
+            rounding=round(detector.is_round * detector.size / grid.pitch / 2, 2),
         )
         for detector in geometry.detectors
     ]

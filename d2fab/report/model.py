@@ -30,6 +30,7 @@ class Figures(Record):
         score_transformed: With the objects under the design's shift, scale and rotation.
         efficiency: The share of a fixed input's power that reaches the outputs.
         other_figures: Those that the task adds, by name.
+        score_error: The standard error of a score that is a mean over test objects.
         solves_asked_for: The `check.maxwell` that the figures are for, if Maxwell's equations corrected that model.
     """
 
@@ -38,6 +39,7 @@ class Figures(Record):
     score_transformed: float | None = None
     efficiency: float | None = None
     other_figures: Mapping[str, float] = {}
+    score_error: float | None = None
     solves_asked_for: bool | int = False
 
 
@@ -142,6 +144,18 @@ class Imported(Record):
     adaptation: Adaptation | None = None
 
 
+class Hybrid(Record):
+    """The test accuracy of a hybrid network's camera and kind of head, trained again without the layers.
+
+    Attributes:
+        without_layers: With everything else in its place.
+        with_lens: With a perfect lens that fills the camera with the object.
+    """
+
+    without_layers: float
+    with_lens: float
+
+
 class BrokenRule(Record):
     """A design rule of a format. It is `binding` once the design names the process that it belongs to.
 
@@ -219,6 +233,7 @@ class Report(Record):
         picture_whites: The greys that stood for white in the data set's deep pictures.
         scores: The task's score of the levels, by plate model. A name that ends in "_transformed" is with the
             objects shifted, scaled and rotated. A digital network has "training", "test" and "test_averaged".
+        by_model: For a task that shapes light, all the figures of the levels, by plate model.
         designed: For a retrained build, the `scores` of the build that it started from.
         kept: The plates that were made and measured before this build was trained.
         model: The plate model of `efficiency`, `confusion` and `sweeps`.
@@ -240,6 +255,8 @@ class Report(Record):
     exports: Mapping[str, Exported] = {}
     test_images: int | None = None
     scores: Mapping[str, float] = {}
+    by_model: Mapping[str, Figures] = {}
+    hybrid: Hybrid | None = None
     designed: Mapping[str, float] = {}
     kept: tuple[ScannedPlate, ...] = ()
     model: str | None = None
@@ -298,6 +315,7 @@ def _score_keys(score: Score) -> dict[str, dict[str, str]]:
         "headline": {"score": score.name},
         "measured": of_a_stack,
         "exports": of_a_stack,
+        "by_model": of_a_stack,
     }
 
 
@@ -309,6 +327,7 @@ def _renamed(report: Mapping[str, Any], names: Mapping[str, Mapping[str, str]]) 
     for place in ("training", "headline", "measured"):
         if renamed.get(place):
             renamed[place] = rename(renamed[place], place)
-    if "exports" in renamed:
-        renamed["exports"] = {name: rename(figures, "exports") for name, figures in renamed["exports"].items()}
+    for place in ("exports", "by_model"):
+        if place in renamed:
+            renamed[place] = {name: rename(figures, place) for name, figures in renamed[place].items()}
     return renamed

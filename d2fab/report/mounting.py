@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from d2fab.design.detectors import Detector
 from d2fab.design.geometry import Geometry
 from d2fab.design.placed import PlacedElement
+from d2fab.fab.kit.bench import far_field_remark
 from d2fab.report.charts import unit_for
 from d2fab.report.hardware import HardwareView
 
@@ -22,17 +23,19 @@ class Part:
         z: Its distance from the object, in metres.
         tag: What marks a fixed element in the side view.
         details: A fixed element's own keys.
+        is_far: Whether it is in the far field, so that `z` is only where it is drawn.
     """
 
     name: str
     z: float
     tag: str = ""
     details: str = ""
+    is_far: bool = False
 
 
 @dataclass(frozen=True)
 class PartRow:
-    """A line of the mounting table, with its distances in the table's unit."""
+    """A line of the mounting table, with its two distances as text."""
 
     part: Part
     from_object: str
@@ -51,11 +54,10 @@ class Mounting:
     def __init__(self, geometry: Geometry, hardware: HardwareView) -> None:
         self.geometry = geometry
         self.hardware = hardware
-        self.positions = hardware.positions(geometry)
+        self.positions = geometry.drawn(hardware.positions(geometry))
         places = hardware.design.hardware.element_positions(geometry)
-        listed = hardware.design.elements  # messages number the elements in this order, so the tags do too
         self.elements = [
-            _fixed_part(element, listed.index(element) + 1, z)
+            _fixed_part(element, element.tag(hardware.design.elements), z)
             for element, z in zip(geometry.elements, places, strict=True)
         ]
         self.unit, self._unit_size = unit_for(min(self.positions[-1], _LONGEST_IN_MM), "m")
@@ -72,6 +74,8 @@ class Mounting:
             elements = zip(self.elements, self.geometry.elements, strict=True)
             parts += [part for part, element in elements if element.gap == gap]
             parts.append(Part(name, z))
+        if self.geometry.is_far:
+            parts[-1] = replace(parts[-1], details=far_field_remark(self.geometry), is_far=True)
         return parts
 
     def rows(self) -> list[PartRow]:
@@ -79,14 +83,25 @@ class Mounting:
         rows = []
         previous = 0.0
         for part in self.parts():
-            rows.append(PartRow(part, self.distance(part.z), self.distance(part.z - previous)))
+            distances = [f"{self.distance(each)} {self.unit}" for each in (part.z, part.z - previous)]
+            rows.append(PartRow(part, *(["far field"] * 2 if part.is_far else distances)))
             previous = part.z
         return rows
 
     def detector_rows(self, classes: Sequence[str]) -> list[tuple[str, str, str]]:
-        """Return each detector's class, x and y."""
+        """Return each detector's class, x and y, in the `detector_unit`. There are none if a camera reads the light."""
+        design = self.hardware.design
+        if design.task.is_one_stack and not design.task.has_openings(design):
+            return []
+        if self.geometry.is_far:
+            return [(classes[each.label], _degrees(each.x), _degrees(each.y)) for each in self.geometry.detectors]
         signs = {1: " (+)", -1: " (−)"} if self.geometry.differential else {1: ""}
         return [self._square_row(classes[each.label] + signs[each.sign], each) for each in self.geometry.detectors]
+
+    @property
+    def detector_unit(self) -> str:
+        """The unit of the `detector_rows`."""
+        return "deg" if self.geometry.is_far else self.unit
 
     def port_rows(self) -> list[tuple[str, str, str]]:
         """Return each input port's number, x and y."""
@@ -103,11 +118,14 @@ class Mounting:
         return f"{round(metres / self._unit_size, 9):z.6g}"
 
 
-def _fixed_part(element: PlacedElement, number: int, z: float) -> Part:
+def _fixed_part(element: PlacedElement, tag: str, z: float) -> Part:
     own_keys = element.model_dump(mode="json", exclude=set(PlacedElement.model_fields), exclude_none=True)
     details = "; ".join(f"{key} = {_written(value)}" for key, value in own_keys.items())
-    tag = f"E{number}"
     return Part(f"{element.kind} ({tag})", z, tag, details)
+
+
+def _degrees(sine: float) -> str:
+    return f"{math.degrees(math.asin(sine)):z.6g}"
 
 
 def _written(value: object) -> str:

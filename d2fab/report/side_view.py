@@ -73,11 +73,16 @@ def side_view(mounting: Mounting, levels: Levels) -> SideView:
         _outline(z * along, cut * along, geometry.grid.height * across)
         for z, cut in zip(layer_positions, cuts, strict=True)
     ]
-    detector_spans = {(-each.y - each.size / 2, -each.y + each.size / 2) for each in geometry.detectors}
+    spans = np.array([(-each.y - each.size / 2, -each.y + each.size / 2) for each in geometry.detectors])
+    spans *= geometry.grid.height / geometry.output_grid.height  # a plane of another size is drawn as high as a layer
+    detector_spans = set(map(tuple, spans.clip(-height / 2, height / 2).tolist()))
 
     numbers = [Label(round(z * along, 1), str(number)) for number, z in enumerate(layer_positions, start=1)]
     tags = [Label(round(element.z * along, 1), element.tag) for element in mounting.elements]
-    distances = [Label(round(part.z * along, 1), mounting.distance(part.z)) for part in mounting.parts()]
+    distances = [
+        Label(round(part.z * along, 1), "far" if part.is_far else mounting.distance(part.z))
+        for part in mounting.parts()
+    ]
     distance_room = _DIGIT_ROOM * (len(distances[-1].text) + 1)
     return SideView(
         length=round(length * along, 1),

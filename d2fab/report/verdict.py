@@ -98,7 +98,7 @@ def _go_ahead(evidence: Evidence, findings: Findings) -> str:
     if findings.go_ahead:
         return findings.go_ahead
     score = evidence.headline.score
-    has_own_bound = evidence.design.check.required_accuracy != "auto" or evidence.poor_score is not None
+    has_own_bound = evidence.design.check.bound is not None or evidence.poor_score is not None
     if not has_own_bound and evidence.chance.skill(score) < _GOOD_SKILL:
         return f"Make it, if {score:.0%} is good enough for you."
     return "Make it, but mind the caution below." if any(map(is_bad_news, findings.cautions)) else "Make it."
@@ -207,13 +207,13 @@ def missed_score(design: Design, value: float | None, source: str) -> Iterator[s
     """Yield a failure if a score is worse than the design requires.
 
     Args:
-        design: Its `check.required_accuracy` bounds the score of any task.
+        design: Its [check] bounds the score of any task.
         value: The score, or None if there is none to judge.
         source: The words before the value, such as "the files give".
     """
-    required = design.check.required_accuracy
-    if required != "auto" and value is not None and not design.task.score.meets(value, required):
-        yield f"Failed: check.required_accuracy is {required:.2%}, but {source} {value:.2%}."
+    required = design.check.bound
+    if required is not None and value is not None and not design.task.score.meets(value, required):
+        yield f"Failed: {design.check.bound_key} is {required:.2%}, but {source} {value:.2%}."
 
 
 def missed_yield(design: Design, tolerance: Tolerance) -> Iterator[str]:

@@ -14,9 +14,10 @@ from d2fab.data.splits import Dataset, Summary
 from d2fab.design import kinds
 from d2fab.design.memory import Footprint, training_footprint
 from d2fab.design.scope import classifier_keys
-from d2fab.design.task import Task, task_class
+from d2fab.design.task import task_class
 from d2fab.design.units import short_length
 from d2fab.design.values import KeyProblem
+from d2fab.tasks.target import TargetTask
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -26,7 +27,6 @@ if TYPE_CHECKING:
     from d2fab.optics.detectors import DetectorArray
 
 MOST_OUTPUTS = 1024
-_MIDDLING_SCORE = 0.5  # stands in for the `poor_score` of a task that gives none
 _UNUSED_KEYS = {
     "input": "dataset classes invert encoding max_phase threshold",
     "robustness": "shift scale rotation",
@@ -35,23 +35,18 @@ _UNUSED_KEYS = {
 }
 
 
-class FixedInputTask(Task):
+class FixedInputTask(TargetTask):
     """A subclass gives its keys, its `score`, `read_target` and `score_of`. All else has a default.
 
     Its keys are fields, such as `weights: tuple[Number, ...] = Field(description="each output's share")`. The task is
     registered in `d2fab.design.kinds.TARGETS` under the key that asks for it. Keys that name files go in `path_keys`.
 
     Attributes:
-        purpose: Completes a message that starts with the name of a build.
-        explanation: A sentence or two for the report's page, which define the score.
-        picture_note: Says on that page what `pictures` shows.
-        poor_score: A build that scores worse than this is called a poor fit. None if there is no such bound.
+        start: Where the classical method is defined whose answer training starts from, as "module:name". See
+            `d2fab.train.starts`. Without one, the layers start flat.
     """
 
-    purpose: ClassVar[str] = "has a [target]"
-    explanation: ClassVar[str] = ""
-    picture_note: ClassVar[str] = ""
-    poor_score: ClassVar[float | None] = None
+    start: ClassVar[str | None] = None
     rounds_of_solves: ClassVar[int] = 4  # a close fit needs solves that are fresh
 
     @abstractmethod
@@ -74,14 +69,19 @@ class FixedInputTask(Task):
         by_row, by_col = geometry.grid.coverage(0, 0, geometry.object_size)
         return np.outer(by_row, by_col)[None]
 
-    def readings(self, detectors: DetectorArray, light: Tensor, gains: Tensor) -> Tensor:
-        """Return what is measured, as [inputs, detectors]. The default is each detector's power.
+    def wanted(self, geometry: Geometry, target: NDArray[Any]) -> NDArray[Any]:
+        """Return what the methods below get as their `target`. By default it is the result of `read_target` itself."""
+        return target
+
+    def readings(self, detectors: DetectorArray, light: Tensor, gains: Tensor, geometry: Geometry) -> Tensor:
+        """Return what is measured, with a row for each input. The default is each detector's power.
 
         Args:
             detectors: The system's readout.
             light: The field on its samples, as [inputs, detectors.width]. By Maxwell's equations each sample has
                 several components, so read it through the methods of `detectors`.
             gains: Each detector's sensitivity to power, which is 1 without errors.
+            geometry: The design's own. A system may have finer samples.
         """
         return detectors.powers(light) * gains
 
@@ -94,37 +94,18 @@ class FixedInputTask(Task):
         score = self.score_of(readings, target)
         return 1 - score if self.score.higher_is_better else score
 
-    def efficiency(self, readings: Tensor) -> Tensor:
+    def efficiency(self, readings: Tensor, target: Tensor) -> Tensor:
         """Return the share of an input's power that reaches the detectors, on average."""
         return readings.sum() / len(readings)
 
     def other_figures(self, readings: Tensor, target: Tensor) -> dict[str, float]:
-        """Return any further figures from 0 to 1 by their names, such as a uniformity. They are shown, not judged."""
-        return {}
-
-    def chance_scores(self, geometry: Geometry) -> tuple[float, float] | None:
-        """Return the mean score of random plates and one that they beat one time in forty, if those are known."""
-        return None
-
-    def subject(self, geometry: Geometry) -> str:
-        """Complete the progress note "Training thin plates on ..."."""
-        return f"the {self.score.name} of {len(geometry.detectors)} outputs"
-
-    def achievement(self, geometry: Geometry) -> str:
-        """Complete the verdict "The STL files ... with a fidelity of 99%"."""
-        return f"light {len(geometry.detectors)} outputs"
-
-    def pictures(self, readings: NDArray[Any], target: NDArray[Any]) -> dict[str, NDArray[np.float64]]:
-        """Return maps [rows, cols] for the report's page by their captions, with values from 0 to 1.
-
-        Without any, the page has a table of the readings.
-        """
+        """Return any further figures by their keys. They are shown as shares, or in decibels if a key ends in "_db"."""
         return {}
 
     def wanted_light(self, geometry: Geometry, target: NDArray[Any]) -> NDArray[np.float64] | None:
-        """Return the intensity [rows, cols] that all the inputs together should make on the detectors' plane.
+        """Return the intensity [inputs, rows, cols] that each input should make on the detectors' plane.
 
-        The page then shows it beside the light that they do make, in place of the `pictures`.
+        The page then shows some of them beside the light that they do make, before the `pictures`.
         """
         return None
 
@@ -160,7 +141,7 @@ class FixedInputTask(Task):
 
     def files_of_inputs(self) -> list[Path]:
         """Return all the files that the task names, unless it has the default input, which reads none."""
-        if type(self).inputs is FixedInputTask.inputs:
+        if self._has_default_input:
             return []
         return [path for key in self.path_keys for path in self.paths(key)]
 
@@ -180,21 +161,9 @@ class FixedInputTask(Task):
         yield from super().misplaced_keys(design)
         yield from classifier_keys(design, "target", _UNUSED_KEYS)
 
-    def requirement_advice(self, design: Design) -> Iterator[str]:
-        """Warn if a score that is better when lower has an upper bound that a poor fit would meet."""
-        required = design.check.required_accuracy
-        if required == "auto" or self.score.higher_is_better:
-            return
-        poor = _MIDDLING_SCORE if self.poor_score is None else self.poor_score
-        if required > poor:
-            yield (
-                f"check.required_accuracy: a lower {self.score.name} is better, so this is an upper bound, and even a "
-                f"poor fit of {required:.2%} would pass; give the most that you accept, at or below {poor:g}"
-            )
-
     def object_remark(self, geometry: Geometry) -> str:
         """Describe the default input. The report has the places of any others."""
-        if type(self).inputs is not FixedInputTask.inputs:
+        if not self._has_default_input:
             return "The inputs come in here."
         return f"An opaque screen with a square opening of {short_length(geometry.object_size)}, about the axis."
 
@@ -208,17 +177,21 @@ class FixedInputTask(Task):
 
     def solves_for(self, affordable: int, geometry: Geometry) -> int:
         """Solve all the inputs or none, since each counts as much as any other."""
-        inputs = len(self.inputs(geometry))
+        inputs = self.input_count(geometry)
         return inputs if inputs <= 2 * affordable else 0
 
     def solves_made(self, asked_for: int, geometry: Geometry) -> int:
         """Return the number of inputs, unless no solves are asked for."""
-        return len(self.inputs(geometry)) if asked_for else 0
+        return self.input_count(geometry) if asked_for else 0
 
     def footprint(self, design: Design, geometry: Geometry) -> Footprint:
         """Estimate the memory of training on all inputs in every step."""
         count = self.input_count(geometry)
         return training_footprint(design, geometry, inputs=count, batch=count)
+
+    @property
+    def _has_default_input(self) -> bool:
+        return type(self).inputs is FixedInputTask.inputs
 
     def _checked_target(self, seed: int) -> NDArray[Any]:
         """Read the target, and refuse one that no detectors could be laid out for."""

@@ -44,6 +44,7 @@ class LinearMap(FixedInputTask):
     poor_score = 0.9
     path_keys = ("matrix",)
     dependent_keys = ("ports", "layer")
+    takes_output_plane = True
 
     matrix: PathText
     ports: Annotated[Whole, Field(ge=2, le=MOST_PORTS)] | None = None
@@ -69,7 +70,7 @@ class LinearMap(FixedInputTask):
         """Return none, since the ports follow from the matrix that the build has a copy of."""
         return []
 
-    def readings(self, detectors: DetectorArray, light: Tensor, gains: Tensor) -> Tensor:
+    def readings(self, detectors: DetectorArray, light: Tensor, gains: Tensor, geometry: Geometry) -> Tensor:
         """Return the complex amplitude of the flat field on each detector: the made matrix, transposed."""
         return detectors.amplitudes(light) * gains.sqrt()
 
@@ -80,7 +81,7 @@ class LinearMap(FixedInputTask):
         overlap = (wanted.conj() * made).sum().abs().square()
         return overlap / (_power(wanted) * _power(made)).clamp_min(1e-300)
 
-    def efficiency(self, readings: Tensor) -> Tensor:
+    def efficiency(self, readings: Tensor, target: Tensor) -> Tensor:
         """Return the share of an input's power that reaches the outputs' flat fields, on average."""
         return _power(readings.T) / len(readings)
 

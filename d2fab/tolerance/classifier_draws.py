@@ -68,7 +68,7 @@ class ClassifierDraws(Draws):
         test_sets = self._test_sets(transformed)
         if shortcut:
             system = self.stack.assemble(made).as_masks()
-            powers = [each.approximate_basis.powers(system) * self._shortcut_ratio(each) for each in test_sets]
+            powers = [self._through_masks(system, each) for each in test_sets]
         else:
             system = self.stack.assemble(made).whole()
             powers = [each.powers(system) * self._finer_ratio(each) for each in test_sets]
@@ -78,6 +78,10 @@ class ClassifierDraws(Draws):
         }
         plain = accuracies[self.evaluation.upright]
         return Scores(plain, accuracies[self.evaluation.transformed] if transformed else None)
+
+    def by_shortcut(self, made: FabricatedStack, test_set: PosedTestSet) -> Tensor:
+        """Return a copy's powers [objects, detectors] by the shortcut."""
+        return self._through_masks(self.stack.assemble(made).as_masks(), test_set)
 
     def measure(self, powers: Tensor, made: FabricatedStack, number: int) -> Tensor:
         """Return what a copy's detectors read for these powers [objects, detectors], with their gains and noise."""
@@ -103,6 +107,9 @@ class ClassifierDraws(Draws):
         if transformed and evaluation.transformed is not evaluation.upright:
             return [evaluation.transformed, evaluation.upright]
         return [evaluation.upright]
+
+    def _through_masks(self, masks: DesignSystem, test_set: PosedTestSet) -> Tensor:
+        return test_set.approximate_basis.powers(masks) * self._shortcut_ratio(test_set)
 
     def _shortcut_ratio(self, test_set: PosedTestSet) -> Tensor:
         """Return the nominal powers over those of the shortcut without errors."""

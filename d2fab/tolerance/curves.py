@@ -57,7 +57,7 @@ class Curves:
         right = 0
         for group in _groups_of_like_poses(poses, at_once):
             objects = torch.cat(list(plane.in_chunks(split.pictures[group], poses[group])))
-            predicted = detectors.scores(detectors.powers(on_detectors(objects))).argmax(1).numpy()
+            predicted = detectors.classes_read(detectors.powers(on_detectors(objects))).numpy()
             right += int(np.sum(predicted == split.labels[group]))
         return right / len(split)
 

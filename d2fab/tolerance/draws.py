@@ -1,10 +1,11 @@
 """Fabricated stacks that are drawn at random, and what they score."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 
 from d2fab.design.fabricated import FabricatedStack, draw_fabricated_stack
+from d2fab.design.placed import draw_for_judging
 from d2fab.design.process import Process
 from d2fab.design.score import Score
 from d2fab.design.seeds import Stream, generator
@@ -19,10 +20,12 @@ class Scores:
         plain: With the inputs as they are.
         transformed: With the objects shifted, scaled and rotated. None if the task has no objects to move, or if
             this was not asked for.
+        others: The task's further figures, by name.
     """
 
     plain: float
     transformed: float | None = None
+    others: Mapping[str, float] = field(default_factory=dict)
 
 
 class Draws(ABC):
@@ -53,7 +56,9 @@ class Draws(ABC):
         """
         stack = self.stack
         rng = generator(self._seed, stream, number)
-        return draw_fabricated_stack(stack.geometry, stack.thickness, process, rng, stack.measured, extreme)
+        made = draw_fabricated_stack(stack.geometry, stack.thickness, process, rng, stack.measured, extreme)
+        # Each bench has a diffuser of its own, but the curve of one error must show that error alone.
+        return replace(made, element_draw=draw_for_judging(number)) if stream == Stream.PROCESS_ERRORS else made
 
     @abstractmethod
     def without_errors(self) -> Scores:

@@ -63,7 +63,7 @@ class Evaluation:
     def confusion(self, system: DesignSystem) -> list[list[int]]:
         """Return the confusion matrix: the count of pictures by [true class][predicted class]."""
         classes = self._geometry.classes
-        predicted = system.detectors.scores(self.upright.powers(system)).argmax(1)
+        predicted = system.detectors.classes_read(self.upright.powers(system))
         counts = torch.bincount(self.upright.labels * classes + predicted, minlength=classes**2)
         return counts.view(classes, classes).tolist()
 
@@ -97,8 +97,7 @@ class Evaluation:
         _, first_of_each_class = np.unique(self._split.labels, return_index=True)
         chosen = first_of_each_class[:_SAMPLES]
         few = Split(self._split.pictures[chosen], self._split.labels[chosen])
-        fields = torch.cat([system.on_detector_plane(chunk) for chunk in self.in_poses(Robustness(), few).objects()])
-        intensity = torch.nn.functional.adaptive_avg_pool2d(fields.abs().square(), self._geometry.grid.shape)
+        intensity = torch.cat([*map(system.intensity_on_output, self.in_poses(Robustness(), few).objects())])
         scores = system.detectors.scores(self.upright.powers(system)[chosen])
         return {
             "pictures": few.pictures,

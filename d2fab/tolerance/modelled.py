@@ -1,5 +1,6 @@
 """A set of plates in one plate model."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -15,6 +16,8 @@ from d2fab.fab.format import Surround
 from d2fab.optics.assembly import Assembly
 from d2fab.optics.design_system import DesignSystem
 from d2fab.tolerance.stray import OpenAssembly
+
+Watched = Callable[[DesignSystem, Tensor], Tensor]  # from the light on its detectors to numbers of about 1
 
 _SAME_THICKNESS = 1e-6  # of the plate's: an STL holds single precision
 
@@ -69,14 +72,14 @@ class ModelledStack:
         return alike and np.allclose(self.thickness, other.thickness, rtol=_SAME_THICKNESS, atol=0)
 
 
-def settle_samples(stack: ModelledStack, objects: Tensor) -> tuple[int, float | None]:
+def settle_samples(stack: ModelledStack, objects: Tensor, watched: Watched) -> tuple[int, float | None]:
     """Return the samples across a pixel that the stack's model needs, and the error that they leave in the scores.
 
-    The error is the rms over the scores of `objects`, or None if the samples are known to suffice without trying.
+    The error is the rms over what is `watched` of `objects`, or None if the samples are known to suffice.
     """
 
     def scores(samples: int) -> Tensor:
         system = replace(stack, samples=samples, slices=None).system
-        return system.detectors.scores(system.detectors.powers(system.on_detectors(objects)))
+        return watched(system, system.on_detectors(objects))
 
     return stack.assemble().model.settle_samples(stack.geometry, scores)

@@ -21,8 +21,8 @@ _ALLOWED_LOSS = 0.02  # of score, where the design requires none
 
 def required_score(design: Design, score: Score, nominal: float) -> float:
     """Return the score that a fabricated stack must reach: the design's own, or a little worse than `nominal`."""
-    if design.check.required_accuracy != "auto":
-        return design.check.required_accuracy
+    if design.check.bound is not None:
+        return design.check.bound
     allowed = round(score.worsened(nominal, _ALLOWED_LOSS), 10)
     return min(max(allowed, 0.0), 1.0)
 
@@ -56,6 +56,9 @@ def simulate_fabricated_stacks(
         )
 
     tolerance = Tolerance(model=draws.stack.model, draws=check.draws, **dict(spread_of("plain")))
+    if drawn and nominal.others:
+        ends = {key: np.percentile([each.others[key] for each in drawn], (5, 95)).tolist() for key in nominal.others}
+        tolerance = tolerance.model_copy(update={"other_figures": {key: tuple(pair) for key, pair in ends.items()}})
     if nominal.transformed is None:
         return tolerance
     return tolerance.model_copy(update={"transformed": spread_of("transformed")})

@@ -89,10 +89,12 @@ class PosedTestSet:
 
     def is_right(self, system: DesignSystem, powers: Tensor) -> Tensor:
         """Return whether each picture is classified rightly by these powers [picture, detector]."""
-        return system.detectors.scores(powers).argmax(1) == self.labels
+        return system.detectors.classes_read(powers) == self.labels
 
     def signals(self, system: DesignSystem) -> Tensor:
-        """Return the power that each object puts on its own class's (positive) detector."""
+        """Return the power that each object puts on its own class's (positive) detector, or on a whole camera."""
+        if system.geometry.camera:
+            return self.powers(system).sum(1)
         sensitivities = torch.tensor([each.sensitivity or 1 for each in system.geometry.detectors])
         return (self.powers(system) / sensitivities).gather(1, self.labels[:, None])[:, 0]
 

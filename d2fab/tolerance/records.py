@@ -85,12 +85,14 @@ class Tolerance(Spread):
 
     Attributes:
         transformed: The same stacks with the objects shifted, scaled and rotated, if the task has objects.
+        other_figures: The 5th and the 95th percentile of each further figure of a task that shapes light.
         settings: The keys of [process] and [check] that the figures are for.
     """
 
     model: str
     draws: int
     transformed: Spread | None = None
+    other_figures: Mapping[str, tuple[float, float]] = {}
     errors: tuple[ErrorCurve, ...] = ()
     settings: Mapping[str, Any] = {}
 

@@ -53,7 +53,7 @@ def search_ranges(design: Design, geometry: Geometry) -> dict[str, SearchRange]:
         ),
         "object_shift": SearchRange("m", design.robustness.shift / 2 + 2 * pitch, edge),
         "object_axial": SearchRange("m", 16 * depth_of_focus, room),
-        "detector_shift": SearchRange("m", geometry.detectors[0].size / 8, edge),
+        "detector_shift": SearchRange("m", min(geometry.detectors[0].size / 8, edge / 4), edge),
         "detector_axial": SearchRange("m", 4 * depth_of_focus, room),
         "detector_gain": SearchRange("", 0.1, 0.9),
         "detector_noise": SearchRange("W", 4 * design.process.detector_noise, math.inf),

@@ -112,4 +112,4 @@ def _light(send: _Route, openings: Mask) -> Tensor:
 
 
 def _classes(system: DesignSystem, light: Tensor) -> NDArray[np.int64]:
-    return system.detectors.scores(system.detectors.powers(light)).argmax(1).numpy()
+    return system.detectors.classes_read(system.detectors.powers(light)).numpy()

@@ -82,14 +82,23 @@ class OpenSystem(DesignSystem):
         self._bare = bare
         self._screened = screened
         self._round_the_card = round_the_card(bare.geometry.grid, card_side)
+        # A finer sample has less of the power. An output plane has the same samples in all three systems.
+        self._finer = 1 if self.geometry.output else self._refinement
         self._in_bare = _nearest_samples(bare, enclosed)
         self._in_screened = _nearest_samples(screened, enclosed)
-        beside_the_card = bare.on_detectors(self._round_the_card)[:, self._in_bare] / self._refinement
+        beside_the_card = bare.on_detectors(self._round_the_card)[:, self._in_bare] / self._finer
         self._stray_light = self.detectors.from_scalar(beside_the_card)
 
     def round(self, enclosed: DesignSystem) -> "OpenSystem":
         """Return the same stray light, round another account of the same plates."""
         return OpenSystem(enclosed, self._bare, self._screened, self._card_side)
+
+    def with_draw(self, number: int) -> "OpenSystem":
+        """Return the same with another draw of the fixed elements that vary."""
+        if not self.geometry.has_varying_elements:
+            return self
+        within, bare, screened = (each.with_draw(number) for each in (self.enclosed, self._bare, self._screened))
+        return OpenSystem(within, bare, screened, self._card_side)
 
     @property
     def is_quick(self) -> bool:
@@ -113,7 +122,7 @@ class OpenSystem(DesignSystem):
         """Return the light on `detectors.pixels`, as [batch, pixels]."""
         bare = self._bare.on_detectors(objects)[:, self._in_bare]
         screened = self._screened.on_detectors(objects)[:, self._in_screened]
-        strayed = (bare - screened) / self._refinement  # a finer sample has less of the power
+        strayed = (bare - screened) / self._finer
         return (
             self.enclosed.on_detectors(objects)
             + self.detectors.from_scalar(strayed)
@@ -128,7 +137,8 @@ class OpenSystem(DesignSystem):
         """Return the light at every plane. The stray light is added only at the detectors."""
         fields = self.enclosed.named_fields(objects)
         within = fields["detectors"]
-        strayed = self._strayed_plane(objects) * self._refinement  # a `Field` holds amplitudes, and not powers
+        to_amplitude = self.object_grid.pitch / within.pitch  # a `Field` holds amplitudes, and not powers
+        strayed = self._strayed_plane(objects) * to_amplitude
         return fields | {"detectors": within.with_values(within.values + strayed)}
 
     def _strayed_plane(self, objects: Tensor) -> Tensor:
@@ -137,6 +147,8 @@ class OpenSystem(DesignSystem):
         grid = self.object_grid
         top, left = bare.geometry.grid.margins((0, *grid.shape))
         wide = bare.on_detector_plane(objects) + bare.on_detector_plane(self._round_the_card).to(objects.device)
+        if self.geometry.output:
+            return wide - self._screened.on_detector_plane(objects)
         strayed = wide[:, top : top + grid.rows, left : left + grid.cols] - self._screened.on_detector_plane(objects)
         return strayed.repeat_interleave(self._refinement, 1).repeat_interleave(self._refinement, 2) / self._refinement
 
@@ -204,6 +216,8 @@ def _nearest_samples(coarse: DesignSystem, system: DesignSystem) -> Tensor:
 
     The grid of `coarse` has the objects' pitch, and may be wider.
     """
+    if system.geometry.output:
+        return torch.arange(len(system.detectors.pixels))
     grid = system.detectors.grid
     refinement = grid.rows // system.object_grid.rows
     top, left = coarse.geometry.grid.margins((0, *system.object_grid.shape))

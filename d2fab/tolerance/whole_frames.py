@@ -75,7 +75,7 @@ def frames_system(
     unfolded = replace(
         geometry,
         grid=window,
-        gaps=tuple(leg.path for leg in legs),
+        gaps=(*(leg.path for leg in legs[:-1]), geometry.gaps[-1] if geometry.is_far else legs[-1].path),
         methods=(RAYLEIGH_SOMMERFELD,) * len(legs),
         slants=tuple((float(fold.slants[leg.gap, 0]), float(fold.slants[leg.gap, 1])) for leg in legs),
     )

@@ -98,7 +98,9 @@ class OnBasisImages(Method):
 
         batch = self._pool.batch(step, count, objects_per_product(mixer.forms))
         parts = (BatchPart(partial(powers, coefficients), labels) for coefficients, labels in batch)
-        figures = self._setup.loss(self._batch, self.recipe.sharpness(done)).differentiate(parts)
+        loss = self._setup.loss(self._batch, self.recipe.sharpness(done), step, self.memory)
+        figures = loss.differentiate(parts)
+        self.memory = {**self.memory, **loss.learnt}
 
         # Carry that gradient back to the fields, and through the layers.
         traced.forms.backward(gradient_of(mixer.forms))

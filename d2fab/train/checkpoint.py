@@ -33,7 +33,7 @@ class Checkpoint:
     first_moment: NDArray[np.float32]
     second_moment: NDArray[np.float32]
     curve: NDArray[np.float64]
-    memory: Mapping[str, NDArray[np.complex64]]
+    memory: Mapping[str, NDArray[Any]]
     facts: dict[str, Any]
     solved: NDArray[np.complex64] = field(default_factory=lambda: np.zeros(0, np.complex64))
 

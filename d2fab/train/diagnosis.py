@@ -108,7 +108,8 @@ def _steps_across(beamline: Beamline, gap: int) -> list[tuple[_Cause, Callable[[
     """Return the free space and the fixed elements of one gap, each with the cause that it stands for."""
 
     def through(element: Element, light: Tensor) -> Tensor:
-        return element(beamline.plane(light).field(light)).values
+        arrived = element(beamline.plane(light).field(light))
+        return arrived.values * (arrived.pitch / beamline.geometry.grid.pitch)  # its square stays a power
 
     return [(_ELEMENTS if each in beamline.names else _GAPS, partial(through, each)) for each in beamline.gaps[gap]]
 

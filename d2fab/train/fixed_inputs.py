@@ -9,10 +9,13 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from d2fab.design import kinds
 from d2fab.design.geometry import Geometry
 from d2fab.design.schema import Design
-from d2fab.optics.beam import illumination
-from d2fab.optics.design_system import DesignSystem
+from d2fab.design.seeds import Stream, generator
+from d2fab.optics.beamline import Beamline
+from d2fab.optics.elements.source import Source
+from d2fab.optics.field import Plane
 from d2fab.runtime.progress import Progress
 from d2fab.runtime.ranks import Ranks
 from d2fab.tasks.fixed_inputs import FixedInputTask
@@ -21,38 +24,42 @@ from d2fab.train.network import Network
 from d2fab.train.objective import Objective
 from d2fab.train.own_loss import OwnLoss
 from d2fab.train.process_errors import ProcessErrors
-from d2fab.train.recipe import Fitting, recipe_for
+from d2fab.train.recipe import Fitting, Refining, recipe_for
+from d2fab.train.starts import Problem, Start, as_levels
 
 _LEAST_EFFICIENCY_WEIGHT = 0.02  # a score that ignores a common factor would be content with no light at all
 _SLICED_AT_ONCE = 16  # inputs; the slices keep many fields for the gradient
 
 
-def input_fields(task: FixedInputTask, geometry: Geometry) -> Tensor:
-    """Return a task's inputs as objects [inputs, rows, cols] that pass unit power on average under the beam.
+class FixedInputFields:
+    """A task's inputs, as objects [inputs, rows, cols] on the geometry's grid.
 
     A complex input t is an amplitude, and passes |t|² of the beam's intensity. A real one is the open share of each
     pixel, and passes that share. Of this, a partly open pixel loses some to waves that the grid cannot hold.
     """
-    inputs = task.inputs(geometry)
-    if np.iscomplexobj(inputs):
-        fields = torch.from_numpy(inputs.astype(np.complex64))
-        transmittance = fields.abs().square()
-    else:
-        fields = torch.from_numpy(inputs.astype(np.float32))
-        transmittance = fields.abs()
-    beam = illumination(geometry.grid, geometry.light, geometry.medium_wavelength)
-    mean_power = (transmittance * beam.abs().float().square()).sum((1, 2)).mean()
-    return fields / mean_power.sqrt().clamp_min(1e-30)
+
+    def __init__(self, task: FixedInputTask, geometry: Geometry) -> None:
+        inputs = task.inputs(geometry)
+        is_amplitude = np.iscomplexobj(inputs)
+        self._grid = geometry.grid
+        self._objects = torch.from_numpy(inputs.astype(np.complex64 if is_amplitude else np.float32))
+        self._mean_transmittance = (self._objects.abs() ** (2 if is_amplitude else 1)).mean(0)
+
+    def under(self, geometry: Geometry) -> Tensor:
+        """Return the objects, scaled to pass unit power on average under a geometry's beam, with its bench's errors."""
+        beam = Source.of(geometry).transmission(Plane(self._grid, geometry.medium_wavelength))
+        mean_power = (self._mean_transmittance * beam.abs().square()).sum()
+        return self._objects / mean_power.sqrt().clamp_min(1e-30)
+
+
+def input_fields(task: FixedInputTask, geometry: Geometry) -> Tensor:
+    """Return a task's inputs as objects [inputs, rows, cols] that pass unit power on average under the beam."""
+    return FixedInputFields(task, geometry).under(geometry)
 
 
 def with_unit_energy(inputs: Tensor) -> Tensor:
     """Return the inputs, scaled so that the squares of all of them add up to 1."""
     return inputs / inputs.norm().clamp_min(1e-30)
-
-
-def readings_of(task: FixedInputTask, system: DesignSystem, inputs: Tensor, gains: Tensor) -> Tensor:
-    """Send `inputs` through a system, and return what the task reads there as [inputs, detectors]."""
-    return task.readings(system.detectors, system.on_detectors(inputs), gains)
 
 
 @dataclass(frozen=True)
@@ -66,6 +73,26 @@ class FixedInputs(Objective):
     def choose_method(self, design: Design, network: Network, ranks: Ranks, progress: Progress) -> Method:
         """Return the only method that is needed for so few inputs."""
         return OnFixedInputs(self, design, network, ranks)
+
+    def first_levels(self, design: Design, geometry: Geometry) -> NDArray[np.float64] | None:
+        """Return the answer of the task's classical method, if it has one for this layout."""
+        if not self.has_start(design, geometry):
+            return None
+        inputs = input_fields(self.task, geometry)
+        wanted = self.task.wanted(geometry, self.target)
+        rng = generator(design.seed, Stream.START)
+        with torch.no_grad():
+            phases = self._start.phases(Problem(self.task, wanted, Beamline(geometry), inputs, design.layers.cell, rng))
+        return as_levels(phases, geometry.plate)
+
+    def has_start(self, design: Design, geometry: Geometry) -> bool:
+        """Tell whether training starts from a classical answer. The user's own loss may want another thing."""
+        is_plain = not (self.loss or geometry.has_varying_elements)
+        return bool(self.task.start) and is_plain and self._start.suits(geometry)
+
+    @property
+    def _start(self) -> Start:
+        return kinds.load_class(str(self.task.start), Start)()
 
     def probe(self, design: Design, geometry: Geometry) -> Tensor:
         """Return all the inputs."""
@@ -81,7 +108,8 @@ class OnFixedInputs(Method):
         inputs = input_fields(objective.task, geometry)
         self._task = objective.task
         self._own_loss = objective.loss
-        self._target = torch.from_numpy(objective.target).to(processor)
+        self._geometry = geometry
+        self._target = torch.from_numpy(objective.task.wanted(geometry, objective.target)).to(processor)
         self._numbers = torch.arange(len(inputs), device=processor)
         self._inputs = inputs.to(processor)
         self._own_inputs = self._inputs[ranks.share]
@@ -89,7 +117,7 @@ class OnFixedInputs(Method):
         self._ranks = ranks
         self._errors = ProcessErrors(design, network)
         self._efficiency_weight = _LEAST_EFFICIENCY_WEIGHT + float(design.train.efficiency)
-        self.recipe = recipe_for(design.train, Fitting)
+        self.recipe = recipe_for(design.train, Refining if objective.has_start(design, geometry) else Fitting)
         self.description = self._task.subject(geometry)
         self.score_name = self._task.score.name
         self.facts = {"method": "ports"}
@@ -104,7 +132,7 @@ class OnFixedInputs(Method):
         def simulate(inputs: Tensor) -> Tensor:
             system = assembly.whole(leaf) if sliced else assembly.as_masks(leaf)
             fields = self._with_difference(inputs, system.on_detectors(inputs))
-            return self._task.readings(system.detectors, fields, gains.expand(self._detector_count))
+            return self._task.readings(system.detectors, fields, gains.expand(self._detector_count), self._geometry)
 
         groups = self._own_inputs.split(_SLICED_AT_ONCE) if sliced else [self._own_inputs]
         simulation = Simulation([partial(simulate, inputs) for inputs in groups])
@@ -126,6 +154,6 @@ class OnFixedInputs(Method):
         readings = readings.detach().requires_grad_()
         loss = self._task.loss(readings, self._target)
         # The logarithm rewards each doubling alike, however much the plates absorb.
-        loss = loss - self._efficiency_weight * self._task.efficiency(readings).log()
+        loss = loss - self._efficiency_weight * self._task.efficiency(readings, self._target).log()
         (gradient,) = torch.autograd.grad(loss, readings)
         return loss.item() / self._ranks.count, gradient

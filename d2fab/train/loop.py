@@ -112,7 +112,17 @@ def starting_levels(design: Design, geometry: Geometry, restart: Restart | None 
     dither = generator(design.seed, Stream.START).uniform(-recipe.dither, recipe.dither, shape)
     if restart:
         dither[list(restart.frozen)] = 0
+    if design.layers.cell:
+        rows, cols = design.layers.cell
+        dither = np.tile(dither[:, :rows, :cols], (1, shape[1] // rows, shape[2] // cols))
     return levels + dither
+
+
+def _mean_over_cells(gradient: Tensor, cell: tuple[int, int]) -> Tensor:
+    """Return the gradient with every cell's replaced by the mean of all, so that the layers stay periodic."""
+    layers, rows, cols = gradient.shape
+    by_cell = gradient.view(layers, rows // cell[0], cell[0], cols // cell[1], cell[1])
+    return by_cell.mean((1, 3), keepdim=True).expand_as(by_cell).reshape(gradient.shape)
 
 
 class Run:
@@ -141,7 +151,8 @@ class Run:
         self._finish: FullWaveFinish | None = None
 
         recipe = recipe_for(design.train)
-        levels = starting_levels(design, geometry, restart)
+        classical = None if restart or state else objective.first_levels(design, geometry)
+        levels = starting_levels(design, geometry, restart) if classical is None else classical
         network = Network(geometry, levels, quick_model(design.train.model), restart.kept if restart else None)
         first = recipe.parameter(network.phase.detach(), network.top_phase).numpy().copy()
         self.state = state or Checkpoint(first, 0 * first, 0 * first, np.zeros((0, 2)), {}, {})
@@ -263,6 +274,8 @@ class Run:
 
         if self._restart:
             gradient[list(self._restart.frozen)] = 0
+        if self._design.layers.cell:
+            gradient = _mean_over_cells(gradient, self._design.layers.cell)
         parameter = self._adam.parameter.detach().requires_grad_()
         (gradient,) = torch.autograd.grad(recipe.phase(parameter, network.top_phase), parameter, gradient)
         rate = recipe.peak_rate * recipe.rate(step, steps)

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
+from types import MappingProxyType
+from typing import ClassVar, NamedTuple
 
 import torch
 from torch import Tensor
@@ -13,7 +14,7 @@ from d2fab.optics.detectors import DetectorArray
 from d2fab.runtime.ranks import Ranks
 from d2fab.train.diagnosis import FAINTEST_POWER
 from d2fab.train.light import LightBudget
-from d2fab.train.method import Simulation, StepFigures
+from d2fab.train.method import Memory, Simulation, StepFigures
 from d2fab.train.own_loss import OwnLoss
 
 # With Gaussian noise of variance v on its argument x, the mean of a logistic function is close to its value at
@@ -52,6 +53,7 @@ class CrossEntropy:
     sharpness: float
     light: LightBudget
     class_weights: Constant | None
+    learnt: ClassVar[Memory] = MappingProxyType({})
 
     def differentiate(self, parts: Iterable[BatchPart]) -> StepFigures:
         """Carry the gradient back from each part in turn, which a sum over objects allows.
@@ -95,6 +97,7 @@ class WholeBatchLoss:
     detectors: DetectorArray
     ranks: Ranks
     no_powers: Tensor
+    learnt: ClassVar[Memory] = MappingProxyType({})
 
     def differentiate(self, parts: Iterable[BatchPart]) -> StepFigures:
         """Gather the powers from all parts and ranks, and carry the gradient back through this rank's parts."""

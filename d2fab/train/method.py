@@ -3,9 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
@@ -13,7 +12,7 @@ from torch import Tensor
 from d2fab.optics.corrected import MaxwellDifference
 from d2fab.train.recipe import Recipe
 
-Memory = Mapping[str, NDArray[np.complex64]]
+Memory = Mapping[str, NDArray[Any]]
 
 
 class StepFigures(NamedTuple):

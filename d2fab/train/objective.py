@@ -2,6 +2,8 @@
 
 from abc import ABC, abstractmethod
 
+import numpy as np
+from numpy.typing import NDArray
 from torch import Tensor
 
 from d2fab.design.geometry import Geometry
@@ -29,6 +31,10 @@ class Objective(ABC):
     @abstractmethod
     def probe(self, design: Design, geometry: Geometry) -> Tensor:
         """Return objects [count, rows, cols] whose light can be traced, to tell why there is no gradient."""
+
+    def first_levels(self, design: Design, geometry: Geometry) -> NDArray[np.float64] | None:
+        """Return the levels [layers, rows, cols] of a classical method's answer, or None to start from flat layers."""
+        return None
 
     @property
     def facts(self) -> dict[str, object]:

@@ -12,6 +12,9 @@ from torch.optim.adam import adam
 
 from d2fab.train.recipe import Recipe
 
+_Betas = tuple[float, float]
+
+_LEAST_NORM = 1e-12
 _FAINTEST_SQUARE = 1e-6  # of a singular value, as a share of all: below it, a pattern is rounding
 
 
@@ -26,8 +29,8 @@ class AdamState:
 
 def adam_step(state: AdamState, gradient: Tensor, rate: float, number: int, recipe: Recipe) -> AdamState:
     """Return the state after step `number`, counted from 1. The old state stays whole, for an interrupted run."""
-    take_step = _step_ahead if recipe.looks_ahead else _plain_step
-    moved = take_step(state, gradient, rate, number, recipe)
+    take_step = _step_ahead if recipe.looks_ahead else plain_step
+    moved = take_step(state, gradient, rate, number, recipe.betas, recipe.epsilon)
     if recipe.evenness == 1:
         return moved
     return replace(moved, parameter=state.parameter + evened(moved.parameter - state.parameter, recipe.evenness))
@@ -50,19 +53,24 @@ def evened(steps: Tensor, power: float) -> Tensor:
     return even * (lengths / even.norm(dim=(1, 2), keepdim=True).clamp_min(tiny))
 
 
-def _step_ahead(state: AdamState, gradient: Tensor, rate: float, number: int, recipe: Recipe) -> AdamState:
+def _step_ahead(
+    state: AdamState, gradient: Tensor, rate: float, number: int, betas: _Betas, epsilon: float
+) -> AdamState:
     # Nesterov's momentum is a plain step from the mean as it will be one step later. torch's NAdam corrects the bias
     # of its two terms apart, so that its first steps are up to 44% longer than those that the recipes are tuned for.
-    decay = recipe.betas[0]
-    direction = gradient / (gradient.norm() + recipe.epsilon)
+    decay = betas[0]
+    direction = gradient / (gradient.norm() + _LEAST_NORM)
     first_moment = state.first_moment.lerp(direction, 1 - decay)
     later_bias = (1 - decay**number) / (1 - decay ** (number + 1))
     ahead = AdamState(state.parameter, first_moment, state.second_moment)
-    moved = _plain_step(ahead, direction, rate * later_bias, number, recipe)
+    moved = plain_step(ahead, direction, rate * later_bias, number, betas, epsilon)
     return AdamState(moved.parameter, first_moment, moved.second_moment)
 
 
-def _plain_step(state: AdamState, gradient: Tensor, rate: float, number: int, recipe: Recipe) -> AdamState:
+def plain_step(
+    state: AdamState, gradient: Tensor, rate: float, number: int, betas: _Betas, epsilon: float = 1e-8
+) -> AdamState:
+    """Return the state after step `number` of Adam as it was published."""
     moved = AdamState(state.parameter.clone(), state.first_moment.clone(), state.second_moment.clone())
     adam(
         params=[moved.parameter],
@@ -72,9 +80,9 @@ def _plain_step(state: AdamState, gradient: Tensor, rate: float, number: int, re
         max_exp_avg_sqs=[],
         state_steps=[torch.tensor(number - 1.0)],
         lr=rate,
-        beta1=recipe.betas[0],
-        beta2=recipe.betas[1],
-        eps=recipe.epsilon,
+        beta1=betas[0],
+        beta2=betas[1],
+        eps=epsilon,
         weight_decay=0,
         amsgrad=False,
         maximize=False,

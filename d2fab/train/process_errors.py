@@ -1,6 +1,7 @@
 """The stack that one step of training sees: as designed, or with a new draw of `train.errors` and of its bench."""
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from torch import Tensor
 
 from d2fab.design.fabricated import FabricatedStack, as_designed, draw_fabricated_stack
 from d2fab.design.grid import Grid
+from d2fab.design.placed import draw_for_training
 from d2fab.design.process import Process
 from d2fab.design.sampling import fewest_samples, slices_for
 from d2fab.design.schema import Design
@@ -45,7 +47,9 @@ class ProcessErrors:
     @property
     def vary(self) -> bool:
         """Whether one step's stack differs from another's."""
-        return isinstance(self._design.train.errors, Process) or self._network.geometry.uncertainty is not None
+        geometry = self._network.geometry
+        has_errors = isinstance(self._design.train.errors, Process) or geometry.uncertainty is not None
+        return has_errors or geometry.has_varying_elements
 
     def draw(self, step: int) -> StepStack:
         """Return the network as it would be fabricated, or as it is if the design trains against no errors."""
@@ -57,6 +61,7 @@ class ProcessErrors:
 
         designed_relief = relief.detach().real.double().numpy(force=True)
         made = self._fabricated(designed_relief + geometry.plate.bottom, step)
+        made = replace(made, element_draw=draw_for_training(step))
         height_errors = torch.from_numpy(made.thickness - made.geometry.plate.bottom - designed_relief)
         gains = torch.from_numpy(made.gains).to(network.phase)
         slices = slices_for(geometry.plate, geometry.grid.pitch / fewest_samples(geometry.plate, geometry.grid))

@@ -270,6 +270,22 @@ class Fitting(Bold):
     mesh_fineness = 1
 
 
+class Refining(Fitting):
+    """For fixed inputs, from a classical method's answer. Dim pixels keep its smooth phase, and do not wander."""
+
+    usual_rate = 0.1
+    epsilon = 1e-4
+
+
+class Imaging(AgainstErrors):
+    """For small batches of objects whose images are wanted, and whose gradient is as noisy as their diffusers."""
+
+    betas = (0.9, 0.99)
+    usual_batch = 32
+    usual_rate = 0.15
+    slices_from = 0.95
+
+
 class Published(Recipe):
     """That of Mengu, Rivenson and Ozcan: the thickness is the sine of an angle, and nothing changes during the run."""
 

@@ -46,8 +46,9 @@ class OnWholeImages(Method):
             return system.detectors.powers(self._with_difference(objects, system.on_detectors(objects))) * gains
 
         parts = (BatchPart(partial(powers, objects), labels) for objects, labels in self._objects(step, sliced))
-        loss = self._setup.loss(self.recipe.batch, self.recipe.sharpness(done))
+        loss = self._setup.loss(self.recipe.batch, self.recipe.sharpness(done), step, self.memory)
         figures = loss.differentiate(parts)
+        self.memory = {**self.memory, **loss.learnt}
         relief.backward(gradient_of(leaf))
         return figures
 

@@ -6,7 +6,7 @@ import torch
 from scipy.special import j1
 
 from d2fab.design.grid import Grid
-from d2fab.design.schema import Light
+from d2fab.design.light import Light
 from d2fab.optics.beam import illumination
 from d2fab.optics.propagation import angular_spectrum, convolve, rayleigh_sommerfeld, transfer_function
 

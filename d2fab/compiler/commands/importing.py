@@ -77,6 +77,9 @@ def import_layers(
     design = planner(overrides).design
     problem = "a digital network has no trained layers to import; run `d2fab build`, or remove this table"
     stages_class = layer_stages_for(design, design_error(source, [("unitary", problem)]))
+    if options.adapt and design.detectors.is_camera:
+        problem = "a hybrid network's layers are imported as they are, and get a new head; leave out --adapt"
+        raise design_error(source, [("detectors.scheme", problem)])
     folder = folder or Path("exports", design.name)
     require_replaceable(folder, by_own_layers=True)  # before the wait for the layers' constants
     if options.adapt:
@@ -95,9 +98,8 @@ def import_layers(
         progress.note("Choosing each layer's constant phase")
         return trial()
 
-    levels, origin = read_layers(
-        paths, kind, plan.geometry, progress.warn, trial_of_constants if can_simulate else None
-    )
+    can_score = can_simulate and not design.detectors.is_camera  # a camera has no head until the levels are known
+    levels, origin = read_layers(paths, kind, plan.geometry, progress.warn, trial_of_constants if can_score else None)
     with new_build(Request(plan, carried, folder, progress), Report(imported=origin)) as compilation:
         if can_simulate:
             compilation.load_data = lambda: data

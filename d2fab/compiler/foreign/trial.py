@@ -16,9 +16,12 @@ from d2fab.optics.beamline import Beamline
 from d2fab.optics.design_system import DesignSystem
 from d2fab.optics.processor import processor_of
 from d2fab.tasks.fixed_inputs import FixedInputTask
+from d2fab.tasks.image import Image
 from d2fab.tolerance.evaluation import Evaluation
 from d2fab.tolerance.fixed_inputs import FixedInputEvaluation
+from d2fab.tolerance.images import ImageEvaluation
 from d2fab.tolerance.modelled import ModelledStack
+from d2fab.tolerance.targets import TargetEvaluation
 from d2fab.train.classification import hold_out_validation
 
 Levels = NDArray[np.integer]  # [layer, row, col]
@@ -103,17 +106,15 @@ class _OnPictures(LayerTrial):
         return float(torch.nn.functional.cross_entropy(_SHARPNESS * scores, self._few.labels))
 
 
-class _OnFixedInputs(LayerTrial):
+class _OnTarget(LayerTrial):
     """The loss is how far the task's own score is from a perfect one."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, evaluation: TargetEvaluation) -> None:
         super().__init__(plan)
-        task = plan.design.task
-        assert isinstance(task, FixedInputTask) and plan.target is not None, "a task without a data set has a target"
-        self._evaluation = FixedInputEvaluation(task, plan.geometry, plan.target)
+        self._evaluation = evaluation
 
     def score(self, system: DesignSystem) -> float:
-        return self._evaluation.score(self._evaluation.readings(system))
+        return self._evaluation.simulate(system).score
 
     def _loss(self, system: DesignSystem) -> float:
         score = self.score(system)
@@ -121,5 +122,12 @@ class _OnFixedInputs(LayerTrial):
 
 
 def trial_for(plan: Plan, dataset: Dataset | None) -> LayerTrial:
-    """Return the trial of a design on its data set, or on its [target] if it has no data set."""
-    return _OnFixedInputs(plan) if dataset is None else _OnPictures(plan, dataset)
+    """Return the trial of a design on its data set, or on its fixed inputs if it has no data set."""
+    task = plan.design.task
+    if dataset is None:
+        assert isinstance(task, FixedInputTask) and plan.target is not None, "a task without a data set has a target"
+        return _OnTarget(plan, FixedInputEvaluation(task, plan.geometry, plan.target))
+    if isinstance(task, Image):
+        training, _ = hold_out_validation(plan.design, dataset.train)
+        return _OnTarget(plan, ImageEvaluation(plan.design, plan.geometry, training.pictures).for_draws())
+    return _OnPictures(plan, dataset)

@@ -7,12 +7,14 @@ from d2fab.compiler.stages.base import Stages
 from d2fab.compiler.stages.classifier import ClassifierStages
 from d2fab.compiler.stages.digital import DigitalStages
 from d2fab.compiler.stages.fixed_inputs import FixedInputStages
+from d2fab.compiler.stages.images import ImageStages
 from d2fab.compiler.stages.layers import LayerStages
 from d2fab.design.schema import Design
 from d2fab.errors import InputError
 from d2fab.tasks.classifier import Classifier
 from d2fab.tasks.digital import DigitalClassifier
 from d2fab.tasks.fixed_inputs import FixedInputTask
+from d2fab.tasks.image import Image
 
 __all__ = ["ClassifierStages", "LayerStages", "Stages", "layer_stages_for", "stages_for"]
 
@@ -20,6 +22,7 @@ _FAMILIES: dict[type, type[Stages]] = {
     Classifier: ClassifierStages,
     DigitalClassifier: DigitalStages,
     FixedInputTask: FixedInputStages,
+    Image: ImageStages,
 }
 
 

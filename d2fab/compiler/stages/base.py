@@ -19,10 +19,12 @@ from d2fab.compiler.folder import sha256
 from d2fab.compiler.freshness import Inputs, model_inputs, training_inputs
 from d2fab.compiler.inference import Inference
 from d2fab.compiler.journal import Stage, run_stage
-from d2fab.compiler.stored import KEPT, NETWORK, Stored, read_arrays, save_plates
+from d2fab.compiler.plan import Plan
+from d2fab.compiler.stored import HEAD, KEPT, NETWORK, Stored, read_arrays, save_plates
 from d2fab.data.matrices import WEIGHTS
 from d2fab.data.selection import data_warnings
 from d2fab.design.file import design_error
+from d2fab.design.geometry import Geometry
 from d2fab.design.plate import Levels
 from d2fab.errors import InputError, Untrainable
 from d2fab.fab.exports import format_named
@@ -50,12 +52,18 @@ class Stages(ABC):
 
     def __init__(self, compilation: Compilation) -> None:
         self.compilation = compilation
-        self._plan = compilation.plan
         self._design = compilation.plan.design
-        self._geometry = compilation.plan.geometry
         self._staged = compilation.space.staged
         self._progress = compilation.progress
         self._timing = compilation.stopwatch.timing
+
+    @property
+    def _plan(self) -> Plan:
+        return self.compilation.plan
+
+    @property
+    def _geometry(self) -> Geometry:
+        return self.compilation.plan.geometry
 
     @abstractmethod
     def adopt(self, levels: Levels) -> Report:
@@ -182,7 +190,7 @@ class Stages(ABC):
 
     def _inputs_of_simulation(self) -> Inputs:
         """What every stage after training depends on: the design, the staged layers, and all of the data."""
-        staged = {name: self._staged / name for name in (NETWORK, KEPT, WEIGHTS)}
+        staged = {name: self._staged / name for name in (NETWORK, KEPT, WEIGHTS, HEAD)}
         data_key = self._design.task.data_key
         return {
             **self._trained_keys(),

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from d2fab.compiler.freshness import Inputs
 from d2fab.compiler.inference import ClassifierInference
 from d2fab.compiler.stages.layers import LayerStages
-from d2fab.compiler.stored import Plates
+from d2fab.compiler.stored import HEAD, HEAD_SCRIPT, Plates
 from d2fab.data.datasets import Split
 from d2fab.data.store import stretches
 from d2fab.design.kinds import quick_model
@@ -48,6 +48,7 @@ class ClassifierStages(LayerStages):
             self._progress.note(f"Simulating the trained levels as {quick_model(self._design.train.model)} plates")
             evaluation = self._evaluation_without_test_set(training, held_out)
             part = part.updated(self._settle(trained.levels, evaluation))
+            self._fit_head(trained.levels)
             validation = self._validate(trained.levels, evaluation, len(held_out))
         self.save_network(trained.levels)
         return part.updated(Report(training=trained.record.model_copy(update={"validation": validation})))
@@ -57,11 +58,16 @@ class ClassifierStages(LayerStages):
         part = self._inspect_dataset()
         training, held_out = self._training_and_validation()
         self.save_network(levels)
-        return part.updated(self._settle(levels, self._evaluation_without_test_set(training, held_out)))
+        part = part.updated(self._settle(levels, self._evaluation_without_test_set(training, held_out)))
+        self._fit_head(levels)
+        return part
 
     def settle_for_files(self, levels: Levels) -> Report:
-        """Settle the sampling on the first test objects."""
-        return self._settle(levels, self._on_test_set)
+        """Settle the sampling on the first test objects. Imported layers get their head now."""
+        part = self._settle(levels, self._on_test_set)
+        if self._geometry.head is None:
+            self._fit_head(levels)
+        return part
 
     def evaluate(self, levels: Levels) -> Report:
         """Measure the accuracy in each model, and the efficiency, confusion and robustness of the headline's files."""
@@ -85,7 +91,7 @@ class ClassifierStages(LayerStages):
                 confusion=tuple(map(tuple, evaluation.confusion(made.system))),
                 sweeps=evaluation.sweeps(made.system),
             )
-            return self._with_solves(evaluated, made)
+            return self._with_solves(evaluated.updated(self._share_of_layers()), made)
 
     def simulate_errors(self, levels: Levels, measured: Plates) -> Report:
         """Give the tolerance, and whether the signal rises above the detectors' noise."""
@@ -98,6 +104,30 @@ class ClassifierStages(LayerStages):
             draws = ClassifierDraws(judged.stack, evaluation, self._design.seed, judged.finer)
             tolerance = self._tolerance(draws)
             return Report(tolerance=tolerance, signal=signal_figures(self._design.process, draws, tolerance.required))
+
+    def _fit_head(self, levels: Levels) -> None:
+        """Fit a hybrid network's head to the levels in their finest model, and stage it."""
+        if self._geometry.camera is None:
+            return
+        from d2fab.compiler.head import fitted_head, save_head
+
+        compilation = self.compilation
+        self._progress.note("Fitting the head to the layers as they will be made")
+        judged = self.judged_in(compilation.judge.finest_model, levels)
+        head = fitted_head(self._design, self._geometry, judged, self._training_objects)
+        compilation.space.claim([HEAD, HEAD_SCRIPT])
+        save_head(self._staged, head, self._plan.data.classes)
+        compilation.use_head(head)
+
+    def _share_of_layers(self) -> Report:
+        """Give what a hybrid network's camera and head would do by themselves."""
+        if self._geometry.camera is None:
+            return Report()
+        from d2fab.compiler.head import without_layers
+
+        self._progress.note("Training the same head without the layers")
+        training, _ = self._training_and_validation()
+        return Report(hybrid=without_layers(self._design, self._geometry, training, self.compilation.dataset.test))
 
     def _write_expectations(self, levels: Levels) -> Mapping[str, int]:
         dataset = self.compilation.dataset  # first, so that missing data is reported without the wait for torch

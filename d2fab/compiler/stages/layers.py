@@ -56,7 +56,17 @@ if TYPE_CHECKING:  # torch loads only in the stages that simulate light
     from d2fab.train.objective import Objective
     from d2fab.train.own_loss import OwnLoss
 
-_EVALUATED = ("test_images", "scores", "model", "efficiency", "reflection_loss", "confusion", "sweeps")
+_EVALUATED = (
+    "test_images",
+    "scores",
+    "by_model",
+    "hybrid",
+    "model",
+    "efficiency",
+    "reflection_loss",
+    "confusion",
+    "sweeps",
+)
 _SOLVED = ("solves_asked_for", "maxwell")
 
 

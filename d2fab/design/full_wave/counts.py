@@ -64,7 +64,13 @@ def require_solvable(design: Design, geometry: Geometry, solves: int, key: str) 
     """Raise KeyProblem for `key` unless the design has plates, and so many solves of them end within days."""
     if not _has_plates(design):
         raise KeyProblem(key, "Maxwell's equations are solved for trained plates, and this design has none")
+    _require_same_light(geometry, solves, key)
     require_time(geometry, solves, key)
+
+
+def _require_same_light(geometry: Geometry, solves: int, key: str) -> None:
+    if solves and geometry.has_varying_elements:
+        raise KeyProblem(key, "a solve holds for one diffuser, and this design draws them anew; use the thick model")
 
 
 def _in_training(design: Design, geometry: Geometry) -> int:
@@ -79,7 +85,9 @@ def _in_training(design: Design, geometry: Geometry) -> int:
     else:
         count = train.solves
     made = design.task.solves_made(count, geometry) * rounds_of_solves(design)
-    require_time(geometry, made, "train.model" if is_asked_for else "train.solves")
+    key = "train.model" if is_asked_for else "train.solves"
+    _require_same_light(geometry, made, key)
+    require_time(geometry, made, key)
     return count
 
 
@@ -100,6 +108,8 @@ def _default_solves(design: Design, geometry: Geometry) -> int:
     """Return how many solves "auto" stands for. There are none for a short trial, or if they would be slow."""
     is_trial = design.train.steps < _FEWEST_DEFAULT_SOLVES * _STEPS_PER_SOLVE
     if is_trial or not needs_solves(design, geometry) or Cost.of(geometry).seconds > _SLOWEST_DEFAULT_SOLVE:
+        return 0
+    if geometry.has_varying_elements:
         return 0
     return design.task.solves_for(min(design.train.steps // _STEPS_PER_SOLVE, _MOST_AFFORDABLE_SOLVES), geometry)
 

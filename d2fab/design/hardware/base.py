@@ -122,6 +122,10 @@ class Hardware(ABC):
         left_out |= {"phase_offset", "driver_correction"} - self._own_errors(design)  # only a panel has a driver
         if process.source_power is None or process.detector_noise == 0:
             left_out.add("detector_noise")
+        if design.layers.is_far:  # an angle does not depend on where it is measured
+            left_out |= {"detector_shift", "detector_axial"}
+        if not design.task.feels_gains:
+            left_out.add("detector_gain")
         return [key for key in ERROR_KEYS if key not in left_out]
 
     @property

@@ -73,6 +73,8 @@ class Panel(Hardware):
         if design.elements:
             advice = "remove them, or give [material] and layers.thickness in place of the device"
             yield "elements", f"a design for a [device] cannot have fixed elements; {advice}"
+        if design.output and self.device.incidence:
+            yield "output", "such a plane is simulated only for a beam that is square to it; remove device.incidence"
 
     def check_training(self, train: Train) -> None:
         """Refuse a plate model that needs a relief."""

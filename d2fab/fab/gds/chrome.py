@@ -28,6 +28,7 @@ STENCILS = "gds/stencils.gds"
 APERTURE = "gds/aperture.gds"
 
 _CLEARANCE = 2e-3  # of unbroken chrome round each pattern, so that a laser's beam lights nothing else
+_RECTANGLES_A_CIRCLE = 12
 _GLASS = 2.3e-3  # the thickness of a usual mask plate
 
 
@@ -124,9 +125,17 @@ def violations(die: Die, geometry: Geometry) -> Iterator[str]:
 
 
 def _openings(die: Die, geometry: Geometry) -> Pattern:
-    corners = np.array([-1, -1, 1, 1]) / 2
+    """Return the detectors' areas. A circle is a union of rectangles, whose steps straddle its rim."""
+    halves = np.ones((1, 2))
+    if geometry.detectors[0].is_round:
+        angles = np.linspace(0, math.pi / 2, _RECTANGLES_A_CIRCLE + 1)
+        middles = (angles[:-1] + angles[1:]) / 2
+        halves = np.column_stack([np.cos(middles), np.sin(middles)])
+        steps = np.diff(halves[:, 1], prepend=0)
+        halves *= math.sqrt(math.pi / 4 / (halves[:, 0] @ steps))  # to the circle's own area
+    corners = np.hstack([-halves, halves]) / 2
     boxes = [np.tile([each.x, each.y], 2) + corners * each.size for each in geometry.detectors]
-    return Pattern.of_boxes(np.rint(np.array(boxes) / die.unit).astype(np.int64))
+    return Pattern.of_boxes(np.rint(np.concatenate(boxes) / die.unit).astype(np.int64))
 
 
 def _aperture_mask(die: Die, geometry: Geometry) -> Pattern:

@@ -11,6 +11,7 @@ from d2fab.design.export.gds import Gds
 from d2fab.design.geometry import Geometry
 from d2fab.design.plate import Levels
 from d2fab.design.schema import Design
+from d2fab.design.scope import has_aperture_plate
 from d2fab.design.units import format_length, short_length
 from d2fab.design.values import KeyProblem
 from d2fab.errors import InputError
@@ -70,7 +71,7 @@ class GdsFormat(Format[Gds]):
         can_be_etched = self.can_write(bare, geometry) and not any(self.violations(bare, geometry, None))
         if not (can_be_etched and design.task.is_one_stack):
             return kit
-        if asked.aperture == "auto":
+        if asked.aperture == "auto" and has_aperture_plate(design):
             trial = kit.model_copy(update={"aperture": True})
             die, _ = die_and_wafer(self.with_settings(design, trial), geometry)
             kit = kit if any(chrome.violations(die, geometry)) else trial

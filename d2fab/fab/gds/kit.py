@@ -107,7 +107,9 @@ def _steps(job: Job, die: Die, stencils: StencilMask | None) -> Iterator[str]:
             "glass, so image the openings onto a camera or the detectors with a lens."
         )
     else:
-        yield "Centre the detectors on the plates' axis. Read each detector's square in the picture."
+        shape = job.geometry.detectors[0].shape
+        usual = f"Centre the detectors on the plates' axis. Read each detector's {shape} in the picture."
+        yield bench.detector_step(job.design, job.geometry) or usual
     yield from bench.closing_steps(job.design, job.geometry, test_object)
 
 

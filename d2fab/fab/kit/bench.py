@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 from d2fab.design.geometry import Geometry
-from d2fab.design.placed import PlacedElement
 from d2fab.design.schema import Design
 from d2fab.design.units import short_length
 from d2fab.fab.kit.model import Item, Kit, Station
@@ -42,7 +42,7 @@ def bought_items(design: Design, geometry: Geometry) -> Iterator[Item]:
     for element in geometry.elements:
         keys = element.model_dump(mode="json", exclude_none=True, exclude={"kind", "gap", "at"})
         note = ", ".join(f"{key} = {value}" for key, value in keys.items())
-        yield Item("buy", f"{element.kind} {_tag(design, element)}", note=note)
+        yield Item("buy", f"{element.kind} {element.tag(design.elements)}", note=note)
     if geometry.elements:
         yield Item("buy", "mount for a fixed element", len(geometry.elements))
     if geometry.plate.n_medium != 1:
@@ -50,14 +50,47 @@ def bought_items(design: Design, geometry: Geometry) -> Iterator[Item]:
     if not design.task.is_one_stack:
         note = "each shows the frames of one layer, and has its screen from pinholes/"
         yield Item("buy", "modulator for the frames", geometry.layers, note=note)
-    size = short_length(geometry.detectors[0].size)
-    note = f"each reads a square of {size}; a camera, or one detector that is moved from square to square, also serves"
-    yield Item("buy", "detector", len(geometry.detectors), note=note)
+    yield _readout(design, geometry)
+
+
+def _readout(design: Design, geometry: Geometry) -> Item:
+    first = geometry.detectors[0]
+    size = geometry.across(first.size)
+    if camera := geometry.camera:
+        note = (
+            f"{camera.grid.rows} by {camera.grid.cols} pixels of {size}, or blocks of finer ones; each holds "
+            f"{camera.full_well:,.0f} electrons, with {camera.read_noise:g} of read noise and {camera.bits} bits"
+        )
+        return Item("buy", "camera", note=note)
+    if design.task.is_one_stack and not design.task.has_openings(design):
+        return Item("buy", "camera", note=f"to check the light on a square of {size}; a scanned detector also serves")
+    shape = first.shape
+    note = (
+        f"each reads a {shape} of {size}; a camera, or one detector that is moved from {shape} to {shape}, also serves"
+    )
+    return Item("buy", "detector", len(geometry.detectors), note=note)
+
+
+def far_field_remark(geometry: Geometry) -> str:
+    """Say where the far field is found."""
+    return (
+        f"The light at an angle θ lands f tan θ from the axis, in the focal plane of a lens of focal length f or on a "
+        f"screen at a distance f of {short_length(geometry.gaps[-1])} or more."
+    )
+
+
+def detector_step(design: Design, geometry: Geometry) -> str | None:
+    """Say how to mount what reads the light, unless that is a detector behind each opening of a flat mask."""
+    if geometry.is_far:
+        return f"Look at the far field. {far_field_remark(geometry)}"
+    if design.task.is_one_stack and not design.task.has_openings(design):
+        return "Put the camera's sensor at the last position in the table, centred on the beam."
+    return None
 
 
 def plate_stations(design: Design, geometry: Geometry, height: float) -> tuple[Station, ...]:
     """Return the object, the plates of this height, any fixed elements and the detectors."""
-    *mounts, detectors = geometry.mounts()
+    *mounts, detectors = geometry.drawn(geometry.mounts())
     remark = "Its relief faces the detectors."
     plates = [
         Station(f"plate {number}", str(number), z, "flat side", geometry.plate.top, height, remark, has_relief=True)
@@ -73,14 +106,17 @@ def with_ends(
     places = zip(geometry.elements, design.hardware.element_positions(geometry), strict=True)
     elements = []
     for element, z in places:
-        tag = _tag(design, element)
+        tag = element.tag(design.elements)
         face = "upstream face" if element.depth else "centre"
         elements.append(Station(f"{element.kind} {tag}", tag, z, face, element.depth, height, element.mounting_remark))
     remark = design.task.object_remark(geometry)
+    last = Station("detectors", "detectors", detector_z, "sensitive face", 0, height)
+    if geometry.is_far:
+        last = replace(last, tag="far field", remark=far_field_remark(geometry), is_far=True)
     return (
         Station("object", "object", 0, "downstream face", 0, height, remark),
         *sorted([*layers, *elements], key=lambda station: station.z),
-        Station("detectors", "detectors", detector_z, "sensitive face", 0, height),
+        last,
     )
 
 
@@ -101,6 +137,8 @@ def closing_steps(design: Design, geometry: Geometry, test_object: str | None = 
         yield "First test: send in one input at a time, and compare the outputs with those in report.html."
     else:
         winner = "whose detector is the brightest"
+        if geometry.camera:
+            winner = "that head.py gives for the camera's frame, exposed until its brightest pixel is nearly full"
         if geometry.differential:
             winner = "whose two detectors, + and −, give the highest (P₊ − P₋) / (P₊ + P₋) of their powers"
         first = test_object or "a test object of your own"
@@ -115,6 +153,8 @@ def _beam(design: Design, geometry: Geometry) -> str:
     words = f"a coherent beam of wavelength {short_length(light.wavelength)}"
     if light.waist:
         words += f", with a 1/e² radius of {short_length(light.waist)} at the object"
+    elif light.profile:
+        words += ", with the profile of light.profile"
     else:
         words += f", even over the object's {short_length(geometry.object_size)}"
     words += f", with a wavefront of radius {short_length(light.curvature)}" if light.curvature else ", collimated"
@@ -122,8 +162,3 @@ def _beam(design: Design, geometry: Geometry) -> str:
         x, y = map(math.degrees, light.tilt)
         words += f", tilted by {x:.4g} deg towards x and {y:.4g} deg towards y"
     return words
-
-
-def _tag(design: Design, element: PlacedElement) -> str:
-    """Number an element in the order of the design's file, as messages and the report do."""
-    return f"E{design.elements.index(element) + 1}"

@@ -39,6 +39,7 @@ class Station:
         remark: Which way it faces, and what else to mind.
         has_relief: Whether its downstream face is a relief.
         foil: The face that an opaque foil lies on, if any does.
+        is_far: Whether it is in the far field, so that `z` is only where it is drawn.
     """
 
     name: str
@@ -50,6 +51,7 @@ class Station:
     remark: str = ""
     has_relief: bool = False
     foil: Literal["upstream", "downstream"] | None = None
+    is_far: bool = False
 
     @property
     def span(self) -> tuple[float, float]:

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from d2fab.design.detectors import Detector
 from d2fab.design.geometry import Geometry
-from d2fab.design.units import short_length
 from d2fab.fab.kit.model import Picture, Station
 
 if TYPE_CHECKING:
@@ -60,6 +59,8 @@ def side_view(stations: Sequence[Station], holder: Sequence[Box] = ()) -> Pictur
             last_tag = left
 
     caption = "From the side. Distances along the beam are to scale, and heights have a scale of their own."
+    if stations[-1].is_far:
+        caption += " The far field is drawn nearer than it is."
     if any(station.has_relief for station in stations):
         caption += " Teeth mark the side of the relief."
     if any(station.foil for station in stations):
@@ -88,8 +89,8 @@ def front_view(caption: str, shapes: "Sequence[tuple[str, Shape]]", labels: Iter
 
 
 def detector_map(geometry: Geometry, classes: Sequence[str]) -> Picture:
-    """Draw the detectors within the outline of a layer, each with its class."""
-    grid = geometry.grid
+    """Draw the detectors within the outline of their plane, each with its class unless they are a camera's pixels."""
+    grid = geometry.output_grid
     svg, scale = _square(max(grid.width, grid.height) / 2)
     right = grid.width / 2 * scale
     top = grid.height / 2 * scale
@@ -98,9 +99,16 @@ def detector_map(geometry: Geometry, classes: Sequence[str]) -> Picture:
         half = each.size / 2 * scale
         x = each.x * scale
         y = -each.y * scale
-        _rectangle(svg, "opening", x - half, y - half, x + half, y + half)
+        if each.is_round:
+            circle = f"M{x - half:.1f} {y:.1f}a{half:.1f} {half:.1f} 0 1 0 0 -0.01Z"
+            SubElement(svg, "path", {"class": "opening", "d": circle})
+        else:
+            _rectangle(svg, "opening", x - half, y - half, x + half, y + half)
+    size = geometry.across(geometry.detectors[0].size)
+    if geometry.camera or len(geometry.detectors) == 1:
+        caption = f"Where the light is read, from behind. Each {geometry.detectors[0].shape} is {size} wide."
+        return Picture(caption, tostring(svg, encoding="unicode"))
     _add_labels(svg, detector_labels(geometry), scale)
-    size = short_length(geometry.detectors[0].size)
     caption = f"The detectors from behind, looking back at the source. Each is {size} wide."
     return Picture(caption + class_key(classes), tostring(svg, encoding="unicode"))
 

@@ -1,6 +1,7 @@
 """Writing a kit: its parts list as CSV, and its assembly sheet as a page that needs no other file."""
 
 import csv
+import math
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
@@ -30,7 +31,8 @@ def write_sheets(folder: Path, kit: Kit, geometry: Geometry, broken_rules: Seque
     items = sorted(kit.items, key=lambda item: get_args(Action).index(item.action))
     _write_list(folder / _LIST, items)
     detectors = [(detector_name(each, geometry), each) for each in geometry.detectors]
-    page = _template().render(kit=kit, items=items, detectors=detectors, broken_rules=broken_rules)
+    values = {"kit": kit, "items": items, "is_far": geometry.is_far, "broken_rules": broken_rules}
+    page = _template().render(values, detectors=[] if geometry.camera else detectors)
     (folder / _SHEET).write_text(page, encoding="utf-8", newline="\n")
 
 
@@ -60,4 +62,5 @@ def _template() -> "Template":
         keep_trailing_newline=True,
     )
     environment.filters["position"] = _position
+    environment.filters["angle"] = lambda sine: f"{math.degrees(math.asin(sine)):z.4f}"
     return environment.get_template(_SHEET)

@@ -22,6 +22,8 @@ def half_widths(design: Design, geometry: Geometry) -> list[float]:
     at_layer = geometry.grid.width / 2
     at_object = min(design.robustness.reach(design.input.size), at_layer)
     at_detectors = max(abs(detector.x) + detector.size / 2 for detector in geometry.detectors)
+    if geometry.is_far:  # the beam is still about as wide as a layer where the lens takes it
+        at_detectors = at_layer
     return [at_object, *[at_layer] * geometry.layers, at_detectors]
 
 

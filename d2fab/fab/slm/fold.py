@@ -23,6 +23,8 @@ from d2fab.design.geometry import Geometry
 Arrangement = Literal["tiled", "zigzag", "splitters", "transmissive"]
 _Array = NDArray[np.float64]
 
+_TO_FOURIER_LENS = 0.2  # metres. For a far field the path ends at this lens, whose place the light does not feel.
+
 
 @dataclass(frozen=True)
 class Tile:
@@ -145,7 +147,8 @@ def fold_of(settings: Slm, geometry: Geometry) -> Fold:
     assert device, "only a device has a bench"
     arrangement = _arrangement(settings, device)
     slants = slants_of(settings, geometry, device)
-    depths = np.array(geometry.gaps) * math.cos(device.incidence)
+    gaps = (*geometry.gaps[:-1], _TO_FOURIER_LENS) if geometry.is_far else geometry.gaps
+    depths = np.array(gaps) * math.cos(device.incidence)
 
     walks = slants * (depths / _cosines(slants))[:, None]
     steps = np.column_stack([walks, depths * _directions_along_z(arrangement, geometry.layers)])

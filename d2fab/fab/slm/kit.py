@@ -29,7 +29,8 @@ def bitmap_kit(job: Job, names: Sequence[str]) -> Kit:
         "Mount the modulators at the positions in the table, centred on the beam. Shade all but the bitmap's pixels.",
         f"Show each bitmap with pixels of {short_length(grid.pitch)}, and with no gamma or colour management. Unless "
         "you had the files flipped, each looks as its file does when it is seen from the detectors.",
-        "Put the object and the detectors at the first and the last position in the table.",
+        "Put the object at the first position in the table.",
+        bench.detector_step(job.design, geometry) or "Put the detectors at the last position in the table.",
         *bench.closing_steps(job.design, geometry),
     )
     stations = _stations(job, "modulator")
@@ -46,6 +47,7 @@ def panel_kit(job: Job, names: Sequence[str], fold: Fold, layout: str) -> Kit:
         "Place the parts as the picture shows. README.txt lists the x, y and z of each, and the table below gives "
         "the lengths along the beam.",
         *(relay.instruction() for relay in relays),
+        *([f"Look at the far field. {bench.far_field_remark(geometry)}"] if geometry.is_far else []),
         "Turn the polariser to the axis that the panel modulates.",
         "Show each frame pixel for pixel, with no scaling, gamma or colour management.",
         *bench.closing_steps(job.design, geometry),
@@ -90,6 +92,6 @@ def _panel_items(fold: Fold, relays: Sequence[Relay]) -> Iterator[Item]:
 def _stations(job: Job, word: str) -> tuple[Station, ...]:
     """A modulator has no thickness, so it stands at the plane of the thin model."""
     height = job.geometry.grid.height
-    *planes, detectors = job.geometry.planes()
+    *planes, detectors = job.geometry.drawn(job.geometry.planes())
     layers = [Station(f"{word} {number}", str(number), z, "pixels", 0, height) for number, z in enumerate(planes, 1)]
     return bench.with_ends(job.design, job.geometry, layers, detectors, height)

@@ -98,8 +98,13 @@ def _bench(fold: Fold) -> list[str]:
 def _sizes(geometry: Geometry) -> str:
     return (
         f"The wavelength is {short_length(geometry.plate.wavelength)}. The object's whole picture is "
-        f"{short_length(geometry.object_size)} across, and each detector is a square of "
-        f"{short_length(geometry.detectors[0].size)}."
+        f"{short_length(geometry.object_size)} across, and each detector is a {geometry.detectors[0].shape} of "
+        f"{geometry.across(geometry.detectors[0].size)}."
+    ) + (
+        " The light is read in the far field, so the camera's place below is that of a lens, with the sensor in its "
+        "focal plane."
+        if geometry.is_far
+        else ""
     )
 
 

@@ -41,7 +41,7 @@ def margins(fold: Fold, geometry: Geometry, whole: bool = False) -> NDArray[np.f
     grid = geometry.grid
     panel = Grid(*fold.device.pixels, fold.device.pitch)
     # Every pair below is along (y, x), as an array's axes are.
-    walks = geometry.medium_wavelength * np.abs(fold.carrier_frequency[::-1]) * fold.paths.max()
+    walks = geometry.medium_wavelength * np.abs(fold.carrier_frequency[::-1]) * _near_paths(fold, geometry).max()
     if fold.mirror:
         steepest_walk = geometry.steepest_sine * fold.paths[1]
         has_neighbours = np.ptp(fold.centres, axis=0)[1::-1] > 0  # a carrier along y puts them above and below too
@@ -50,24 +50,31 @@ def margins(fold: Fold, geometry: Geometry, whole: bool = False) -> NDArray[np.f
             walks += has_neighbours * steepest_walk
     off_centre = np.abs(fold.centres - fold.panels).max(0)[1::-1]
     to_edges = np.array([panel.height - grid.height, panel.width - grid.width]) / 2 + off_centre
-    reach = math.inf if whole else geometry.steepest_sine * fold.paths.sum() / 2
+    reach = math.inf if whole else geometry.steepest_sine * _near_paths(fold, geometry).sum() / 2
     return fringes(fold, geometry) + np.where(to_edges <= reach, to_edges, np.minimum(walks, to_edges))
 
 
 def fringes(fold: Fold, geometry: Geometry) -> float:
     """Return the width in metres of the fringes of an edge: a few times √(λL), for the longest gap L."""
-    return _FRESNEL_ZONES * math.sqrt(geometry.medium_wavelength * fold.paths.max())
+    return _FRESNEL_ZONES * math.sqrt(geometry.medium_wavelength * _near_paths(fold, geometry).max())
 
 
 def simulation_bytes(fold: Fold, geometry: Geometry) -> int:
     """Estimate the memory needed to simulate the whole frames."""
     frames = _FRAME_BYTES * len(fold.panels) * math.prod(fold.device.pixels)
+    if not _near_paths(fold, geometry).any():
+        return frames + _window_samples(fold, geometry) * _BYTES_A_PROPAGATION
     return frames + _window_samples(fold, geometry) * (_WORKING_BYTES + _BYTES_A_PROPAGATION * _propagations(fold))
 
 
 def seconds_an_object(fold: Fold, geometry: Geometry) -> float:
     """Estimate the time that one core takes to carry one object's light over the whole frames."""
     return _SECONDS_A_PROPAGATION * _window_samples(fold, geometry) * _propagations(fold)
+
+
+def _near_paths(fold: Fold, geometry: Geometry) -> NDArray[np.float64]:
+    """Return the paths from window to window, which the way to a far field is not."""
+    return fold.paths[:-1] if geometry.is_far else fold.paths
 
 
 def _window_samples(fold: Fold, geometry: Geometry) -> int:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from d2fab.design.export.stl import MOST_STENCILS, Stencils, Stl
 from d2fab.design.geometry import Geometry
 from d2fab.design.schema import Design
+from d2fab.design.scope import has_aperture_plate
 from d2fab.fab.stl.accessories.screens import has_whole_openings
 from d2fab.fab.stl.accessories.stencils import usual_bridge
 from d2fab.fab.stl.printers import printer_of
@@ -17,7 +18,7 @@ def choose_parts(design: Design, geometry: Geometry, has_pictures: Callable[[], 
     """Return the design's [export.stl] with its open parts decided. None of them adds a fault."""
     asked = design.export.stl or Stl()
     kit = asked.without_open_parts()
-    if asked.aperture == "auto" and asked.surrounds is True:
+    if asked.aperture == "auto" and asked.surrounds is True and _may_have_aperture(design):
         kit = kit.model_copy(update={"aperture": True})
     wanted = _suitable_parts(design, geometry, asked, has_pictures)
     known_faults = faults(kit) if wanted else None
@@ -31,6 +32,10 @@ def choose_parts(design: Design, geometry: Geometry, has_pictures: Callable[[], 
     return kit.filled(design.suited_process, design.light.wavelength)
 
 
+def _may_have_aperture(design: Design) -> bool:
+    return has_aperture_plate(design) or not design.task.is_one_stack
+
+
 def _suitable_parts(
     design: Design, geometry: Geometry, asked: Stl, has_pictures: Callable[[], bool]
 ) -> dict[str, object]:
@@ -42,7 +47,7 @@ def _suitable_parts(
     object_is_clear_of_plate = geometry.clear_gaps()[0] > 0
     if asked.frame is not False and object_is_clear_of_plate and not design.elements:
         parts["holder"] = True
-    if asked.surrounds == "auto" and has_whole_openings(geometry):
+    if asked.surrounds == "auto" and has_aperture_plate(design) and has_whole_openings(geometry):
         parts["aperture"] = True
     takes_stencils = design.task.takes_stencils and design.input.encoding == "amplitude"
     if takes_stencils and "stencils" in open_parts and has_pictures():

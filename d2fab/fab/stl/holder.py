@@ -75,11 +75,13 @@ def plan_holder(design: Design, geometry: Geometry) -> Holder | None:
     clearance = float(settings.clearance)
     width = card_thickness(geometry) + foil_thickness(geometry) + clearance
     *plates, detectors = geometry.mounts()
-    slots = (
+    slots: tuple[Slot, ...] = (
         Slot("object", "downstream face", 0.0, -width, 0.0),
         *(Slot(f"plate {number}", "flat side", z, z, z + width) for number, z in enumerate(plates, 1)),
         Slot("detector aperture", "upstream face", detectors, detectors, detectors + width),
     )
+    if geometry.is_far:
+        slots = slots[:-1]
     return Holder(slots, clearance, card_side(geometry), rim_width(geometry) / 2)
 
 

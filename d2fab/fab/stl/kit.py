@@ -83,11 +83,11 @@ class PrintedKit:
             yield Item("cut", "surround", self._geometry.layers, tuple(drawing_names(SURROUND)), note)
         if self._settings.aperture:
             yield Item("cut", "aperture plate's foil", 1, tuple(drawing_names(APERTURE)), "the numbers are not cut")
-        elif self._design.task.is_one_stack:
+        elif self._design.task.has_openings(self._design) and not self._geometry.is_far:
             detectors = self._geometry.detectors
             note = (
-                f"{len(detectors)} square openings of {short_length(detectors[0].size)}, at the centres that "
-                "assembly.html lists; it takes the place of the aperture plate"
+                f"{len(detectors)} open {detectors[0].shape}s of {short_length(detectors[0].size)}, at the centres "
+                "that assembly.html lists; it takes the place of the aperture plate"
             )
             yield Item("cut", "detectors' mask", note=note)
         for stem, name in self._stencil_classes():
@@ -177,7 +177,11 @@ class PrintedKit:
             place = "Put the aperture plate in the last slot" if self._holder else "Mount the aperture plate"
             yield f"{place}, with its foil towards the source. Put a detector close behind each opening."
         else:
-            yield "Put the detectors at the last position in the table, behind a foil that is open on their squares."
+            shape = self._geometry.detectors[0].shape
+            usual = (
+                f"Put the detectors at the last position in the table, behind a foil that is open on their {shape}s."
+            )
+            yield bench.detector_step(self._design, self._geometry) or usual
         first = next(self._stencil_classes(), None)
         test_object = first and f"stencil 1, which shows class {first[1]}, with its opaque face towards plate 1"
         yield from bench.closing_steps(self._design, self._geometry, test_object)

@@ -1,29 +1,23 @@
 """A mask from the user's file, which has pixels of its own."""
 
 from collections.abc import Iterator
-from functools import lru_cache
 from pathlib import Path
-from typing import NamedTuple
 
-import numpy as np
 import pydantic
-import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from d2fab.data.transmissions import MOST_SIDE, read_transmission
 from d2fab.design.geometry import Geometry
-from d2fab.design.grid import Grid
 from d2fab.design.placed import PlacedElement
 from d2fab.design.units import short_length
 from d2fab.design.values import KeyProblem, PathText, Size
 from d2fab.errors import InputError
 from d2fab.optics.elements.base import ThinElement
 from d2fab.optics.field import Plane
+from d2fab.optics.from_file import averaged_file
 
 _FEWEST_PIXELS = 2  # of the layers', across a mask
 _MOST_SIDES = 10  # of a layer, likewise
-_SAMPLINGS_KEPT = 16  # training against errors asks for every mask again at each step
 
 
 class OwnMask(ThinElement):
@@ -36,34 +30,12 @@ class OwnMask(ThinElement):
 
     def __init__(self, path: Path, size: float) -> None:
         super().__init__()
-        self._file = _File(path, path.stat().st_mtime_ns)
+        self._path = path
         self._size = size
 
     def transmission(self, plane: Plane) -> Tensor:
         """Return the mask on the light's samples."""
-        return torch.from_numpy(_averaged(self._file, self._size, plane.grid))
-
-
-class _File(NamedTuple):
-    """A file as it was at one time, so that what is remembered of it ends when it is saved again."""
-
-    path: Path
-    saved_at: int
-
-
-@lru_cache(_SAMPLINGS_KEPT)
-def _averaged(file: _File, size: float, grid: Grid) -> NDArray[np.complex64]:
-    values = read_transmission(file.path)
-    rows, cols = values.shape
-    own_x, own_y = Grid(rows, cols, size / max(rows, cols)).edges()
-    x, y = grid.edges()
-    return _shares(-y, -own_y) @ values @ _shares(x, own_x).T  # y falls from row to row
-
-
-def _shares(edges: NDArray[np.float64], own_edges: NDArray[np.float64]) -> NDArray[np.float32]:
-    """Return how much of each sample each of the mask's pixels covers, as [samples, pixels]. Both edges rise."""
-    covered = np.diff(own_edges.clip(edges[:-1, None], edges[1:, None]))
-    return (covered / np.diff(edges)[:, None]).astype(np.float32)
+        return averaged_file(read_transmission, self._path, self._size, plane.grid)
 
 
 class PlacedMask(PlacedElement):

@@ -5,6 +5,7 @@ import torch
 from torch import Tensor
 
 from d2fab.design.geometry import Geometry
+from d2fab.design.grid import disc_shares
 from d2fab.design.placed import PlacedElement
 from d2fab.design.values import Size
 from d2fab.optics import arguments
@@ -35,25 +36,10 @@ class Stop(ThinElement):
     def transmission(self, plane: Plane) -> Tensor:
         """Return the share of each pixel that is open."""
         if self.diameter < _NARROW * plane.pitch:
-            return _exact_shares(self.diameter / 2, plane)
+            x, y = (2 * edges / self.diameter for edges in plane.grid.edges())
+            return torch.from_numpy(disc_shares(x[None], y[:, None])).to(plane.device)
         pixels_inside = (self.diameter / 2 - plane.radius) / plane.pitch
         return (pixels_inside + 0.5).clamp(0, 1)
-
-
-def _exact_shares(radius: float, plane: Plane) -> Tensor:
-    """Return the share of each pixel within a circle, from the circle's area between the axes and each corner."""
-    x, y = (torch.from_numpy(edges / radius).to(plane.device).clamp(-1, 1) for edges in plane.grid.edges())
-    width = x.abs()
-    height = y.abs()[:, None]
-    full_height = torch.minimum(width, torch.sqrt(1 - height**2))  # as far as the rim lies above the rectangle
-    to_corner = height * full_height + _under_arc(width) - _under_arc(full_height)
-    areas = -(to_corner * x.sign() * y.sign()[:, None]).diff(dim=0).diff(dim=1)  # y falls from row to row
-    return (torch.where(areas > 1e-12, areas, 0) * (radius / plane.pitch) ** 2).clamp_max(1)
-
-
-def _under_arc(x: Tensor) -> Tensor:
-    """Return ∫ √(1 − u²) du from 0 to x."""
-    return (x * torch.sqrt(1 - x**2) + torch.asin(x)) / 2
 
 
 class PlacedStop(PlacedElement):

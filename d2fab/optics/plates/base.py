@@ -34,11 +34,13 @@ class PlateModel(ABC):
         samples: The samples across a pixel inside the plate, for a model that has any. None for its default.
         slices: The same, for the slices of the relief.
         has_rough_masks: Whether `masks` only stands in for the plates, and is not the model itself.
+        has_flat_pixels: Whether light leaves each pixel as an even square. If not, its samples hold all of it.
     """
 
     samples: int | None = None
     slices: Slices | None = None
     has_rough_masks: ClassVar[bool] = False
+    has_flat_pixels: ClassVar[bool] = False
 
     @abstractmethod
     def element(self, plate: Plate, grid: Grid, relief: Tensor) -> Element:

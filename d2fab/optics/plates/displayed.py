@@ -23,6 +23,8 @@ class Displayed(Thin):
     holds the steep light from the edges of pixels and from wraps.
     """
 
+    has_flat_pixels = False  # the masks are cut to the band of their grid
+
     def mask_geometry(self, geometry: Geometry) -> Geometry:
         """Return the geometry on the grid that carries the light."""
         samples = self.samples or 1

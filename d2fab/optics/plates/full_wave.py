@@ -20,6 +20,7 @@ from d2fab.optics.beamline import Beamline
 from d2fab.optics.design_system import DesignSystem
 from d2fab.optics.detectors import VectorDetectors
 from d2fab.optics.elements.base import Element
+from d2fab.optics.elements.onto_plane import FarField
 from d2fab.optics.field import Field, Plane
 from d2fab.optics.maxwell.echoes import PlateRow
 from d2fab.optics.maxwell.mesh import Mesh
@@ -109,7 +110,7 @@ class MaxwellSystem(DesignSystem):
     """A design's plates by Maxwell's equations. Each object takes a solve of its own.
 
     The beam has the design's polarisation, and an object multiplies its tangential electric field. A detector reads
-    |Ex|² + |Ey|², as a thin absorbing film does. Neither reflects any light.
+    |Ex|² + |Ey|², as a thin absorbing film does, or in the far field all the power that flows. Neither reflects.
 
     Args:
         beamline: The fixed parts, with gaps that run between the real plates.
@@ -125,8 +126,10 @@ class MaxwellSystem(DesignSystem):
         self, beamline: Beamline, mesh: Mesh, thickness: Tensor, object_grid: Grid, readout_grid: Grid
     ) -> None:
         super().__init__(beamline, [_LonePlate(mesh, each) for each in thickness], thickness, object_grid)
-        samples_per_pixel = self.plane.grid.pixels // readout_grid.pixels
-        self.detectors = VectorDetectors(self.geometry.detectors, readout_grid, 2 * samples_per_pixel)
+        if self.geometry.output:
+            readout_grid = self.geometry.output_grid
+        samples_per_pixel = self.geometry.output_grid.pixels // readout_grid.pixels
+        self.detectors = VectorDetectors(self.geometry, readout_grid, 2 * samples_per_pixel)
         self._mesh = mesh
         self._thickness = thickness
         axes = _POLARISATIONS[self.geometry.light.polarisation]
@@ -191,12 +194,14 @@ class MaxwellSystem(DesignSystem):
     def _arriving(self, objects: Tensor) -> Tensor:
         """Return the light on the detectors' plane, as [batch, own crossed, rows, cols]."""
         if not len(objects):
-            return self._axes.new_zeros(0, 2, *self.plane.shape)
+            return self._axes.new_zeros(0, 2, *self.geometry.output_grid.shape)
         return self._to_detectors([self.row(light) for light in self._on_first_plate(objects)])
 
     def _to_detectors(self, leaving: Sequence[Tensor]) -> Tensor:
-        light = self._by_polarisation(torch.stack(list(leaving)))
-        return self.beamline.across(-1, light.flatten(0, 1)).view_as(light)
+        light = self.beamline.across(-1, torch.cat(list(leaving))).unflatten(0, (-1, 2))
+        if isinstance(self.beamline.onto_output, FarField):
+            light = self.beamline.onto_output.as_power_flow(light)
+        return self._by_polarisation(light)
 
     def _by_polarisation(self, light: Tensor) -> Tensor:
         """Turn [batch, x y, rows, cols] into [batch, own crossed, rows, cols]."""

@@ -15,6 +15,8 @@ from d2fab.optics.surfaces import mean_transmission, transmission
 class Thin(PlateModel):
     """A thickness h transmits t = exp(−2π κ h / λ) exp(j2π (n − n_medium) h / λ)."""
 
+    has_flat_pixels = True
+
     def element(self, plate: Plate, grid: Grid, relief: Tensor) -> Mask:
         """Return the mask t."""
         return Mask(transmission(plate, relief))

@@ -5,15 +5,15 @@ from d2fab.design.schema import Design
 from d2fab.report.presenters.base import Presenter
 from d2fab.report.presenters.classifier import ClassifierPresenter
 from d2fab.report.presenters.digital import DigitalPresenter
-from d2fab.report.presenters.fixed_inputs import FixedInputPresenter
+from d2fab.report.presenters.target import TargetPresenter
 from d2fab.tasks.classifier import Classifier
 from d2fab.tasks.digital import DigitalClassifier
-from d2fab.tasks.fixed_inputs import FixedInputTask
+from d2fab.tasks.target import TargetTask
 
 _PRESENTERS: dict[type, type[Presenter]] = {
     Classifier: ClassifierPresenter,
     DigitalClassifier: DigitalPresenter,
-    FixedInputTask: FixedInputPresenter,
+    TargetTask: TargetPresenter,
 }
 
 

@@ -82,6 +82,7 @@ class ClassifierPresenter(Presenter):
                 *verdict.altered_files(altered),
             ],
             prospects=[
+                *_share_of_layers(report),
                 *solves.finding(evidence),
                 *_measured_plates(report),
                 *bench.verdict_lines(report),
@@ -110,6 +111,9 @@ class ClassifierPresenter(Presenter):
         for name, files in report.exports.items():
             rows += _accessory_rows(name, files)
         rows += self._level_rows(report)
+        if report.hybrid:
+            rows.append(("the same head without the layers", f"{report.hybrid.without_layers:.2%}"))
+            rows.append(("the same head behind a perfect lens", f"{report.hybrid.with_lens:.2%}"))
         rows += solves.rows(report)
         if report.measured:
             rows.append((f"as measured, {report.measured.model} model", self._accuracies(report.measured)))
@@ -180,7 +184,8 @@ class ClassifierPresenter(Presenter):
 
     def _power_rows(self, report: Report) -> Iterator[Row]:
         label = f"efficiency, {self.hardware.model_label(given(report.model))}"
-        yield label, f"{percentage(given(report.efficiency))} of the object's light reaches the correct detector"
+        goal = "the camera" if self.geometry.camera else "the correct detector"
+        yield label, f"{percentage(given(report.efficiency))} of the object's light reaches {goal}"
         if has_depth(report.model):
             yield "reflection", f"the plates' faces lose {report.reflection_loss:.0%}, which is counted"
 
@@ -188,11 +193,21 @@ class ClassifierPresenter(Presenter):
 def _first_line(evidence: Evidence) -> str:
     headline = evidence.headline
     stencils = evidence.files.stencils
+    with_head = " and the head" if evidence.geometry.camera else ""
     as_stencils = f", and {stencils.accuracy:.2%} as stencils" if stencils else ""
     return (
-        f"The {given(headline.export).upper()} files read {headline.score:.2%} of {evidence.report.test_images:,} test "
-        f"images correctly {verdict.interval_aside(headline)}{as_stencils}{verdict.conditions(evidence)}."
+        f"The {given(headline.export).upper()} files{with_head} read {headline.score:.2%} of "
+        f"{evidence.report.test_images:,} test images correctly "
+        f"{verdict.interval_aside(headline)}{as_stencils}{verdict.conditions(evidence)}."
     )
+
+
+def _share_of_layers(report: Report) -> Iterator[str]:
+    if hybrid := report.hybrid:
+        yield (
+            f"Without the layers, such a camera and head read {hybrid.without_layers:.2%}, or "
+            f"{hybrid.with_lens:.2%} behind a lens."
+        )
 
 
 def _unbalanced_classes(evidence: Evidence) -> Iterator[str]:

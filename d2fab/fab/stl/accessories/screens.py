@@ -48,10 +48,10 @@ def surround_outline(design: Design, geometry: Geometry) -> "Polygon":
 
 
 def nearest_detectors(geometry: Geometry) -> tuple[float, Detector, Detector]:
-    """Return the least distance between two detectors' centres, along x or y, followed by those two."""
+    """Return the least distance between two detectors' centres (for squares, along x or y), and then those two."""
     detectors = geometry.detectors
     centres = np.array([(each.x, each.y) for each in detectors])
-    distances = np.abs(centres[:, None] - centres).max(axis=-1)
+    distances = np.linalg.norm(centres[:, None] - centres, 2 if detectors[0].is_round else np.inf, axis=-1)
     np.fill_diagonal(distances, np.inf)
     first, second = np.unravel_index(distances.argmin(), distances.shape)
     return float(distances[first, second]), detectors[first], detectors[second]
@@ -79,10 +79,14 @@ def write_surround(folder: Path, design: Design, geometry: Geometry) -> None:
 
 def aperture_outline(design: Design, geometry: Geometry) -> "Polygon":
     """Return the card with an opening for each detector, as the files show it."""
-    from shapely import Polygon, box
+    from shapely import Point, Polygon, box
 
     half = opening_size(geometry) / 2
-    holes = [box(x - half, y - half, x + half, y + half).exterior for x, y in _opening_centres(design, geometry)]
+    centres = _opening_centres(design, geometry)
+    if geometry.detectors[0].is_round:
+        holes = [Point(x, y).buffer(half).exterior for x, y in centres]
+    else:
+        holes = [box(x - half, y - half, x + half, y + half).exterior for x, y in centres]
     return Polygon(card_outline(design, geometry).exterior, holes)
 
 

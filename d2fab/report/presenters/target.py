@@ -1,12 +1,17 @@
-"""The verdict, figures and page of any task with fixed inputs. All words about the task come from the task itself."""
+"""The verdict, figures and page of any task that shapes light. All words about the task come from the task itself."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from d2fab.design.geometry import Geometry
 from d2fab.design.schema import Design
 from d2fab.report import change, solves, verdict
 from d2fab.report.chance import Chance
 from d2fab.report.evidence import Evidence
+from d2fab.report.figures import figure_name, figure_text, listed_figures
 from d2fab.report.learning import score_curve
 from d2fab.report.model import Figures, Headline, Report, given
 from d2fab.report.origin import origin_of, origin_rows
@@ -15,9 +20,9 @@ from d2fab.report.presenters.base import Light, Presenter, Standing
 from d2fab.report.process_errors import budget, histogram
 from d2fab.report.readings import ReadingTable, reading_table
 from d2fab.report.tables import Row, percentage, plates_named
-from d2fab.tasks.fixed_inputs import FixedInputTask
+from d2fab.tasks.target import TargetTask
 
-_PICTURE_PIXELS = 200_000  # that the task's pictures share
+_PICTURE_PIXELS = 300_000  # that the task's pictures share
 
 # The gravest first. The last only improves a sound build.
 _REMEDIES = (
@@ -37,17 +42,17 @@ _REMEDIES = (
 )
 
 
-class FixedInputPresenter(Presenter):
+class TargetPresenter(Presenter):
     """Presents the task's own score, which may be better when higher or when lower, and the efficiency."""
 
-    template = "fixed_inputs.html"
+    template = "target.html"
     output_word = "output"
     light_purpose = "What was wanted, and what the layers make."
 
     def __init__(self, design: Design, geometry: Geometry) -> None:
         super().__init__(design, geometry)
         task = design.task
-        assert isinstance(task, FixedInputTask), "the table of presenters has chosen this one"
+        assert isinstance(task, TargetTask), "the table of presenters has chosen this one"
         self.task = task
 
     def judge(self, report: Report, altered: Sequence[str]) -> Report:
@@ -55,7 +60,8 @@ class FixedInputPresenter(Presenter):
         name = self.score.name
         if not report.scores:
             return verdict.without_simulation(report, altered, f"the {name} and the tolerance")
-        headline = verdict.headline_of(self.design, report)
+        files = report.exports[self.design.hardware.headline_format(self.design)]
+        headline = verdict.headline_of(self.design, report, _interval(files))
         chance = self._chance(report, headline)
         evidence = Evidence(self.design, self.geometry, report, headline, chance, altered, self.task.poor_score)
         scores = [score for score in (headline.score, verdict.measured_score(report)) if score is not None]
@@ -74,7 +80,7 @@ class FixedInputPresenter(Presenter):
                 *solves.finding(evidence),
                 *self._measured_plates(report),
                 *verdict.outlook(evidence),
-                self._light(evidence),
+                *self._light(evidence),
             ],
             cautions=list(verdict.unsettled_sampling(evidence, "detectors' powers")),
             details=[*verdict.full_texts(report, altered), *verdict.culprits(evidence)],
@@ -94,7 +100,7 @@ class FixedInputPresenter(Presenter):
         name = self.score.name
         title = f"{name[0].upper()}{name[1:]} at each step"
         pictures = self._pictures(light)
-        shows_readings = light and (not pictures or "wanted_intensity" in light)
+        shows_readings = "made" in light and (self.task.lists_readings or not pictures)
         return {
             "explanation": self.task.explanation,
             "picture_note": self.task.picture_note,
@@ -102,6 +108,7 @@ class FixedInputPresenter(Presenter):
             "budget": budget(tolerance, self.score, self.layer_word),
             "learning": score_curve(report.training, self.score, title, self.step_word),
             "pictures": pictures,
+            "picture_row": "thirds" if len(pictures) <= 3 else "quarters",
             "readings": self._readings(light) if shows_readings else None,
             "picture_bar": ColourBar(GLOW, "0", "full scale"),
         }
@@ -143,12 +150,15 @@ class FixedInputPresenter(Presenter):
         if measured := report.measured:
             yield f"With {plates_named(measured.plates)} as measured, the {self.score.name} is {measured.score:.2%}."
 
-    def _light(self, evidence: Evidence) -> str:
-        efficiency = given(evidence.files.efficiency)
-        share = efficiency / len(self.geometry.detectors)
-        power = verdict.power_for_clear_signal(self.design, share, "a mean output", "an input")
-        others = "".join(f", and the {name} {value:.2%}" for name, value in evidence.files.other_figures.items())
-        return " ".join([f"The efficiency is {percentage(efficiency)}{others}.", *power])
+    def _light(self, evidence: Evidence) -> Iterator[str]:
+        files = evidence.files
+        efficiency = given(files.efficiency)
+        others = f"; {listed_figures(files.other_figures)}" if files.other_figures else ""
+        power = []
+        if self.task.has_openings(self.design):
+            share = efficiency / len(self.geometry.detectors)
+            power = list(verdict.power_for_clear_signal(self.design, share, "a mean output", "an input"))
+        yield " ".join([f"The efficiency is {percentage(efficiency)}{others}.", *power])
 
     def _score_rows(self, report: Report) -> Iterator[Row]:
         for name, files in report.exports.items():
@@ -156,35 +166,50 @@ class FixedInputPresenter(Presenter):
         if report.measured:
             yield _stack_row(f"as measured, {report.measured.model} model", report.measured)
         for model, score in report.scores.items():
-            yield f"{origin_of(report).adjective} levels, {model} model", f"{score:.2%}"
+            label = f"{origin_of(report).adjective} levels, {model} model"
+            yield _stack_row(label, report.by_model.get(model, Figures(score=score)))
         yield from solves.rows(report)
         tolerance = given(report.tolerance)
         if tolerance.draws:
-            label = f"with errors, {tolerance.model} model"
+            label = f"with errors, {self.hardware.model_label(tolerance.model)}"
             yield f"{label}: mean", f"{tolerance.mean:.2%}"
             yield f"{label}: {verdict.worst_end(self.score)}", f"{tolerance.p05:.2%}"
+        for key, (low, high) in tolerance.other_figures.items():
+            yield f"{figure_name(key)} in 90% of those stacks", f"{figure_text(key, low)} to {figure_text(key, high)}"
 
     def _pictures(self, light: Light) -> dict[str, str]:
-        if not light:
-            return {}
-        if "wanted_intensity" in light:
-            shown = {"wanted": light["wanted_intensity"], "made": light["intensity"]}
-            maps = {caption: values / (values.max() or 1) for caption, values in shown.items()}
-        else:
-            maps = self.task.pictures(light["made"].T, light["target"])
-        return {
-            caption: picture(values, 0, 1, GLOW, side_for(len(maps), _PICTURE_PIXELS))
-            for caption, values in maps.items()
-        }
+        maps = dict(_wanted_beside_made(light))
+        if "made" in light:
+            maps |= self.task.pictures(np.moveaxis(light["made"], -1, 0), light["target"])
+        side = side_for(len(maps) or 1, _PICTURE_PIXELS)
+        return {caption: picture(values, 0, 1, GLOW, side, average=True) for caption, values in maps.items()}
 
     def _readings(self, light: Light) -> ReadingTable:
         return reading_table(light["made"], light["target"], self.task.has_default_readings)
 
 
+def _wanted_beside_made(light: Light) -> Iterator[tuple[str, NDArray[Any]]]:
+    """Yield the pictures of some inputs' light by their captions, each over its own peak."""
+    numbers = light["shown"].tolist() if "shown" in light else []
+    for place, number in enumerate(numbers):
+        for caption, name in (("wanted", "wanted_intensity"), ("made", "intensity")):
+            values = light[name][place]
+            yield f"{caption}, input {number}" if len(numbers) > 1 else caption, values / (values.max() or 1)
+
+
+def _interval(files: Figures) -> tuple[float, float] | None:
+    """Return the 95% interval of a score that is a mean over test objects."""
+    if files.score_error is None:
+        return None
+    score = given(files.score)
+    return max(score - 1.96 * files.score_error, 0), min(score + 1.96 * files.score_error, 1)
+
+
 def _stack_row(label: str, figures: Figures) -> Row:
-    efficiency = percentage(given(figures.efficiency))
-    others = "".join(f" and {_with_article(name)} of {value:.2%}" for name, value in figures.other_figures.items())
-    return label, f"{figures.score:.2%}, at an efficiency of {efficiency}{others}"
+    if figures.efficiency is None:
+        return label, f"{figures.score:.2%}"
+    others = f"; {listed_figures(figures.other_figures)}" if figures.other_figures else ""
+    return label, f"{figures.score:.2%}, at an efficiency of {percentage(figures.efficiency)}{others}"
 
 
 def _with_article(noun: str) -> str:

@@ -1,0 +1,115 @@
+"""A hybrid network's head: fitting it to the layers as they are made, its two files, and what it does without them."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from d2fab.compiler.stored import HEAD, HEAD_SCRIPT
+from d2fab.data.datasets import Split
+from d2fab.design.camera import HeadWeights, Sensor
+from d2fab.design.geometry import Geometry
+from d2fab.design.grid import Grid
+from d2fab.design.process import Process
+from d2fab.design.schema import Design
+from d2fab.design.seeds import Stream, generator
+from d2fab.optics.beamline import Beamline
+from d2fab.optics.design_system import DesignSystem
+from d2fab.optics.head import Head
+from d2fab.report.model import Hybrid
+from d2fab.tolerance.classifier_draws import ClassifierDraws
+from d2fab.tolerance.evaluation import Evaluation
+from d2fab.tolerance.judged import Judged
+from d2fab.tolerance.posed import PosedTestSet
+from d2fab.train.classifier_setup import class_weights
+from d2fab.train.head import HeadShape, fit_head
+
+_STACKS_WITH_ERRORS = 12
+_MOST_POWERS = 100_000_000  # that are kept for one fit
+
+_SCRIPT = '''"""Apply this build's head to a camera's frames. This file needs only NumPy, and head.npz beside it."""
+
+from pathlib import Path
+
+import numpy as np
+
+HEAD = np.load(Path(__file__).with_name("head.npz"))
+
+
+def classify(frame):
+    """Return the name of the class of one frame [rows, cols], as it looks from behind the camera.
+
+    The frame has the design's pixels, in any linear unit and with the dark frame taken off.
+    """
+    values = np.ravel(frame) / np.mean(frame)
+    layers = sum(name.startswith("weight_") for name in HEAD)
+    for number in range(1, layers + 1):
+        values = HEAD[f"weight_{number}"] @ values + HEAD[f"bias_{number}"]
+        if number < layers:
+            values = np.maximum(values, 0)
+    return str(HEAD["classes"][values.argmax()])
+'''
+
+
+def fitted_head(design: Design, geometry: Geometry, judged: Judged, training: Split) -> HeadWeights:
+    """Fit a head to the `training` pictures' light behind a stack, and behind copies with the errors of training."""
+    stacks = _STACKS_WITH_ERRORS if isinstance(design.train.errors, Process) else 0
+    training = training.take(np.arange(min(len(training), _MOST_POWERS // (len(geometry.detectors) * (stacks + 1)))))
+    evaluation = Evaluation(design, geometry, training)
+    objects = evaluation.transformed
+    powers = [objects.powers(judged.system)]
+    if isinstance(design.train.errors, Process):
+        draws = ClassifierDraws(judged.stack, evaluation, design.seed, judged.finer)
+        for number in range(stacks):
+            made = draws.make(design.train.errors, Stream.HEAD, number)
+            powers.append(draws.measure(draws.by_shortcut(made, objects), made, number))
+    return _fit(design, geometry, torch.stack(powers), objects)
+
+
+def save_head(folder: Path, head: HeadWeights, classes: tuple[str, ...]) -> None:
+    """Write the weights, and the few lines that apply them."""
+    np.savez_compressed(folder / HEAD, allow_pickle=False, classes=np.array(classes), **head.arrays())
+    (folder / HEAD_SCRIPT).write_text(_SCRIPT, encoding="utf-8", newline="\n")
+
+
+def without_layers(design: Design, geometry: Geometry, training: Split, test: Split) -> Hybrid:
+    """Return the test accuracy of the same camera and kind of head, trained again with the layers taken out."""
+    camera = _camera(geometry)
+    clear = torch.ones(geometry.layers, *geometry.grid.shape, dtype=torch.complex64)
+    free_space = DesignSystem.of_masks(Beamline(geometry), clear)
+    to_train = Evaluation(design, geometry, training).transformed
+    to_test = Evaluation(design, geometry, test).upright
+
+    def accuracy(of_training: Tensor, of_test: Tensor) -> float:
+        head = Head(camera, _fit(design, geometry, of_training[None], to_train))
+        return float((head.scores(head.exposed(of_test)).argmax(1) == to_test.labels).double().mean())
+
+    return Hybrid(
+        without_layers=accuracy(to_train.powers(free_space), to_test.powers(free_space)),
+        with_lens=accuracy(_imaged(to_train, geometry), _imaged(to_test, geometry)),
+    )
+
+
+def _imaged(objects: PosedTestSet, geometry: Geometry) -> Tensor:
+    """Return the powers [objects, pixels] if a perfect lens fills the camera with each object."""
+    pixels = _camera(geometry).grid
+    sensor = replace(pixels, pitch=geometry.object_size / max(pixels.shape))
+    powers = []
+    for chunk in objects.objects():
+        window = Grid(chunk.shape[1], chunk.shape[2], geometry.grid.pitch)
+        by_row, by_col = (torch.from_numpy(shares).float() for shares in window.shares_in(sensor))
+        powers.append((by_row @ chunk.abs().square() @ by_col.T).flatten(1))
+    return torch.cat(powers)
+
+
+def _fit(design: Design, geometry: Geometry, powers: Tensor, objects: PosedTestSet) -> HeadWeights:
+    shape = HeadShape(_camera(geometry), str(design.detectors.head))
+    weights = class_weights(design, objects.labels.numpy(), geometry.classes)
+    return fit_head(shape, powers.float(), objects.labels, weights, generator(design.seed, Stream.WEIGHTS))
+
+
+def _camera(geometry: Geometry) -> Sensor:
+    assert geometry.camera, "only a hybrid network has a head"
+    return geometry.camera
