@@ -29,21 +29,29 @@ _MARGIN = 24  # to the marks
 
 @dataclass(frozen=True)
 class Die:
-    """The layout that each plate of a design gets. Integer lengths are in database units, and others in metres."""
+    """The layout that each plate of a design gets. Integer lengths are in database units, and others in metres.
+
+    `cell` is the design's `layers.cell`: the rows and columns of pixels that its levels are meant to repeat.
+    """
 
     name: str
     grid: Grid
     bits: int
     settings: Gds
+    cell: tuple[int, int] | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "settings", self.settings.without_open_parts())  # what is still "auto" is not drawn
 
     @property
+    def etch_masks(self) -> list[int]:
+        """The layers of the masks that etch the relief."""
+        return list(range(1, self.bits + 1))
+
+    @property
     def masks(self) -> list[int]:
         """The masks' layers, in the order of use."""
-        etch_masks = list(range(1, self.bits + 1))
-        return [*etch_masks, CHROME] if self.settings.has_chrome else etch_masks
+        return [*self.etch_masks, CHROME] if self.settings.has_chrome else self.etch_masks
 
     @cached_property
     def border(self) -> float:

@@ -27,7 +27,7 @@ from d2fab.fab.format import (
     layer_names,
     mirror_note,
 )
-from d2fab.fab.gds import chrome, greyscale, masks, pinholes, rules
+from d2fab.fab.gds import arrays, chrome, greyscale, masks, pinholes, rules
 from d2fab.fab.gds.database import USUAL_UNIT, database_unit, rounding
 from d2fab.fab.gds.depth import depth_response
 from d2fab.fab.gds.die import Die
@@ -237,7 +237,7 @@ class GdsFormat(Format[Gds]):
 def die_and_wafer(design: Design, geometry: Geometry) -> tuple[Die, Wafer | None]:
     """Return the die that each plate gets, and the wafer that holds them all if the design has one."""
     settings = design.export.gds or Gds()
-    die = Die(design.name, geometry.grid, geometry.plate.bits, settings)
+    die = Die(design.name, geometry.grid, geometry.plate.bits, settings, design.layers.cell)
     wafer = Wafer(die, geometry.layers, settings.wafer) if settings.wafer else None
     return die, wafer
 
@@ -303,6 +303,11 @@ def _grid_advice(die: Die) -> Iterator[str]:
         yield (
             f"export.gds: the pixels' edges are off the database grid of {unit}, and move by up to "
             f"{short_length(moved)}; a layers.pitch that is a multiple of {format_length(2 * die.unit)} is exact"
+        )
+    if not all(arrays.on_the_grid(die)):
+        yield (
+            f"export.gds: the period of layers.cell is off the database grid of {unit}, so its copies differ and are "
+            f"each written out; a layers.pitch that is a multiple of {format_length(2 * die.unit)} gives smaller files"
         )
     if rounding(die.settings.bias, die.unit):
         written = f"{die.bias * die.unit * 1e9:.10g} nm"

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from d2fab.design.plate import Levels, Plate
+from d2fab.fab.gds.arrays import repeats
 from d2fab.fab.gds.depth import DepthResponse
 from d2fab.fab.gds.die import CHROME, Die, mask_name
 from d2fab.fab.gds.greyscale import subdivision
@@ -32,6 +33,9 @@ def mask_facts(die: Die, wafer: Wafer | None, plate: Plate, levels: Levels) -> d
     }
     if settings.marks and len(die.masks) > 1:
         facts["vernier_step"] = _metres(vernier_step(die.line), die)
+    arrays = [list(repeats(die, each)) for each in levels]
+    if np.max(arrays) > 1:
+        facts["arrays"] = arrays  # the rows and columns of copies on each plate
     if wafer:
         facts["wafer"] = {
             "size": wafer.size,

@@ -31,6 +31,9 @@ _ENDEL = 0x11
 # gdstk holds a polygon in several times its size on disk, so a large file is read a few layers at a time.
 _BYTES_A_PASS = 100_000_000
 _POLYGONS_A_BATCH = 100_000
+_MOST_SIDES = 2 * 4096**2  # of one array on one layer: a rectangle for each pixel of the largest plate
+
+_XandY = tuple[int, int]
 
 
 class Drawing:
@@ -44,8 +47,12 @@ class Drawing:
         """Add a cell that has each pattern, as rectangles, on its layer."""
         cell = self._library.new_cell(_cell_name(name))
         for layer, pattern in layers:
-            cell.add(*self._rectangles(pattern.boxes(), layer))
+            self.draw(cell, layer, pattern)
         return cell
+
+    def draw(self, cell: gdstk.Cell, layer: int, pattern: Pattern) -> None:
+        """Add a pattern, as rectangles, to one layer of a cell."""
+        cell.add(*self._rectangles(pattern.boxes(), layer))
 
     def outline(self, cell: gdstk.Cell, layer: int, points: Integers) -> None:
         """Add one polygon, with corners [corner, (x, y)], to a cell."""
@@ -54,6 +61,12 @@ class Drawing:
     def place(self, cell: gdstk.Cell, part: gdstk.Cell, x: int, y: int) -> None:
         """Put the cell `part` into another, with its origin at (x, y)."""
         cell.add(gdstk.Reference(part, (x * self._scale, y * self._scale)))
+
+    def repeat(self, cell: gdstk.Cell, part: gdstk.Cell, origin: _XandY, counts: _XandY, steps: _XandY) -> None:
+        """Put `part` into a cell by one array reference (AREF): `counts` copies, `steps` apart, from `origin` on."""
+        x, y, step_x, step_y = (length * self._scale for length in (*origin, *steps))
+        columns, rows = counts
+        cell.add(gdstk.Reference(part, (x, y), columns=columns, rows=rows, spacing=(step_x, step_y)))
 
     def save(self, path: Path) -> None:
         """Write the layout: as OASIS if the suffix is .oas, and otherwise as GDSII."""
@@ -141,18 +154,41 @@ def _flattened(library: gdstk.Library, unit: float) -> dict[int, Integers]:
     cells = [cell for cell in library.top_level() if isinstance(cell, gdstk.Cell)]
     if len(cells) != 1:
         raise InputError(f"has {len(cells)} top cells, not one")
-    top = cells[0]
-    scale = library.unit / unit
     layers = defaultdict(list)
-    for polygon in top.get_polygons() if top.references or top.paths else top.polygons:  # the first makes copies
+    for layer, sides in _sides_in(cells[0], library.unit / unit):
+        layers[layer].append(sides)
+    return {layer: np.concatenate(layers.pop(layer)) for layer in list(layers)}
+
+
+def _sides_in(cell: gdstk.Cell, scale: float) -> Iterator[tuple[int, Integers]]:
+    """Give the sides of a cell and of all that is placed in it, in pieces, each with its layer.
+
+    Arrays are repeated here, since gdstk would make an object of each copy of each polygon.
+    """
+    yield from _sides_by_layer(cell.get_polygons(depth=0) if cell.paths else cell.polygons, scale)  # the first copies
+    for reference in cell.references:
+        is_only_moved = not (reference.rotation or reference.x_reflection) and reference.magnification == 1
+        if not (is_only_moved and isinstance(reference.cell, gdstk.Cell)):
+            yield from _sides_by_layer(reference.get_polygons(), scale)
+            continue
+        repetition = reference.repetition
+        for layer, sides in _sides_in(reference.cell, scale):
+            if repetition.size * len(sides) > _MOST_SIDES:
+                raise InputError(f"repeats {reference.cell.name} more often than any plate has room for")
+            places = np.add(reference.origin, repetition.get_offsets() if repetition.size else [(0, 0)])
+            moves = np.tile(np.rint(places * scale).astype(np.int64), 2)
+            yield layer, (moves[:, None] + sides).reshape(-1, 4)
+
+
+def _sides_by_layer(polygons: Sequence[gdstk.Polygon], scale: float) -> Iterator[tuple[int, Integers]]:
+    layers = defaultdict(list)
+    for polygon in polygons:
         if polygon.datatype:
             raise InputError(f"has polygons of datatype {polygon.datatype}, not 0")
         layers[polygon.layer].append(polygon)
-    found = {}
-    for layer, polygons in layers.items():
-        batches = (polygons[start : start + _POLYGONS_A_BATCH] for start in range(0, len(polygons), _POLYGONS_A_BATCH))
-        found[layer] = np.concatenate([sides_of(batch, scale) for batch in batches])
-    return found
+    for layer, found in layers.items():
+        for start in range(0, len(found), _POLYGONS_A_BATCH):
+            yield layer, sides_of(found[start : start + _POLYGONS_A_BATCH], scale)
 
 
 def _oasis(path: Path) -> Iterator[gdstk.Library]:

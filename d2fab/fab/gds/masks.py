@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from d2fab.errors import InputError
+from d2fab.fab.gds.arrays import PeriodicCell
 from d2fab.fab.gds.die import CHROME, DIE_OUTLINE, WAFER_OUTLINE, Die
 from d2fab.fab.gds.gds import Drawing, Layout, read_layout
 from d2fab.fab.gds.pattern import Integers, Pattern, centred
@@ -55,7 +56,9 @@ def write_level_layers(path: Path, die: Die, levels: NDArray) -> None:
     """Write one plate for a greyscale writer: layer k holds the pixels that are k steps deep."""
     steps = die.settings.oriented(2**die.bits - 1 - levels.astype(np.int64))
     drawing = Drawing(_library_name(die), die.unit)
-    drawing.cell(path.stem, ((depth, die.plate(steps == depth)) for depth in range(1, 2**die.bits)))
+    plate = PeriodicCell(drawing, drawing.cell(path.stem, ()), die, levels, bias=0)
+    for depth in range(1, 2**die.bits):
+        plate.draw(depth, die.plate(steps == depth))
     _save(drawing, path, die)
 
 
@@ -88,14 +91,15 @@ def blaming_file(path: Path) -> Iterator[None]:
 
 
 def _draw_die(drawing: Drawing, name: str, die: Die, levels: NDArray, number: int) -> gdstk.Cell:
-    # One pattern is made at a time, to save memory.
-    def layers() -> Iterator[tuple[int, Pattern]]:
-        for layer in die.masks:
-            yield layer, die.mask(levels, number, layer)
-        if die.settings.dicing:
-            yield DIE_OUTLINE, centred(*die.half_size)
-
-    return drawing.cell(name, layers())
+    cell = drawing.cell(name, ())
+    plate = PeriodicCell(drawing, cell, die, levels, die.bias)
+    for layer in die.etch_masks:
+        plate.draw(layer, die.mask(levels, number, layer))
+    if die.settings.has_chrome:  # one window for the whole plate, which an array would only cut up
+        drawing.draw(cell, CHROME, die.mask(levels, number, CHROME))
+    if die.settings.dicing:
+        drawing.draw(cell, DIE_OUTLINE, centred(*die.half_size))
+    return cell
 
 
 def _levels_left(layout: Layout, die: Die, origin: tuple[int, int]) -> Integers:

@@ -58,6 +58,13 @@ class Pattern:
         """Return the area with x and y exchanged."""
         return Pattern(self.y, self.x, self.filled.T)
 
+    def within(self, box: Box) -> "Pattern":
+        """Return the part of the area that lies in a box."""
+        left, bottom, right, top = box
+        x = np.union1d(self.x.clip(left, right), (left, right))
+        y = np.union1d(self.y.clip(bottom, top), (bottom, top))
+        return Pattern(x, y, self.covers(x[:-1], y[:-1]))
+
     def offset(self, distance: int) -> "Pattern":
         """Move every edge of the merged area outwards, or inwards if the distance is negative. Corners stay square."""
         if not distance:
