@@ -17,6 +17,8 @@ _GPU_PRODUCT_FLOATS = 1 << 26
 _FEWEST_OBJECTS = 256
 _PATTERNS_PER_WEIGHT = 0.2  # they hold over 99% of a trained classifier's light
 _FEWEST_PATTERNS = 48
+_FEW_DETECTORS = 64  # more are as small as a camera's pixels, and are lit in fewer ways
+_FEWEST_PATTERNS_A_PIXEL = 16
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,8 @@ class Mixer:
         """
         parts = _parts(detectors, fields, kind).transpose(0, 1)
         weights, samples = parts.shape[1:]
-        count = max(round(_PATTERNS_PER_WEIGHT * weights), _FEWEST_PATTERNS)
+        fewest = _FEWEST_PATTERNS if len(parts) <= _FEW_DETECTORS else _FEWEST_PATTERNS_A_PIXEL
+        count = max(round(_PATTERNS_PER_WEIGHT * weights), fewest)
         if count < min(weights, samples):
             typical = parts.detach() * sizes.repeat_interleave(weights // len(fields))[:, None]
         elif weights < samples:

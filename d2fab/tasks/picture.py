@@ -33,6 +33,7 @@ if TYPE_CHECKING:
 _WITH_MARGIN = 1.25  # the side of what is read, over the picture's
 _BRIGHT = 0.5  # of the peak. The speckle is measured on pixels that should be brighter.
 _SPECKLE_WEIGHT = 1.0
+_EFFICIENCY_WEIGHT = 0.1
 _FEWEST_SAMPLES = 4  # across a picture
 _FEWEST_FOCI = 4  # likewise
 
@@ -161,6 +162,10 @@ class Picture(ReadAsPicture, FixedInputTask):
             advice = "make it smaller, so that there is darkness round it"
             raise KeyProblem("target.size", f"on these samples the picture has one grey all over the window; {advice}")
         return geometry
+
+    def training_defaults(self, design: Design) -> dict[str, object]:
+        """Reward the light in the picture. That costs it no correlation."""
+        return super().training_defaults(design) | {"efficiency": _EFFICIENCY_WEIGHT}
 
     def misplaced_keys(self, design: Design) -> Iterator[tuple[str, str]]:
         """Refuse a size in the wrong kind of unit, too."""

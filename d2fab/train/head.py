@@ -120,10 +120,12 @@ class ThroughHead:
         return StepFigures(cross_entropy / self.batch, right / self.batch)
 
     def _trained(self, head: AdamState, frames: Sequence[tuple[Tensor, Tensor]]) -> AdamState:
+        no_frames = (torch.zeros(0, self.shape.sensor.grid.pixels), torch.zeros(0, dtype=torch.int64))
+        readings, labels = map(torch.cat, zip(no_frames, *frames, strict=True))  # a rank's share may be empty
         for number in range(self.step * _STEPS_A_BATCH, (self.step + 1) * _STEPS_A_BATCH):
             flat = head.parameter.detach().requires_grad_()
-            losses = [self.shape.cross_entropy(flat, *each, self.class_weights)[0] for each in frames]
-            (gradient,) = torch.autograd.grad(sum(losses, 0 * flat.sum()) / self.batch, flat)
+            loss, _ = self.shape.cross_entropy(flat, readings, labels, self.class_weights)
+            (gradient,) = torch.autograd.grad(loss / self.batch, flat)
             gradient = self.ranks.sum(gradient) + 2 * _DECAY * head.parameter
             head = plain_step(head, gradient, _RATE_WITH_LAYERS[self.shape.kind], number + 1, _BETAS)
         return head
