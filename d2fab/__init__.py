@@ -12,7 +12,7 @@ from d2fab.errors import InputError
 if TYPE_CHECKING:
     from d2fab.api import Build, build, close_loop, import_layers, load
     from d2fab.compiler.network import Network
-    from d2fab.compiler.prediction import Prediction
+    from d2fab.compiler.prediction import FormedImage, Prediction
     from d2fab.compiler.simulated_bench import SimulatedBench
     from d2fab.design.schema import Design
 
@@ -20,6 +20,7 @@ __version__ = "0.1.0"
 __all__ = [
     "Build",
     "Design",
+    "FormedImage",
     "InputError",
     "Network",
     "Prediction",
@@ -33,6 +34,7 @@ __all__ = [
 _PLACES = {
     "Build": "d2fab.api:Build",
     "Design": "d2fab.design.schema:Design",
+    "FormedImage": "d2fab.compiler.prediction:FormedImage",
     "Network": "d2fab.compiler.network:Network",
     "Prediction": "d2fab.compiler.prediction:Prediction",
     "SimulatedBench": "d2fab.compiler.simulated_bench:SimulatedBench",

@@ -18,7 +18,7 @@ from d2fab.compiler.keeping.plates import require_replaceable
 from d2fab.compiler.keeping.settings import carry_settings
 from d2fab.compiler.objects import place_pictures
 from d2fab.compiler.plan import make_plan
-from d2fab.compiler.prediction import Prediction, predict_files
+from d2fab.compiler.prediction import FormedImage, Prediction, form_images, predict_files
 from d2fab.compiler.scans import Scans
 from d2fab.compiler.stages import stages_for
 from d2fab.compiler.stored import DATA, Stored, read_build
@@ -112,8 +112,6 @@ class Build:
         """
         return self._inference(model).fields(objects)
 
-    @refusing_lack_of_memory()
-    @torch_defaults()
     def evaluate(
         self,
         *,
@@ -126,7 +124,9 @@ class Build:
         device: str = "auto",
         memory: str | None = None,
     ) -> float:
-        """Return the accuracy on the whole test set, with each picture in one random pose.
+        """Return the task's score. A classifier's is its accuracy on the whole test set, each picture in a random pose.
+
+        Only a classifier takes `shift`, `scale` and `rotation`.
 
         Args:
             model: "thin", "thick" or "maxwell", for the levels in that plate model. The default is the system that
@@ -140,11 +140,45 @@ class Build:
             memory: As in `d2fab.build`.
 
         Raises:
-            InputError: If the build classifies nothing, or its data set has changed.
+            InputError: If an argument does not suit the build, or its data set has changed.
+        """
+        figures = self.figures(
+            model=model,
+            shift=shift,
+            scale=scale,
+            rotation=rotation,
+            errors=errors,
+            as_designed=as_designed,
+            device=device,
+            memory=memory,
+        )
+        return float(figures[self.design.task.score.key])
+
+    @refusing_lack_of_memory()
+    @torch_defaults()
+    def figures(
+        self,
+        *,
+        model: str | None = None,
+        shift: str = "0 m",
+        scale: float = 0,
+        rotation: str = "0 deg",
+        errors: Mapping[str, object] | None = None,
+        as_designed: bool = False,
+        device: str = "auto",
+        memory: str | None = None,
+    ) -> dict[str, Any]:
+        """Return the score with the task's other figures, as `d2fab evaluate --json` prints them.
+
+        The arguments are those of `evaluate`.
+
+        Returns:
+            The figures by their keys, such as {"correlation": 0.98, "efficiency": 0.8, "model": "thick"}.
         """
         bench = self._stored.what_if(_dotted(errors, "errors"), as_designed)
-        classifier = self._inference(model, read_machine(device, memory), bench).classifier()
-        return classifier.accuracy(read_ranges(self.design, shift=shift, scale=scale, rotation=rotation))
+        ranges = read_ranges(self.design, shift=shift, scale=scale, rotation=rotation)
+        inference = self._inference(model, read_machine(device, memory), bench)
+        return inference.evaluate(ranges).to_json(self.design.task.score)
 
     @refusing_lack_of_memory()
     @torch_defaults()
@@ -157,6 +191,20 @@ class Build:
         """
         paths = _paths("images", images)
         return predict_files(self._stored, self._inference(model).classifier(), paths, Progress(True))
+
+    @refusing_lack_of_memory()
+    @torch_defaults()
+    def images(self, pictures: Files, *, model: str | None = None) -> list[FormedImage]:
+        """Return the images that a build with `target.image` forms of picture files.
+
+        If the design draws its diffusers anew, each picture meets another, which training has not seen.
+
+        Args:
+            pictures: Their paths. A folder stands for its pictures.
+            model: A plate model, as in `predict`.
+        """
+        paths = _paths("pictures", pictures)
+        return form_images(self._stored, self._inference(model).imager(), paths, Progress(True))
 
     @refusing_lack_of_memory()
     @torch_defaults()

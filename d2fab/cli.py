@@ -369,30 +369,27 @@ def evaluate(
     device: Processor = "auto",
     memory: Memory = None,
 ) -> None:
-    """Measure the accuracy on the test set."""
+    """Measure the accuracy on the test set, or the figures of a [target]."""
     with _plain_errors("Run the same command to resume." if model and model.lower() == "maxwell" else ""):
         from d2fab.compiler.stages import stages_for
         from d2fab.compiler.stored import read_build
         from d2fab.design.file import read_ranges
         from d2fab.design.machine import read_machine
         from d2fab.design.what_if import parse_errors
-        from d2fab.report.solves import quality, remainder
+        from d2fab.report.answers import evaluation_lines
 
         def work(ranks: Ranks) -> None:
             stored = read_build(folder)
-            inference = stages_for(stored.plan.design).inference
+            design = stored.plan.design
             bench = stored.what_if(parse_errors(errors or ()), as_designed)
+            ranges = read_ranges(design, shift=shift, scale=scale, rotation=rotation)
             machine = read_machine(device, memory)
-            classifier = inference(stored, model and model.lower(), machine, ranks, bench).classifier()
-            accuracy = classifier.accuracy(read_ranges(stored.plan.design, shift=shift, scale=scale, rotation=rotation))
-            solves = classifier.solves
+            inference = stages_for(design).inference(stored, model and model.lower(), machine, ranks, bench)
+            evaluated = inference.evaluate(ranges)
             if as_json:
-                more = {"maxwell": solves.model_dump()} if solves else {}
-                print(json.dumps({"accuracy": accuracy, "model": classifier.model, **more}))
-            elif solves:
-                print(f"accuracy {accuracy:.2%}{remainder(solves)} ({classifier.description})\n{quality(solves)}")
+                print(json.dumps(evaluated.to_json(design.task.score)))
             else:
-                print(f"accuracy {accuracy:.2%} ({classifier.description})")
+                print(*evaluation_lines(evaluated, design.task.score, inference.description), sep="\n")
 
         lead(work)
 
@@ -404,20 +401,21 @@ def predict(
         list[Path], typer.Argument(metavar="IMAGE...", help="Pictures like those that it was trained on, or folders.")
     ],
     model: Model = None,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="For an imager, where the images go.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Classify pictures, and show each detector's share of the light."""
+    """Classify pictures and show the detectors' light, or write the images that an imager forms of them."""
     with _plain_errors():
-        results = [(each.path, each) for each in d2fab.load(folder).predict(images, model=model and model.lower())]
-    if as_json:
-        rows = [
-            {"image": str(image), "class": result.index, "label": result.label, "powers": result.powers}
-            for image, result in results
-        ]
-        print(json.dumps(rows))
-        return
-    for image, result in results:
-        print(f"{image}: {result.label}\n  detector powers: {' '.join(f'{power:.2e}' for power in result.powers)}")
+        from d2fab.compiler.prediction import save_images
+
+        loaded = d2fab.load(folder)
+        model = model and model.lower()
+        if out is None:
+            answers = [_of_prediction(each) for each in loaded.predict(images, model=model)]
+        else:
+            formed = loaded.images(images, model=model)
+            answers = [_of_image(*each) for each in zip(formed, save_images(formed, out), strict=True)]
+    print(json.dumps([row for row, _ in answers]) if as_json else "\n".join(text for _, text in answers))
 
 
 @app.command()
@@ -480,6 +478,24 @@ def _overrides(settings: list[str] | None) -> dict[str, object]:
     from d2fab.design.file import parse_overrides
 
     return parse_overrides(settings or ())
+
+
+def _of_prediction(result: "d2fab.Prediction") -> tuple[dict[str, object], str]:
+    """Return what `predict` prints of a class, as JSON and as text."""
+    from d2fab.report.answers import light_line
+
+    row = {"image": str(result.path), "class": result.index, "label": result.label, "powers": result.powers}
+    if result.head_scores:
+        row["head_scores"] = result.head_scores
+    return row, f"{result.path}: {result.label}\n  {light_line(result.powers, result.head_scores)}"
+
+
+def _of_image(result: "d2fab.FormedImage", file: Path) -> tuple[dict[str, object], str]:
+    """Return the same for an image that has been written to a file."""
+    from d2fab.report.figures import listed_figures
+
+    figures = {"correlation": result.correlation, "efficiency": result.efficiency}
+    return {"image": str(result.path), "file": str(file), **figures}, f"{file}: {listed_figures(figures)}"
 
 
 def _conclude(folder: Path, warnings: bool = False) -> None:

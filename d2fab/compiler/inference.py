@@ -1,4 +1,4 @@
-"""Asking a finished build about objects: its network, its accuracy, and the light at every plane."""
+"""Asking a finished build about objects: its network, its figures, and the light at every plane."""
 
 from __future__ import annotations
 
@@ -16,13 +16,17 @@ from d2fab.data.matrices import WEIGHTS
 from d2fab.design import kinds
 from d2fab.design.bench import BenchErrors
 from d2fab.design.machine import CPU, Machine
+from d2fab.design.placed import draw_for_judging
 from d2fab.design.schema import Robustness
 from d2fab.errors import InputError
 from d2fab.fab.format import ReadBack
+from d2fab.report.answers import Evaluated
 from d2fab.report.hardware import WITH_SOLVES, view_of
 from d2fab.runtime.progress import Progress
 from d2fab.runtime.ranks import ALONE, Ranks
 from d2fab.tasks.fixed_inputs import FixedInputTask
+from d2fab.tasks.image import Image
+from d2fab.tasks.target import TargetTask
 from d2fab.tolerance.judged import Judged
 from d2fab.tolerance.records import Solves
 
@@ -144,8 +148,22 @@ class Inference(ABC):
         """Return some of the task's objects, [count, rows, cols]."""
 
     @abstractmethod
+    def evaluate(self, ranges: Robustness) -> Evaluated:
+        """Return the task's figures, with each test picture in one random pose within these ranges."""
+
+    @abstractmethod
     def classifier(self) -> ClassifierInference:
         """Return this, or raise `InputError` if the build classifies nothing."""
+
+    def imager(self) -> ImageInference:
+        """Return this, or raise `InputError` if the build forms no images."""
+        raise InputError(f"{self._stored.folder} forms no images of pictures, since it has no target.image")
+
+    def _solved(self, ranges: Robustness) -> Judged:
+        """Return the levels with all the solves that objects in these poses need."""
+        quick_model = kinds.quick_model(self.model)
+        stack = self._judge.in_model(self._stored.thickness, quick_model, self._files.missing_surround)
+        return self._judge.with_solves(stack, True, ranges)
 
     def _warn_of_changed_files(self) -> None:
         """Say so if the answers are for other files than the folder now holds."""
@@ -162,17 +180,42 @@ class TargetInference(Inference):
         """Return the task's inputs, or some of its test objects."""
         return self.evaluation.typical_objects()
 
+    def evaluate(self, ranges: Robustness) -> Evaluated:
+        """Return the task's figures. Poses are refused, since only a classifier's objects have any."""
+        for key, half_width in ranges:
+            if half_width:
+                raise InputError(
+                    f"{key}: {self._stored.folder} {self._purpose}, and only a classifier is tested in random poses; "
+                    'leave it out, or move the input by a definite error, as in --error object.x="0.2 mm"'
+                )
+        evaluation = self.evaluation
+        judged = self._solved(ranges) if self.solves_each_object else self.judged
+        shaped = evaluation.figures(judged.system)
+        others = {"efficiency": shaped.efficiency, **shaped.others}
+        solves = self._solves(judged) if self.solves_each_object else None
+        return Evaluated(self.model, shaped.score, others, shaped.score_error, solves)
+
     def classifier(self) -> ClassifierInference:
-        """Refuse, and say where the build's own score is."""
-        task = self.evaluation.task
+        """Refuse, and say what gives the build's own score."""
         raise InputError(
-            f"{self._stored.folder} {task.purpose}, and classifies nothing; its {task.score.name} is in report.html"
+            f"{self._stored.folder} {self._purpose}, and classifies nothing; "
+            f"`d2fab evaluate` gives its {self._design.task.score.name}"
         )
 
     @property
     @abstractmethod
     def evaluation(self) -> TargetEvaluation:
         """What the build's figures are for."""
+
+    @abstractmethod
+    def _solves(self, judged: Judged) -> Solves:
+        """Return the account of a stack's solves."""
+
+    @property
+    def _purpose(self) -> str:
+        task = self._design.task
+        assert isinstance(task, TargetTask)
+        return task.purpose
 
 
 class FixedInputInference(TargetInference):
@@ -187,6 +230,11 @@ class FixedInputInference(TargetInference):
         assert isinstance(task, FixedInputTask) and self._stored.plan.target is not None
         return FixedInputEvaluation(task, self._geometry, self._stored.plan.target)
 
+    def _solves(self, judged: Judged) -> Solves:
+        from d2fab.compiler.target_solves import solves_of_inputs
+
+        return solves_of_inputs(self.evaluation, judged)
+
 
 class ImageInference(TargetInference):
     """Layers that form images."""
@@ -199,15 +247,37 @@ class ImageInference(TargetInference):
 
         return ImageEvaluation(self._design, self._geometry, test.pictures)
 
+    def classifier(self) -> ClassifierInference:
+        """Refuse, and say how to get the images."""
+        raise InputError(
+            f"{self._stored.folder} forms images, and classifies nothing; "
+            "give `d2fab predict` a folder for them with --out DIR, or call Build.images"
+        )
+
+    def imager(self) -> ImageInference:
+        """Return this."""
+        return self
+
+    def images(self, objects: Tensor, draw: int = 0) -> Tensor:
+        """Return the power on each pixel of the objects' own square behind the layers, as [count, rows, cols].
+
+        Args:
+            objects: Transmissions [count, rows, cols].
+            draw: The number of the diffuser, if the design draws them anew. Training has seen none of these.
+        """
+        task = self._design.task
+        assert isinstance(task, Image)
+        system = self.judged.system.with_draw(draw_for_judging(draw))
+        return system.detectors.picture(system.on_detectors(objects), task.sensor(self._geometry))
+
+    def _solves(self, judged: Judged) -> Solves:
+        from d2fab.compiler.target_solves import solves_of_basis_images
+
+        return solves_of_basis_images(self.evaluation, judged)
+
 
 class ClassifierInference(Inference):
-    """Layers that classify pictures.
-
-    Attributes:
-        solves: How good the last accuracy is, if it was asked for by Maxwell's equations.
-    """
-
-    solves: Solves | None = None
+    """Layers that classify pictures."""
 
     def classifier(self) -> ClassifierInference:
         """Return this."""
@@ -220,20 +290,18 @@ class ClassifierInference(Inference):
         evaluation = Evaluation(self._design, self._geometry, dataset_of(self._stored).test)
         return next(evaluation.transformed.objects())[:_FEW_OBJECTS]
 
-    def accuracy(self, ranges: Robustness) -> float:
-        """Return the accuracy on the whole test set, with each picture in one random pose within these ranges."""
+    def evaluate(self, ranges: Robustness) -> Evaluated:
+        """Return the accuracy on the whole test set."""
         test = dataset_of(self._stored).test  # first, so that changed data is reported without the wait for torch
         from d2fab.tolerance.evaluation import Evaluation
         from d2fab.tolerance.solves import record_on
 
         test_set = Evaluation(self._design, self._geometry, test).in_poses(ranges)
         if not self.solves_each_object:
-            return test_set.accuracy(self.judged.system)
-        quick_model = kinds.quick_model(self.model)
-        stack = self._judge.in_model(self._stored.thickness, quick_model, self._files.missing_surround)
-        judged = self._judge.with_solves(stack, True, ranges)
-        self.solves = record_on(test_set, judged)
-        return test_set.accuracy(judged.system)
+            return Evaluated(self.model, test_set.accuracy(self.judged.system))
+        judged = self._solved(ranges)
+        solves = record_on(test_set, judged)
+        return Evaluated(self.model, test_set.accuracy(judged.system), solves=solves)
 
     def shares(self, objects: Tensor, leaving: Tensor) -> Tensor:
         """Return each detector's share [count, detectors] of the power `leaving` each of the objects."""
@@ -280,10 +348,10 @@ class DigitalInference(ClassifierInference):
         """Refuse, since the light depends on frames that are computed for one input at a time."""
         raise InputError(f"{self._stored.folder} is a digital network, so it has no fixed planes of light to show")
 
-    def accuracy(self, ranges: Robustness) -> float:
+    def evaluate(self, ranges: Robustness) -> Evaluated:
         """Return the digital network's accuracy on the whole test set."""
         test = dataset_of(self._stored).test
-        return self._digital.accuracy(test, ranges, self._machine)
+        return Evaluated(self.model, self._digital.accuracy(test, ranges, self._machine))
 
     def shares(self, objects: Tensor, leaving: Tensor) -> Tensor:
         """Return each detector's share of the digital output's power."""

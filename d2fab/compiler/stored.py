@@ -78,7 +78,8 @@ class Stored:
     def what_if(self, errors: Mapping[str, object], as_designed: bool) -> BenchErrors:
         """Return the `bench_errors` with more that the user gives. If `as_designed`, no calibration counts."""
         geometry = self.plan.geometry
-        return read_errors(errors, geometry if as_designed else geometry.with_errors(self.bench_errors))
+        on_bench = geometry if as_designed else geometry.with_errors(self.bench_errors)
+        return read_errors(errors, on_bench, self.plan.design.task.feels_gains)
 
     def bench_uncertainty(self) -> Uncertainty:
         """Read how well the last calibration knows those errors."""

@@ -35,8 +35,10 @@ def parse_errors(settings: Iterable[str]) -> dict[str, object]:
     return given
 
 
-def read_errors(given: Mapping[str, object], geometry: Geometry) -> BenchErrors:
+def read_errors(given: Mapping[str, object], geometry: Geometry, feels_gains: bool = True) -> BenchErrors:
     """Return the errors of the geometry's own bench with the `given` ones added. docs/bench.md lists their keys.
+
+    A detector has a gain only if the task `feels_gains`.
 
     Raises:
         InputError: For a key that this design does not have, or a value that cannot be read or simulated.
@@ -47,6 +49,10 @@ def read_errors(given: Mapping[str, object], geometry: Geometry) -> BenchErrors:
     values: dict[str, float] = {}
     for typed, text in given.items():
         key = re.sub(r"^(plate|layer|modulator)[ _]?", "plate", str(typed).strip().lower())
+        if key.endswith(".gain") and not feels_gains:
+            raise InputError(f"--error {typed}: this task's figures are of the light, whatever reads it; leave it out")
+        if key.startswith("detectors.") and geometry.is_far:
+            raise InputError(f"--error {typed}: the far field is read by direction, wherever from; leave it out")
         if key not in known:
             close = difflib.get_close_matches(key, known, n=1)
             advice = f"did you mean {close[0]}?" if close else "give one such as plate1.x or detectors.z"

@@ -38,11 +38,9 @@ class FixedInputStages(TargetStages):
         return self.settle_for_files(levels).updated(Report(inputs=self._fingerprints))
 
     def _solves(self, judged: Judged) -> Solves:
-        from d2fab.tolerance.solves import record_of
+        from d2fab.compiler.target_solves import solves_of_inputs
 
-        scalar = self._evaluation.figures(judged.stack.system).score
-        assert judged.solved, "the stack has been solved"
-        return record_of(judged.solved, energy=1, remainder_error=0, without_solves=scalar)  # every input is solved
+        return solves_of_inputs(self._evaluation, judged)
 
     def _objective(self, loss: OwnLoss | None = None) -> Objective:
         from d2fab.train.fixed_inputs import FixedInputs

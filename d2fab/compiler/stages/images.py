@@ -13,7 +13,7 @@ from d2fab.compiler.stages.target import TargetStages
 from d2fab.data.datasets import Split
 from d2fab.design.kinds import quick_model
 from d2fab.design.plate import Levels
-from d2fab.report.model import Report, given
+from d2fab.report.model import Report
 from d2fab.tasks.image import Image
 from d2fab.tolerance.judged import Judged
 from d2fab.train.record import Validation
@@ -60,16 +60,9 @@ class ImageStages(TargetStages):
         return super().evaluate(levels).updated(Report(test_images=len(self.compilation.dataset.test)))
 
     def _solves(self, judged: Judged) -> Solves:
-        """What the second half of the solves changes stands for what solving the remainder would."""
-        from d2fab.tolerance.solves import record_of
-        from d2fab.tolerance.stray import corrected
+        from d2fab.compiler.target_solves import solves_of_basis_images
 
-        solved = given(judged.solved)
-        few = self._evaluation.for_draws()
-        by_half = corrected(judged.stack.system, given(judged.difference).first(-(-len(solved) // 2)))
-        change = abs(few.figures(judged.system).score - few.figures(by_half).score)
-        energy = min(float(solved.images.abs().square().sum()), 1)
-        return record_of(solved, energy, change, self._evaluation.figures(judged.stack.system).score)
+        return solves_of_basis_images(self._evaluation, judged)
 
     def _objective(self, loss: OwnLoss | None = None) -> Objective:
         from d2fab.train.images import Images
