@@ -62,6 +62,7 @@ nav:
       - accessories.md
       - lithography.md
       - slm.md
+      - objects.md
       - scans.md
       - bench.md
       - importing.md

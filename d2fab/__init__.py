@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from d2fab.compiler.prediction import FormedImage, Prediction
     from d2fab.compiler.simulated_bench import SimulatedBench
     from d2fab.design.schema import Design
+    from d2fab.report.answers import ObjectFrames
 
 __version__ = "0.1.0"
 __all__ = [
@@ -23,6 +24,7 @@ __all__ = [
     "FormedImage",
     "InputError",
     "Network",
+    "ObjectFrames",
     "Prediction",
     "SimulatedBench",
     "build",
@@ -36,6 +38,7 @@ _PLACES = {
     "Design": "d2fab.design.schema:Design",
     "FormedImage": "d2fab.compiler.prediction:FormedImage",
     "Network": "d2fab.compiler.network:Network",
+    "ObjectFrames": "d2fab.report.answers:ObjectFrames",
     "Prediction": "d2fab.compiler.prediction:Prediction",
     "SimulatedBench": "d2fab.compiler.simulated_bench:SimulatedBench",
     "build": "d2fab.api:build",

@@ -31,6 +31,7 @@ from d2fab.design.plate import Levels
 from d2fab.design.schema import Design
 from d2fab.design.source import Source, source_of
 from d2fab.errors import InputError, refusing_lack_of_memory
+from d2fab.report.answers import ObjectFrames
 from d2fab.runtime.messages import shareable
 from d2fab.runtime.progress import Progress
 from d2fab.runtime.ranks import ALONE, Ranks, lead
@@ -205,6 +206,41 @@ class Build:
         """
         paths = _paths("pictures", pictures)
         return form_images(self._stored, self._inference(model).imager(), paths, Progress(True))
+
+    @refusing_lack_of_memory()
+    @torch_defaults()
+    def object_frames(
+        self,
+        panel: str | Mapping[str, object],
+        out: PathLike | None = None,
+        *,
+        pictures: Files = (),
+        count: int | None = None,
+        threshold: float | None = None,
+        progress: bool = True,
+    ) -> ObjectFrames:
+        """Write objects as frames for a DMD or a second modulator, as `d2fab objects` does.
+
+        Amplitude objects become binary frames, and phase objects grey ones. Both have the size `input.size`.
+
+        Args:
+            panel: Such as {"pixels": [1080, 1920], "pitch": "7.56 um"}, with the pitch as it is on the object's plane.
+                A phase modulator takes "sign", "stroke" and "bits" too, or else the name of a preset of [device].
+            out: A new or empty folder. The default is this build's name, with "_objects".
+            pictures: The paths of your own. A folder stands for its pictures. The default is test pictures.
+            count: How many test pictures to write, from each class in turn. The default is 100, and the most 10,000.
+            threshold: The grey from 0 to 1 at which a mirror is switched on. By default the greys are dithered.
+            progress: Whether progress and warnings go to standard error.
+
+        Returns:
+            Where the frames are, and what the objects score that were read back from them.
+        """
+        table = {"name": panel} if isinstance(panel, str) else panel
+        if not isinstance(table, Mapping):
+            raise InputError('panel: give a preset, or a dict such as {"pixels": [1080, 1920], "pitch": "7.56 um"}')
+        folder = _path(out) or Path(f"{self._folder.resolve()}_objects")
+        paths = _paths("pictures", pictures)
+        return commands.write_object_frames(self._stored, folder, table, paths, count, threshold, Progress(progress))
 
     @refusing_lack_of_memory()
     @torch_defaults()

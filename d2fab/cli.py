@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import re
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -419,6 +420,35 @@ def predict(
 
 
 @app.command()
+def objects(
+    folder: BuildFolder,
+    images: Annotated[
+        list[Path] | None, typer.Argument(metavar="[IMAGE...]", help="Pictures, or folders [default: test pictures].")
+    ] = None,
+    pixels: Annotated[str | None, typer.Option(metavar="ROWSxCOLS", help="Of the panel: 1080x1920.")] = None,
+    pitch: Annotated[str | None, typer.Option(metavar="LENGTH", help="Of its pixels, on the object's plane.")] = None,
+    panel: Annotated[str | None, typer.Option(metavar="NAME", help="A phase modulator that [device] knows.")] = None,
+    sign: Annotated[int | None, typer.Option(metavar="1|-1", help="1 if a lighter grey delays the light more.")] = None,
+    stroke: Annotated[float | None, typer.Option(metavar="WAVES", help="Over all the greys [default: 1].")] = None,
+    bits: Annotated[int | None, typer.Option(metavar="8|10", help="Of a phase modulator [default: 8].")] = None,
+    threshold: Annotated[
+        float | None, typer.Option(metavar="X", help="Cut a DMD's greys here, from 0 to 1 [default: dither them].")
+    ] = None,
+    count: Annotated[int | None, typer.Option(metavar="N", help="How many test pictures [default: 100].")] = None,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="A new folder [default: BUILD_objects].")] = None,
+) -> None:
+    """Write objects as frames for a DMD or a second modulator, and score what those frames show."""
+    with _plain_errors("Remove the unfinished folder before you run the command again."):
+        from d2fab.report.answers import frame_lines
+
+        keys = {"name": panel, "pixels": _sides(pixels), "pitch": pitch, "sign": sign, "stroke": stroke, "bits": bits}
+        table = {key: value for key, value in keys.items() if value is not None}
+        loaded = d2fab.load(folder)
+        written = loaded.object_frames(table, out, pictures=images or (), count=count, threshold=threshold)
+    print(*frame_lines(written, loaded.design.task.score), sep="\n")
+
+
+@app.command()
 def init(
     preset: Annotated[
         str | None, typer.Option(metavar="NAME", help="quickstart, mnist_shift, or a process at its usual wavelength.")
@@ -472,6 +502,14 @@ def _one(flag: str, values: list[Value] | None) -> Value | None:
     if values and len(set(values)) > 1:
         raise d2fab.InputError(f"{flag} is given {len(values)} times, but one value serves the whole command; keep one")
     return values[0] if values else None
+
+
+def _sides(pixels: str | None) -> list[int] | None:
+    if pixels is None:
+        return None
+    if not (found := re.fullmatch(r"\s*(\d{1,9})\s*[x×,]\s*(\d{1,9})\s*", pixels.lower())):
+        raise d2fab.InputError(f"--pixels {pixels}: give the rows and the columns, such as 1080x1920")
+    return [int(side) for side in found.groups()]
 
 
 def _overrides(settings: list[str] | None) -> dict[str, object]:

@@ -3,12 +3,14 @@ import importlib.util
 import os
 import shutil
 import sys
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 import pytest
 from helpers import bars
 from hypothesis import settings
+from tiny_builds import build_tiny
 
 import d2fab
 from d2fab.compiler.plan import make_plan
@@ -211,6 +213,12 @@ def small_build(tmp_path_factory):
     """Shared: copy it before changing it."""
     folder = tmp_path_factory.mktemp("small")
     return d2fab.build(write_small_design(folder), folder / "build", progress=False)
+
+
+@pytest.fixture(scope="session")
+def tiny_build(tmp_path_factory):
+    """Gives the build of a task by its name in tiny_builds.py. Shared: copy it before changing it."""
+    return cache(lambda name: build_tiny(name, tmp_path_factory.mktemp("tiny")))
 
 
 @pytest.fixture

@@ -3,8 +3,13 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
 
 from d2fab.compiler.data import data_of, dataset_of
 from d2fab.compiler.judging import Judge, judge_of
@@ -24,6 +29,7 @@ from d2fab.report.answers import Evaluated
 from d2fab.report.hardware import WITH_SOLVES, view_of
 from d2fab.runtime.progress import Progress
 from d2fab.runtime.ranks import ALONE, Ranks
+from d2fab.tasks.correlation import correlation
 from d2fab.tasks.fixed_inputs import FixedInputTask
 from d2fab.tasks.image import Image
 from d2fab.tasks.target import TargetTask
@@ -38,6 +44,19 @@ if TYPE_CHECKING:
     from d2fab.unitary.apparatus import DigitalSystem
 
 _FEW_OBJECTS = 8
+
+
+@dataclass(frozen=True)
+class Answers:
+    """What layers make of some objects.
+
+    Attributes:
+        columns: Those of a table with a row for each object, by their headings.
+        scores: The task's score of each object that can be judged.
+    """
+
+    columns: dict[str, list[str]]
+    scores: list[float]
 
 
 class Inference(ABC):
@@ -155,6 +174,12 @@ class Inference(ABC):
     def classifier(self) -> ClassifierInference:
         """Return this, or raise `InputError` if the build classifies nothing."""
 
+    def of_pictures(self) -> PictureInference:
+        """Return this, or raise `InputError` if the build's objects are no pictures."""
+        raise InputError(
+            f"{self._stored.folder} is lit by the fixed inputs of its [target], and has no objects to show"
+        )
+
     def imager(self) -> ImageInference:
         """Return this, or raise `InputError` if the build forms no images."""
         raise InputError(f"{self._stored.folder} forms no images of pictures, since it has no target.image")
@@ -171,6 +196,24 @@ class Inference(ABC):
         if uses_copy and (changed := changed_since_export(self._stored)):
             more = f" and {len(changed) - 1} more" if len(changed) > 1 else ""
             self._warn(f"{changed[0]}{more}: missing or changed, but the answer is for the files as they were written")
+
+
+class PictureInference(Inference):
+    """Layers whose objects are the pictures of a data set."""
+
+    def of_pictures(self) -> PictureInference:
+        """Return this."""
+        return self
+
+    @abstractmethod
+    def answers(self, objects: Tensor, pictures: NDArray[np.uint8], labels: Sequence[int | None]) -> Answers:
+        """Return what the layers make of some objects.
+
+        Args:
+            objects: Transmissions [count, rows, cols].
+            pictures: What they are meant to show, as greys [count, height, width] that are bright on dark.
+            labels: The class of each from 0, or None if it is not known.
+        """
 
 
 class TargetInference(Inference):
@@ -236,7 +279,7 @@ class FixedInputInference(TargetInference):
         return solves_of_inputs(self.evaluation, judged)
 
 
-class ImageInference(TargetInference):
+class ImageInference(TargetInference, PictureInference):
     """Layers that form images."""
 
     @cached_property
@@ -270,13 +313,24 @@ class ImageInference(TargetInference):
         system = self.judged.system.with_draw(draw_for_judging(draw))
         return system.detectors.picture(system.on_detectors(objects), task.sensor(self._geometry))
 
+    def answers(self, objects: Tensor, pictures: NDArray[np.uint8], labels: Sequence[int | None]) -> Answers:
+        """Return the correlation of each image with its picture. Classes play no part."""
+        from d2fab.train.images import objects_and_greys
+
+        _, greys = objects_and_greys(self._design, self._geometry, pictures)
+        scores = [
+            float(correlation(self.images(each[None], number), greys[number, None]))
+            for number, each in enumerate(objects)
+        ]
+        return Answers({"correlation": [f"{score:.4f}" for score in scores]}, scores)
+
     def _solves(self, judged: Judged) -> Solves:
         from d2fab.compiler.target_solves import solves_of_basis_images
 
         return solves_of_basis_images(self.evaluation, judged)
 
 
-class ClassifierInference(Inference):
+class ClassifierInference(PictureInference):
     """Layers that classify pictures."""
 
     def classifier(self) -> ClassifierInference:
@@ -302,6 +356,21 @@ class ClassifierInference(Inference):
         judged = self._solved(ranges)
         solves = record_on(test_set, judged)
         return Evaluated(self.model, test_set.accuracy(judged.system), solves=solves)
+
+    def answers(self, objects: Tensor, pictures: NDArray[np.uint8], labels: Sequence[int | None]) -> Answers:
+        """Return each object's own class, and the one that it is read as."""
+        import torch
+
+        from d2fab.optics.detectors import detectors_of
+
+        classes = self._stored.plan.data.classes
+        read_as = detectors_of(self._geometry).classes_read(self.shares(objects, torch.ones(()))).tolist()
+        columns = {
+            "class": ["" if label is None else classes[label] for label in labels],
+            "read_as": [classes[label] for label in read_as],
+        }
+        scores = [float(label == read) for label, read in zip(labels, read_as, strict=True) if label is not None]
+        return Answers(columns, scores)
 
     def shares(self, objects: Tensor, leaving: Tensor) -> Tensor:
         """Return each detector's share [count, detectors] of the power `leaving` each of the objects."""

@@ -126,9 +126,7 @@ def save_images(images: Sequence[FormedImage], folder: Path) -> list[Path]:
     return paths
 
 
-def read_pictures(
-    stored: Stored, paths: Sequence[Path], progress: Progress
-) -> list[tuple[Path, NDArray[np.uint8]]]:
+def read_pictures(stored: Stored, paths: Sequence[Path], progress: Progress) -> list[tuple[Path, NDArray[np.uint8]]]:
     """Return each file with its greys, in the shape of the training pictures. A folder stands for its pictures."""
     warn = progress.warn
     shape = stored.plan.data.picture_shape

@@ -1,7 +1,8 @@
-"""What `d2fab evaluate` and `d2fab predict` say of a finished build."""
+"""What `d2fab evaluate`, `predict` and `objects` say of a finished build."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from d2fab.design.score import Score
@@ -39,6 +40,29 @@ class Evaluated:
         return {key: value for key, value in figures_and_model.items() if value is not None}
 
 
+@dataclass(frozen=True)
+class ObjectFrames:
+    """Objects that were written as frames for a panel.
+
+    Attributes:
+        folder: Holds the frames, and the table frames.csv.
+        frames: How many there are.
+        note: What a frame holds, and how to show it.
+        judged: How many of them have a score. A classifier's have one if their class is known.
+        score: The task's score of the objects that were read back from those frames, or None if there are none.
+        score_as_designed: That of the same pictures as perfect objects.
+        model: A few words on the system that gave both.
+    """
+
+    folder: Path
+    frames: int
+    note: str
+    judged: int
+    score: float | None
+    score_as_designed: float | None
+    model: str
+
+
 def evaluation_lines(evaluated: Evaluated, score: Score, description: str) -> Iterator[str]:
     """Yield the score with a `description` of its system, and then any other figures."""
     solves = evaluated.solves
@@ -49,6 +73,19 @@ def evaluation_lines(evaluated: Evaluated, score: Score, description: str) -> It
         yield listed_figures(evaluated.others)
     if solves:
         yield quality(solves)
+
+
+def frame_lines(written: ObjectFrames, score: Score) -> Iterator[str]:
+    """Yield where the frames are, and what they score."""
+    yield f"Wrote {written.frames:,} frame{'s' * (written.frames > 1)} and frames.csv to {written.folder}"
+    yield written.note
+    if written.score is None:
+        yield f"There is no {score.name}, since no picture lies in a folder that bears the name of a class."
+    else:
+        yield (
+            f"As read back, {written.judged:,} of them give {score.name} {written.score:.2%}; "
+            f"perfect objects of the same pictures give {written.score_as_designed:.2%} ({written.model})."
+        )
 
 
 def light_line(powers: Sequence[float], head_scores: Mapping[str, float]) -> str:

@@ -103,7 +103,7 @@ def test_the_usual_checks_and_exports_work_without_the_matrix_file(build, tmp_pa
     assert report["tolerance"]["mean"] < build.report["tolerance"]["mean"] - 0.05
     assert report["tolerance"]["errors"][0]["key"] == "shift"
     assert "Simulated stacks, by fidelity" in (copy / "report.html").read_text(encoding="utf-8")
-    assert [run(command, copy, *rest).exit_code for command, *rest in [("evaluate",), ("predict", "a.png")]] == [2, 2]
+    assert [run(command, copy, *rest).exit_code for command, *rest in [("evaluate",), ("predict", "a.png")]] == [0, 2]
 
 
 def test_a_port_within_a_pixel_passes_only_its_share(tmp_path):

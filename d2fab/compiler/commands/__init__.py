@@ -1,10 +1,11 @@
-"""The commands that write a build folder. Each is a sequence of stages, which ends by publishing them."""
+"""The commands that write files. One that changes a build is a sequence of stages, which ends by publishing them."""
 
 from d2fab.compiler.commands.building import build, build_on, build_with_levels, build_with_loss
 from d2fab.compiler.commands.calibrating import calibrate, forget_bench
 from d2fab.compiler.commands.checking import check, process_from_coupon
 from d2fab.compiler.commands.comparing import compare
 from d2fab.compiler.commands.exporting import export
+from d2fab.compiler.commands.framing import write_object_frames
 from d2fab.compiler.commands.importing import ImportOptions, import_layers
 from d2fab.compiler.commands.retraining import retrain
 from d2fab.compiler.commands.retraining_for_bench import retrain_for_bench
@@ -24,4 +25,5 @@ __all__ = [
     "process_from_coupon",
     "retrain",
     "retrain_for_bench",
+    "write_object_frames",
 ]
