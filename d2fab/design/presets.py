@@ -11,7 +11,7 @@ from pathvalidate import is_valid_filename
 from d2fab.errors import InputError
 
 # The values of template.toml's placeholders. Lengths are in wavelengths.
-PRESETS: dict[str, dict[str, object]] = {
+_CLASSIFIERS: dict[str, dict[str, object]] = {
     "quickstart": {
         "count": 3,
         "pixels": 80,
@@ -35,12 +35,16 @@ PRESETS: dict[str, dict[str, object]] = {
         "draws": 100,
     },
 }
+_TASKS = Path(__file__).with_name("task_presets")  # whole design files
+PRESETS = (*_CLASSIFIERS, *sorted(path.stem for path in _TASKS.glob("*.toml")))
 
 
 def preset_text(name: str) -> str:
     """Return the text of the design file of one of the `PRESETS`."""
+    if name not in _CLASSIFIERS:
+        return (_TASKS / f"{name}.toml").read_text(encoding="utf-8")
     template = Template(Path(__file__).with_name("template.toml").read_text(encoding="utf-8"))
-    return template.substitute(PRESETS[name], name=name)
+    return template.substitute(_CLASSIFIERS[name], name=name)
 
 
 def print_design(text: str) -> None:

@@ -119,7 +119,9 @@ def test_sampling_within_wide_pixels_goes_on_until_the_scores_settle(plan_with):
         ModelledStack(geometry, rough(geometry), "thick"),
         torch.rand(4, 10, 12, generator=torch.manual_seed(0)),
     )
-    samples, change = settle_samples(part, objects)
+    samples, change = settle_samples(
+        part, objects, lambda system, light: system.detectors.scores(system.detectors.powers(light))
+    )
 
     def scores(system):
         return system.detectors.scores(system.detectors.powers(system.on_detectors(objects)))

@@ -20,8 +20,9 @@ from d2fab.report.readings import reading_table
 from d2fab.runtime.progress import Progress
 from d2fab.tasks.fixed_inputs import FixedInputTask
 from d2fab.tolerance.assessment import assess_tolerance
-from d2fab.tolerance.fixed_inputs import FixedInputDraws, FixedInputEvaluation
+from d2fab.tolerance.fixed_inputs import FixedInputEvaluation
 from d2fab.tolerance.modelled import ModelledStack
+from d2fab.tolerance.targets import TargetDraws
 from d2fab.train.fixed_inputs import FixedInputs
 from d2fab.train.loop import train
 
@@ -115,17 +116,19 @@ def trained_and_judged(plan):
     trained = train(design, plan.geometry, FixedInputs(design.task, plan.target), None, QUIET)
     stack = ModelledStack(plan.geometry, plan.geometry.plate.thickness(trained.levels), "thin")
     evaluation = FixedInputEvaluation(design.task, plan.geometry, plan.target)
-    readings = evaluation.readings(stack.system)
-    files = Exported(model="thin", score=evaluation.score(readings), efficiency=evaluation.efficiency(readings))
+    shaped = evaluation.figures(stack.system)
+    files = Exported(model="thin", score=shaped.score, efficiency=shaped.efficiency)
     report = Report(
         training=trained.record,
         exports={"gds": files},
         scores={"thin": files.score},
         model="thin",
-        tolerance=assess_tolerance(design, FixedInputDraws(stack, evaluation, design.seed), QUIET),
+        tolerance=assess_tolerance(
+            design, TargetDraws(stack, evaluation, design.seed, evaluation.figures(stack.system)), QUIET
+        ),
     )
     report = report.updated(presenter_for(design, plan.geometry).judge(report, []))
-    return trained.levels, report, {"target": plan.target, "made": readings.T.numpy()}
+    return trained.levels, report, {"target": plan.target, "made": evaluation.readings(stack.system).T.numpy()}
 
 
 @pytest.fixture(scope="module", params=[Evenness, Misdivision])

@@ -73,7 +73,7 @@ def test_a_gaussian_beam_puts_the_square_of_an_error_function_into_a_spot():
     clear = DesignSystem.of_masks(Beamline(geometry), torch.ones(2, 31, 36, dtype=torch.complex64))
     width = 3 * math.hypot(1, 24 / (math.pi * 3**2))
     expected = math.erf(math.sqrt(2) * 2.5 / width) ** 2
-    assert evaluation.score(evaluation.readings(clear)) == pytest.approx(expected, rel=0.01)
+    assert evaluation.figures(clear).score == pytest.approx(expected, rel=0.01)
 
 
 @pytest.mark.usefixtures("plain_torch")
@@ -82,7 +82,7 @@ def test_a_beam_that_is_wider_than_designed_adds_no_efficiency():
     evaluation = FixedInputEvaluation(narrow.design.task, narrow.geometry, narrow.target)
     wider = plan({"light.waist": "3.6 mm", "target.spots": [["0 mm", "0 mm"]], "target.spot_size": "15 mm"}).geometry
     clear = DesignSystem.of_masks(Beamline(wider), torch.ones(2, 31, 36, dtype=torch.complex64))
-    assert 0.99 < evaluation.score(evaluation.readings(clear)) <= 1
+    assert 0.99 < evaluation.figures(clear).score <= 1
 
 
 @given(st.lists(st.tuples(st.floats(0.01, 1), st.floats(1e-4, 0.1)), min_size=1, max_size=10))
@@ -104,7 +104,7 @@ def test_the_usable_efficiency_is_the_efficiency_only_for_the_wanted_shares(spot
         ({"target.spots": [["1 mm"]]}, "target.spots: "),
         ({"target.spots": [["0 mm", "0 mm"], ["0 mm", "7 mm"]]}, "target.spots: spot 2 leaves the window"),
         ({"target.spots": [["0 mm", "0 mm"], ["1 mm", "1 mm"]]}, "target.spots: spots 1 and 2 overlap"),
-        ({"target.spots": [["5 deg", "0 deg"]]}, "target.spots: these are places, not angles"),
+        ({"target.spots": [["5 deg", "0 deg"]]}, "target.spots: angles are for the far field"),
         ({"target.spot_size": "0.1 mm"}, "target.spot_size: is less than a pixel"),
         ({"target.weights": [1, 2]}, "target.weights: there are 2 for 3 spots"),
         ({"target.weights": [1, 2, 0]}, "target.weights: .*greater than 0"),

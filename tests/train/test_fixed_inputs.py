@@ -8,8 +8,9 @@ from d2fab.design.score import Score
 from d2fab.runtime.progress import Progress
 from d2fab.tasks.fixed_inputs import FixedInputTask
 from d2fab.tolerance.assessment import assess_tolerance
-from d2fab.tolerance.fixed_inputs import FixedInputDraws, FixedInputEvaluation
+from d2fab.tolerance.fixed_inputs import FixedInputEvaluation
 from d2fab.tolerance.modelled import ModelledStack
+from d2fab.tolerance.targets import TargetDraws
 from d2fab.train.fixed_inputs import FixedInputs, input_fields
 from d2fab.train.loop import train
 from d2fab.train.own_loss import OwnLoss
@@ -75,7 +76,7 @@ def test_a_new_task_is_trained(splitter):
 
 def test_training_lowers_a_score_that_is_better_when_lower(plan_with):
     _, stack, evaluation = trained_and_judged(plan_with(SETTINGS), Misdivision())
-    assert evaluation.score(evaluation.readings(stack.system)) < 0.03
+    assert evaluation.figures(stack.system).score < 0.03
 
 
 def test_a_score_that_is_turned_round_gives_the_same_tolerance(plan_with, splitter):
@@ -84,7 +85,7 @@ def test_a_score_that_is_turned_round_gives_the_same_tolerance(plan_with, splitt
 
     def tolerance(task):
         evaluation = FixedInputEvaluation(task, plan.geometry, task.read_target(0))
-        return assess_tolerance(plan.design, FixedInputDraws(stack, evaluation, 0), QUIET)
+        return assess_tolerance(plan.design, TargetDraws(stack, evaluation, 0, evaluation.figures(stack.system)), QUIET)
 
     higher = tolerance(Splitter())
     lower = tolerance(Misdivision())

@@ -39,7 +39,7 @@ def test_plates_that_are_finished_on_maxwells_equations_do_better_by_them(tmp_pa
 
     def fidelity(levels):
         system = ModelledStack(plan.geometry, plan.geometry.plate.thickness(levels), "maxwell").system
-        return evaluation.score(evaluation.readings(system))
+        return evaluation.figures(system).score
 
     scalar = train(plan.design, plan.geometry, FixedInputs(task, plan.target), None, Progress(False))
     settings = {"train.solves": 4, "check.maxwell": 4, "check.draws": 2, "check.curve_draws": 0, "export": {"stl": {}}}
