@@ -92,7 +92,16 @@ def _layers(cell: Cell) -> list[tuple[Waves, float]]:
     heights = np.unique(cell.thickness)
     air = np.ones((1, 1), complex)
     relief = [(np.where(fine > low, material, 1), high - low) for low, high in pairwise(heights)]
-    return [(air, 0.0), (material * air, heights[0]), *relief, (air, cell.plate.top - heights[-1]), (air, 0.0)]
+    substrate = cell.plate.substrate
+    carrier = [(substrate.index**2 * air, substrate.thickness)] if substrate else []
+    return [
+        (air, 0.0),
+        *carrier,
+        (material * air, heights[0]),
+        *relief,
+        (air, cell.plate.top - heights[-1]),
+        (air, 0.0),
+    ]
 
 
 def _along_walls(permittivity: Waves, *_: object) -> tuple[Waves, Waves]:

@@ -98,7 +98,7 @@ class BenchModel:
         if not (self.absent and PLATE_MODELS[self.judged.stack.model].has_depth):
             return NO_ERRORS
         plate = self.geometry.plate
-        growth = plate.top - sum(plate.equivalent_gaps())
+        growth = plate.overall_thickness - sum(plate.equivalent_gaps())
         layers = self.geometry.layers
         names = [*(f"plate{number + 1}" for number in range(layers)), "detectors"]
         absent_before = np.cumsum([0, *(layer in self.absent for layer in range(layers))])

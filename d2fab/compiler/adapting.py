@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from d2fab.design.geometry import Geometry
 from d2fab.design.kinds import FINE_MODEL, MASK_MODEL
+from d2fab.design.plate import NO_SUBSTRATE
 from d2fab.design.schema import Design
 from d2fab.design.training import default_smoothness
 from d2fab.fab.exports import formats_of
@@ -33,5 +34,5 @@ def for_other_layers(design: Design, geometry: Geometry, trained_for_plates: boo
     train = design.train.model_copy(update={"model": model, "errors": False, "solves": 0, "steps": steps})
     train = train.model_copy(update={"smoothness": default_smoothness(train, geometry)})
     if not is_for_plates:
-        geometry = replace(geometry.for_bitmaps(), plate=replace(geometry.plate, kappa=0))
+        geometry = replace(geometry.for_bitmaps(), plate=replace(geometry.plate, kappa=0, substrate=NO_SUBSTRATE))
     return design.model_copy(update={"train": train}), geometry

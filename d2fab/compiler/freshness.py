@@ -38,6 +38,7 @@ _UNLISTED_TRAINED_KEYS: Inputs = {
     "elements": None,
     "light.profile": None,
     "layers.cell": None,
+    "substrate.thickness": None,
     "detectors.shape": None,
     "output.size": None,
 }

@@ -76,7 +76,7 @@ class Judge:
     @property
     def reflection_loss(self) -> float:
         """The share of the power that the faces of all layers reflect."""
-        return 1 - self._geometry.plate.face_transmittance ** (2 * self._geometry.layers)
+        return 1 - self._geometry.plate.fresnel_factor ** (2 * self._geometry.layers)
 
     def scanning_refusal(self) -> str | None:
         """Say why the layers cannot be scanned, if they cannot."""

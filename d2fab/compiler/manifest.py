@@ -3,6 +3,7 @@
 import json
 import platform
 from contextlib import suppress
+from dataclasses import asdict
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Annotated, Any
@@ -76,6 +77,7 @@ def describe(plan: Plan, settings: Origins, shared_data: tuple[str, ...]) -> Man
             "n_medium": plate.n_medium,
             "level_thickness": plate.heights.tolist(),
             "substrate": plan.design.layers.substrate,
+            **({"on_substrate": asdict(plate.substrate)} if plate.substrate else {}),
             "object_size": plan.design.input.size,
             "object_z": 0.0,
             "layer_z": layer_z,

@@ -72,9 +72,8 @@ class Network(network.Network):
     def _of_build(cls, stored: Stored, judged: Judged) -> Self:
         """Return a build's levels, for light that meets them as it does the `judged` stack."""
         geometry = stored.plan.geometry.with_errors(judged.stack.geometry.bench)
-        plate = dataclasses.replace(
-            geometry.plate, kappa=judged.stack.geometry.plate.kappa
-        )  # modulators absorb nothing
+        shown = judged.stack.geometry.plate  # modulators absorb nothing, and have no substrate
+        plate = dataclasses.replace(geometry.plate, kappa=shown.kappa, substrate=shown.substrate)
         stack = dataclasses.replace(
             judged.stack, geometry=dataclasses.replace(geometry, plate=plate), thickness=stored.thickness
         )

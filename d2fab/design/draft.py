@@ -37,6 +37,8 @@ _MAKES_NEEDLESS = {
     "light.frequency": ("light.wavelength",),
     "material.name": ("material.n",),
     "material.file": ("material.n",),
+    "substrate.name": ("substrate.n",),
+    "substrate.file": ("substrate.n",),
     "device": ("material", "layers.pitch", "layers.thickness"),
     "device.name": ("device.pixels", "device.pitch"),
     "target": ("input.dataset",),
@@ -51,6 +53,7 @@ _PLATES = (
     *_UNITS,
     *(f"material.{key}" for key in ("n", "n_medium", "name", "file")),
     *(f"layers.{key}" for key in ("count", "thickness", "bits", "substrate", "print_layer")),
+    "substrate",
     "process.name",
     "process.layer_height",
 )
@@ -61,6 +64,7 @@ _READS = {
     "layers.pixels": (*_GRID, "layers.count"),
     "layers.spacing": _PLATES,
     "material.kappa": (*_PLATES, "material.alpha"),
+    "substrate.kappa": (*_PLATES, "material.kappa", "material.alpha"),
     "elements": (*_PLATES, "layers.spacing", "unitary"),
     "light.tilt": (*_UNITS, "layers.pitch", "material.n_medium"),
 }

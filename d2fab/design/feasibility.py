@@ -17,8 +17,13 @@ def check_clearance(design: Design, geometry: Geometry) -> None:
     The first gap may be of any length, since the object has no relief and faces a flat side.
     """
     narrowest = min(geometry.gaps[1:])
-    if narrowest <= geometry.plate.top:
-        problem = f"plates {short_length(geometry.plate.top)} thick would collide in a gap of {short_length(narrowest)}"
+    plate = geometry.plate
+    # A substrate of a lower index than the medium stands for more free space than it is thick.
+    if narrowest <= max(plate.overall_thickness, sum(plate.equivalent_gaps())):
+        plates = f"plates {short_length(plate.overall_thickness)} thick"
+        if plate.substrate:
+            plates += ", with their substrate.thickness,"
+        problem = f"{plates} would collide in a gap of {short_length(narrowest)}"
         raise KeyProblem("layers.spacing", f"{problem}; make every gap after the first wider")
     _check_errors("process", design.process, geometry)
     if isinstance(design.train.errors, Process):
@@ -36,11 +41,16 @@ def check_tilt(geometry: Geometry) -> None:
 def check_transparency(geometry: Geometry) -> None:
     """Refuse plates that, at their mean thickness, would leave no light to detect."""
     plate = geometry.plate
-    decibels_per_metre = -20 / math.log(10) * plate.exponent.real
-    decibels = decibels_per_metre * (plate.bottom + plate.top) / 2 * geometry.layers
-    if decibels > _MOST_DECIBELS:
-        advice = "use a clearer material or thinner plates"
-        raise KeyProblem("material.kappa", f"the plates would absorb {decibels:.0f} dB; {advice}")
+    decibels_per_metre = 20 / math.log(10) * math.tau / plate.wavelength * geometry.layers  # for a kappa of 1
+    in_material = decibels_per_metre * plate.kappa * (plate.bottom + plate.top) / 2
+    in_substrate = decibels_per_metre * plate.substrate.kappa * plate.substrate.thickness
+    decibels = in_material + in_substrate
+    if decibels <= _MOST_DECIBELS:
+        return
+    problem = f"the plates would absorb {decibels:.0f} dB"
+    if in_substrate > in_material:
+        raise KeyProblem("substrate.kappa", f"{problem}; use a clearer or thinner substrate")
+    raise KeyProblem("material.kappa", f"{problem}; use a clearer material or thinner plates")
 
 
 def _check_errors(table: str, process: Process, geometry: Geometry) -> None:

@@ -23,6 +23,7 @@ from d2fab.errors import InputError
 
 # The top-level keys and tables that have no bearing on the trained levels.
 AFTER_TRAINING = ("format", "name", "process", "export", "frames", "check")
+_LOOKED_UP = ("material.name", "material.file", "substrate.name", "substrate.file")
 _ANY_WAVELENGTH = 1e-3  # stands in for one that cannot be read, so that the other keys can be checked
 
 
@@ -52,7 +53,7 @@ def read_draft(source: Source, overrides: Mapping[str, object]) -> Draft:
     draft = draft_design(values, Context(wavelength or _ANY_WAVELENGTH, folder_of(source), has_stored_name, process))
     if not wavelength:  # a material cannot be looked up at a wavelength that could not be read
         draft.doubtful.add("light.wavelength")
-        draft.problems = [(key, text) for key, text in draft.problems if key not in ("material.name", "material.file")]
+        draft.problems = [(key, text) for key, text in draft.problems if key not in _LOOKED_UP]
     return draft
 
 

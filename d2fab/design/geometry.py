@@ -187,7 +187,7 @@ class Geometry:
 
         The first gap is then the shortest, and is within a plate's thickness or a pixel's depth of focus.
         """
-        near = max(self.plate.top, self.grid.pitch**2 / self.medium_wavelength)
+        near = max(self.plate.overall_thickness, self.grid.pitch**2 / self.medium_wavelength)
         return self.gaps[0] <= near and self.gaps[0] < min(self.gaps[1:])
 
     def with_errors(self, errors: BenchErrors) -> "Geometry":
@@ -232,8 +232,8 @@ class Geometry:
         return list(accumulate(self.gaps))
 
     def mounts(self) -> list[float]:
-        """Return the z of each real plate's flat side, and then of the detectors behind them."""
+        """Return the z of each real plate's flat side, or its substrate's bare face, and then of the detectors."""
         below, above = self.plate.equivalent_gaps()
-        growth = self.plate.top - below - above  # a plate is longer than the free space that it stands for
+        growth = self.plate.overall_thickness - below - above  # beyond the free space that the plate stands for
         *layers, detectors = self.with_real_plates().planes()
         return [z - below + number * growth for number, z in enumerate(layers)] + [detectors + self.layers * growth]

@@ -85,7 +85,7 @@ def _advice(error: ErrorDetails, keys: list[str], values: Mapping[str, Any]) -> 
     if kind in ("tuple_type", "too_long", "too_short") or (kind == "missing" and is_in_list):
         return f"{error['input']!r} has the wrong shape; write {_list_shape(error, keys)}"
     if kind == "missing":
-        has_example = keys[0] not in ("elements", "target")
+        has_example = keys[0] not in ("elements", "target", "substrate")
         return "is missing; add it (`d2fab init` prints an example)" if has_example else "is missing; add it"
     if kind == "model_type":
         return _not_a_table(keys)
@@ -120,7 +120,7 @@ def _unknown_key(keys: list[str], known: list[str]) -> str:
     *parents, name = keys
     if name == "base":
         return "belongs at the top of the file, above the first [table]"
-    if parents == ["material"]:
+    if parents in (["material"], ["substrate"]):
         for pattern, hint in _MATERIAL_HINTS.items():
             if re.match(pattern, name.lower()):
                 return f"unknown key; did you mean {hint}"

@@ -35,6 +35,7 @@ from d2fab.design.output import Output
 from d2fab.design.placed import PlacedElement, check_list, read_element
 from d2fab.design.process import Process
 from d2fab.design.source import Provenance, Source, hold_dict
+from d2fab.design.substrate import Substrate
 from d2fab.design.suited import suited_process
 from d2fab.design.task import Task, read_task
 from d2fab.design.unitary import Fill, Frames, Unitary
@@ -122,6 +123,16 @@ class Layers(Table):
     def is_far(self) -> bool:
         """Whether the last gap is "far"."""
         return math.isinf(self.spacing[-1])
+
+    @field_validator("substrate", mode="before")
+    @classmethod
+    def _is_no_other_material(cls, value: object) -> object:
+        if isinstance(value, dict) or (isinstance(value, str) and value.strip()[:1].isalpha()):
+            raise ValueError(
+                'is a length of the plates\' own material, such as "1 mm"; for another material, write a [substrate] '
+                "table with its thickness, and its n or name"
+            )
+        return value
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -320,6 +331,7 @@ class Design(Table):
     light: Light
     device: Device | None = None
     material: Material | None = Field(None, validate_default=True)
+    substrate: Substrate | None = None
     layers: Layers
     elements: Annotated[tuple[_AnyElement, ...], BeforeValidator(check_list)] = ()
     unitary: Unitary | None = None
@@ -428,7 +440,7 @@ class Design(Table):
     def _without_empty_tables(self, write: SerializerFunctionWrapHandler) -> Any:
         """Write these only where there are some, so that other designs have the keys that older builds store."""
         tables = write(self)
-        for name in ("elements", "output"):
+        for name in ("substrate", "elements", "output"):
             if not getattr(self, name):
                 tables.pop(name, None)
         return tables
@@ -440,6 +452,13 @@ class Design(Table):
             raise ValueError("is missing; add it (`d2fab init` prints an example), or name a [device]")
         if table is not None and _names_device(info):
             raise ValueError("a design for a [device] has no material; remove one of the two tables")
+        return table
+
+    @field_validator("substrate", mode="before")
+    @classmethod
+    def _under_plates_only(cls, table: object, info: ValidationInfo) -> object:
+        if table is not None and _names_device(info):
+            raise ValueError("a design for a [device] has no plates, and so no substrate; remove this table")
         return table
 
     @field_validator("layers", mode="before")

@@ -19,6 +19,12 @@ from d2fab.design.tree import inner_tables
 from d2fab.design.values import Context, Table, TableWithPaths
 from d2fab.errors import InputError
 
+_INDEX_KEYS = {
+    "name": ("file", "n", "kappa", "alpha"),
+    "file": ("name", "n", "kappa", "alpha"),
+    "kappa": ("alpha",),
+    "alpha": ("kappa",),
+}
 # Keys that say the same thing in another way: giving one drops the earlier value of the others.
 _REPLACES = {
     "light.wavelength": ("frequency",),
@@ -27,10 +33,7 @@ _REPLACES = {
     "light.waist": ("fibre",),
     "check.required": ("required_accuracy",),
     "check.required_accuracy": ("required",),
-    "material.name": ("file", "n", "kappa", "alpha"),
-    "material.file": ("name", "n", "kappa", "alpha"),
-    "material.kappa": ("alpha",),
-    "material.alpha": ("kappa",),
+    **{f"{table}.{key}": rivals for table in ("material", "substrate") for key, rivals in _INDEX_KEYS.items()},
     "device.name": ("pixels", "pitch", "bits", "sign"),
     "export.slm.lut": ("grey_2pi",),
     "export.slm.grey_2pi": ("lut",),

@@ -11,6 +11,7 @@ Over a negative distance the waves that travel are traced back. Evanescent ones 
 
 import math
 from dataclasses import dataclass
+from typing import cast
 
 import torch
 from torch import Tensor
@@ -19,7 +20,8 @@ from d2fab.design.grid import Grid
 from d2fab.optics.kernel.lengths import fft_length
 
 Pair = tuple[float, float]
-Substrate = tuple[complex, float]  # a flat layer: its index relative to the medium's, and its thickness in metres
+Stratum = tuple[complex, float]  # a flat layer: its index relative to the medium's, and its thickness in metres
+Substrate = Stratum | tuple[Stratum, ...]  # one, or several in the order in which the light meets them
 
 RAYLEIGH_SOMMERFELD = "rayleigh-sommerfeld"
 ANGULAR_SPECTRUM = "angular-spectrum"
@@ -105,9 +107,7 @@ def angular_spectrum(
     fy = slant[1] / wavelength - torch.fft.fftfreq(rows, grid.pitch, dtype=torch.float64)[:, None]  # rows run along -y
     cycles = (fx - slant[0] / wavelength) * shift[0] + (fy - slant[1] / wavelength) * shift[1]
     cycles = cycles + z * (fx * slant[0] + fy * slant[1])
-    media: list[Substrate] = [(1, z * _cosine(slant))]
-    if substrate:
-        media.append(substrate)
+    media = [(1, z * _cosine(slant)), *_strata(substrate)]
     decay = torch.zeros(())
     walk_per_frequency = torch.zeros(())
     for index, depth in media:
@@ -165,6 +165,12 @@ def axial_component(whole: complex, transverse_squared: Tensor) -> tuple[Tensor,
     squared = whole.real**2 - transverse_squared
     root = squared.abs().sqrt()
     return root * (squared > 0), root * (squared < 0)
+
+
+def _strata(substrate: Substrate | None) -> tuple[Stratum, ...]:
+    if not substrate:
+        return ()
+    return cast("tuple[Stratum, ...]", substrate if isinstance(substrate[0], tuple) else (substrate,))
 
 
 def _cosine(slant: Pair) -> float:

@@ -94,7 +94,10 @@ def phasor(phase: Tensor) -> Tensor:
 
 
 def transmission(plate: Plate, relief: Tensor) -> Tensor:
-    """Return exp(−2π κ h / λ) exp(j2π (n − n_medium) h / λ), where h is level 0 plus the `relief` in metres."""
+    """Return exp(−2π κ h / λ) exp(j2π (n − n_medium) h / λ), where h is level 0 plus the `relief` in metres.
+
+    Any substrate gives one more such factor, with its own index and thickness.
+    """
     decay, phase = torch.view_as_real(plate.exponent * relief).movedim(-1, 0).contiguous()
     return decay.exp() * phasor(phase) * _base_transmission(plate)
 
@@ -103,7 +106,8 @@ def mean_transmission(made: FabricatedStack, layer: int) -> Tensor:
     """Return a fabricated plate's thin mask [rows, cols]: each pixel's transmission, averaged over its area."""
     plate = made.geometry.plate
     if made.is_sharp:
-        return torch.from_numpy(plate.transmission(made.thickness[layer])).to(torch.complex64)
+        mask = plate.transmission(made.thickness[layer]) * plate.substrate_transmission
+        return torch.from_numpy(mask).to(torch.complex64)
     return Surface.of_plate(made, layer).mean_exponential(plate.exponent) * _base_transmission(plate)
 
 
@@ -121,8 +125,8 @@ def split_pixels(values: Tensor, samples: int) -> Tensor:
 
 
 def _base_transmission(plate: Plate) -> complex:
-    """The base is kept apart, in double precision, because it can be thousands of waves thick."""
-    return complex(plate.transmission(np.array(plate.bottom)))
+    """The base and the substrate are kept apart, in double precision, because they can be thousands of waves thick."""
+    return complex(plate.transmission(np.array(plate.bottom))) * plate.substrate_transmission
 
 
 def _shares(pixels: int, moved: float, blur: float, sampler: _Sampler) -> Tensor:

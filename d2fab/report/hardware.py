@@ -129,10 +129,12 @@ class PlatesView(HardwareView):
 
     def mounting_note(self) -> Markup:
         """Say which way the plates face, and why the distances are not the design's."""
-        return Markup(
-            "The flat side of every plate faces the source. Use the distances below, which are to the flat sides. "
-            "They allow for the plates' thickness, so they differ from <code>layers.spacing</code>."
-        )
+        faces = "The flat side of every plate faces the source. Use the distances below, which are to the flat sides. "
+        if self.design.substrate:
+            faces = (
+                "The bare face of every substrate faces the source. Use the distances below, which are to those faces. "
+            )
+        return Markup(faces + "They allow for the plates' thickness, so they differ from <code>layers.spacing</code>.")
 
     def size_rows(self, sizes: Mapping[str, str]) -> list[Row]:
         """Give the plates' size and thickness, and the light with the material."""

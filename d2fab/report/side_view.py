@@ -66,7 +66,7 @@ def side_view(mounting: Mounting, levels: Levels) -> SideView:
     along = min(_WIDTH / length, _HEIGHT / (height * stretch))  # units of the drawing in a metre
     across = along * stretch
 
-    cuts = geometry.plate.thickness(levels[:, :, geometry.grid.cols // 2])
+    cuts = geometry.plate.substrate.thickness + geometry.plate.thickness(levels[:, :, geometry.grid.cols // 2])
     if not mounting.hardware.has_relief:
         cuts = np.zeros_like(cuts)
     outlines = [

@@ -184,11 +184,12 @@ def with_frames(wide: Geometry, masks: Tensor, frame_side: float, has_depth: boo
     """
     plate = wide.plate
     beside = 1 + 0j
-    through_frame = cmath.exp(plate.exponent * plate.top)
+    through_frame = cmath.exp(plate.exponent * plate.top) * plate.substrate_transmission
     if has_depth:
         # Real plates take more room than their equivalent gaps, and light that passes beside them crosses all of it.
-        beside = cmath.exp(1j * math.tau / wide.medium_wavelength * (plate.top - sum(plate.equivalent_gaps())))
-        through_frame *= beside * plate.face_transmittance
+        growth = plate.overall_thickness - sum(plate.equivalent_gaps())
+        beside = cmath.exp(1j * math.tau / wide.medium_wavelength * growth)
+        through_frame *= beside * plate.fresnel_factor
     framed_cols, framed_rows = (torch.from_numpy(abs(axis) < frame_side / 2) for axis in wide.grid.centres())
     widened = torch.where(framed_rows[:, None] & framed_cols, through_frame, beside).to(masks).repeat(len(masks), 1, 1)
     top, left = wide.grid.margins(masks.shape)

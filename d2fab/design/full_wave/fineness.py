@@ -36,8 +36,10 @@ def slices_in(plate: Plate, depth: float) -> int:
 def guard_pixels(plate: Plate, grid: Grid) -> int:
     """Return the pixels on each side that take the light which walks out of the plate, in one echo through its base."""
     sine = min(plate.wavelength / plate.n_medium / (2 * grid.pitch), 1)  # wide pixels bend light little
-    sine_in_base = min(sine * plate.n_medium / plate.n, 0.9)
-    walk = sine * plate.relief + 2 * plate.bottom * math.tan(math.asin(sine_in_base))
+    walk = sine * plate.relief
+    for n, thickness in ((plate.n, plate.bottom), (plate.substrate.n, plate.substrate.thickness)):
+        sine_inside = min(sine * plate.n_medium / n, 0.9)
+        walk += 2 * thickness * math.tan(math.asin(sine_inside))
     return max(math.ceil(walk / grid.pitch), _FEWEST_GUARD_PIXELS)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from d2fab.design.hardware.base import Thickness
 from d2fab.design.hardware.relief import ReliefLayers
+from d2fab.design.plate import NO_SUBSTRATE
 from d2fab.design.process import OWN_ERRORS
 from d2fab.design.values import KeyProblem
 
@@ -44,7 +45,7 @@ class Modulators(ReliefLayers):
         """Return clear thin plates with the phase that the bitmaps show: wrapped to one wave, in 8 bits."""
         plate = geometry.plate
         top = (1 - 2**-_BITMAP_BITS) * plate.wave_thickness
-        clear = replace(plate, kappa=0, bottom=0, top=top, bits=_BITMAP_BITS, uneven=())
+        clear = replace(plate, kappa=0, bottom=0, top=top, bits=_BITMAP_BITS, uneven=(), substrate=NO_SUBSTRATE)
         greys = np.rint(thickness / clear.step) % 2**_BITMAP_BITS
         return replace(geometry, plate=clear), clear.thickness(greys)
 
@@ -53,7 +54,10 @@ class Modulators(ReliefLayers):
         return "slm"
 
     def advice(self, design: Design) -> Iterator[str]:
-        """Warn of a material that absorbs."""
+        """Warn of a material that absorbs, and of a substrate."""
+        yield from super().advice(design)
+        if design.substrate:
+            yield "substrate: a modulator has none, so the bitmaps' figures leave it out; remove this table"
         if design.material and design.material.kappa:
             yield "material.kappa: training counts on this absorption, but a modulator has none; use kappa = 0"
 

@@ -39,7 +39,7 @@ class Plates(ReliefLayers):
         """
         _, above = geometry.plate.equivalent_gaps()
         flat_sides = self.positions(geometry)[:-1]
-        return [0.0, *(z + geometry.plate.top - above for z in flat_sides)]
+        return [0.0, *(z + geometry.plate.overall_thickness - above for z in flat_sides)]
 
     def headline_format(self, design: Design) -> str:
         """Name the format that the design's process works from, or else the first of its formats."""

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from d2fab.design.hardware.base import Hardware
 from d2fab.design.kinds import quick_model
 from d2fab.design.memory import ReliefMemory, field_bytes, may_keep_matrix
-from d2fab.design.plate import Plate
+from d2fab.design.plate import NO_SUBSTRATE, Plate
 from d2fab.design.process import PRINTERS
 from d2fab.design.sampling import fewest_samples, finer_samples, resolves_relief
 from d2fab.design.units import short_length
@@ -50,6 +50,7 @@ class ReliefLayers(Hardware):
             kappa=material.kappa,
             n_medium=material.n_medium,
             wavelength=wavelength,
+            substrate=design.substrate.layer if design.substrate else NO_SUBSTRATE,
         )
         if print_layer:
             plate = plate.in_print_layers(print_layer)
@@ -64,12 +65,19 @@ class ReliefLayers(Hardware):
         )
         if plate.uneven:
             thickness += "; whole print layers make the steps uneven, so there are no binary masks"
+        if plate.substrate:
+            thickness += f"; on a substrate {plate.substrate.describe()}"
         light = f"{short_length(plate.wavelength)}, in a material of index {plate.n:.5g} + {plate.kappa:.3g}j"
         return {"plates": self._extent(geometry), "thickness": thickness, "light": light}
 
     def model_sizes(self, design: Design) -> dict[str, str]:
         """Name the plate model of training."""
         return {"model": f"trained as {quick_model(design.train.model)} plates"}
+
+    def advice(self, design: Design) -> Iterator[str]:
+        """Say what had to be assumed in looking the substrate up."""
+        if design.substrate:
+            yield from design.substrate.warnings
 
     def level_advice(self, geometry: Geometry) -> Iterator[str]:
         """Warn of levels that do not divide one wave of phase evenly."""

@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import (
     BeforeValidator,
@@ -32,15 +32,19 @@ _Absorption = Annotated[
 ]
 
 
-class Material(TableWithPaths):
-    """What the plates are made of. A name, a file or `alpha` (in 1/m) gives n and kappa; a build keeps only those."""
+class OpticalConstants(TableWithPaths):
+    """The keys that give an index. A name, a file or `alpha` (in 1/m) gives n and kappa; a build keeps only those.
+
+    Attributes:
+        table_name: What messages call the table.
+    """
 
     path_keys = ("file",)
+    table_name: ClassVar[str]
 
     n: Annotated[Number, Field(gt=0, le=100)]
     kappa: Annotated[Number, Field(ge=0, le=100)] = 0.0
     alpha: _Absorption | None = Field(None, exclude=True)
-    n_medium: Annotated[Number, Field(ge=1, le=100)] = 1.0
     name: str | None = Field(None, exclude=True)
     file: str | None = Field(None, exclude=True)
     _warnings: list[str] = PrivateAttr(default_factory=list)
@@ -56,13 +60,24 @@ class Material(TableWithPaths):
         if not isinstance(table, dict):
             return handler(table)
         context = context_of(info)
-        table, warnings = _with_looked_up(_with_kappa(table, context.wavelength), context)
+        table, warnings = _with_looked_up(_with_kappa(table, context.wavelength), context, cls.table_name)
         material = handler(table)
         material._warnings = warnings
-        if material.n <= material.n_medium:
-            problem = f"must exceed the medium's index ({material.n_medium}), or thickness delays nothing"
-            raise KeyProblem("n", problem)
         return material
+
+
+class Material(OpticalConstants):
+    """What the plates are made of, and the index of what surrounds them."""
+
+    table_name = "material"
+
+    n_medium: Annotated[Number, Field(ge=1, le=100)] = 1.0
+
+    @model_validator(mode="after")
+    def _delays_light(self) -> Self:
+        if self.n <= self.n_medium:
+            raise KeyProblem("n", f"must exceed the medium's index ({self.n_medium}), or thickness delays nothing")
+        return self
 
 
 def _read_file(path: Path) -> Dispersion:
@@ -85,7 +100,7 @@ def _with_kappa(table: dict[str, Any], wavelength: float) -> dict[str, Any]:
         raise KeyProblem("alpha", str(error)) from None
 
 
-def _with_looked_up(table: dict[str, Any], context: Context) -> tuple[dict[str, Any], list[str]]:
+def _with_looked_up(table: dict[str, Any], context: Context, table_name: str) -> tuple[dict[str, Any], list[str]]:
     """Add whichever of n and kappa the table leaves to its name or file. Also give any warnings."""
     sources = [key for key in ("name", "file") if key in table]
     if not sources:
@@ -105,6 +120,7 @@ def _with_looked_up(table: dict[str, Any], context: Context) -> tuple[dict[str, 
     if kappa is not None:
         return table | {"kappa": kappa}, []
     unknown = dispersion.unknown_kappa(context.wavelength)
+    give_kappa = f"{table_name}.kappa or {table_name}.alpha"
     if key == "name":  # a named material lacks its kappa only where it is expected to absorb
-        raise KeyProblem(key, f"{unknown}, where it may be strong. Give material.kappa or material.alpha as well")
-    return table, [f"material.file: {unknown}, so kappa is taken as 0; give material.kappa or material.alpha"]
+        raise KeyProblem(key, f"{unknown}, where it may be strong. Give {give_kappa} as well")
+    return table, [f"{table_name}.file: {unknown}, so kappa is taken as 0; give {give_kappa}"]

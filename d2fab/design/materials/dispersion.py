@@ -83,7 +83,7 @@ class Dispersion:
         if kappa < -_KAPPA_ROUNDING:
             raise ValueError(
                 f"{self.label} gives kappa = {kappa:g} at {um:.6g} µm, which would amplify the light. Correct its "
-                f"sign or its noise with material.kappa, or {GIVE_NUMBERS}"
+                f"sign or its noise with the key kappa, or {GIVE_NUMBERS}"
             )
         return max(0.0, kappa)
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from d2fab.design.geometry import Geometry
 from d2fab.design.units import short_length
 from d2fab.fab.format import Job, outer_size
 from d2fab.fab.gds import marks
@@ -62,8 +63,7 @@ def _items(job: Job, die: Die, stencils: StencilMask | None) -> Iterator[Item]:
     sheet = ("gds/order.txt",) if settings.has_sheet else ()
     note = f"a die of {width} by {height}, etched up to {short_length(geometry.plate.top - geometry.plate.bottom)} deep"
     yield Item("order", "etched plate", geometry.layers, sheet, note)
-    note = f"{short_length(geometry.plate.top)} thick, polished on both faces, of {bench.material(geometry)}"
-    yield Item("buy", "substrate", 1 if settings.wafer else geometry.layers, note=note)
+    yield from _blanks(geometry, 1 if settings.wafer else geometry.layers)
     if settings.surround == "own":
         yield Item(
             "buy", "surround of your own", geometry.layers, note=f"opaque, with a window of {outer_size(geometry)}"
@@ -72,6 +72,18 @@ def _items(job: Job, die: Die, stencils: StencilMask | None) -> Iterator[Item]:
         yield Item("buy", "lens", note="to image the aperture mask onto the detectors, such as a microscope objective")
     yield Item("buy", "mount", geometry.layers + 2, note="adjustable, for the object, each plate and the detectors")
     yield from bench.bought_items(job.design, geometry)
+
+
+def _blanks(geometry: Geometry, count: int) -> Iterator[Item]:
+    """Yield what gets etched: a wafer of the plates' own material, or a film of it on a substrate."""
+    thickness = short_length(geometry.plate.top)
+    if geometry.plate.substrate:
+        yield from bench.substrates(geometry, count)
+        note = f"{thickness} thick, on one face of the substrate, of {bench.material(geometry)}"
+        yield Item("order", "film to be etched", count, note=note)
+    else:
+        note = f"{thickness} thick, polished on both faces, of {bench.material(geometry)}"
+        yield Item("buy", "substrate", count, note=note)
 
 
 def _steps(job: Job, die: Die, stencils: StencilMask | None) -> Iterator[str]:

@@ -21,12 +21,12 @@ def plain_kit(design: Design, geometry: Geometry, classes: Sequence[str], files:
     made = [Item("make", name, 1, (name,), purpose) for purpose, names in by_purpose.items() for name in names]
     stations = plate_stations(design, geometry, geometry.grid.height)
     steps = (
-        f"Make the plates from {material(geometry)}.",
+        f"Make the plates from {material(geometry)}{', each on a substrate' if geometry.plate.substrate else ''}.",
         "Give each plate an opaque surround, so that light passes only through its pixels.",
         "Mount the parts at the positions in the table, centred on the beam and square to it.",
         *closing_steps(design, geometry),
     )
-    items = (*made, *bought_items(design, geometry))
+    items = (*made, *substrates(geometry, geometry.layers), *bought_items(design, geometry))
     return Kit("plates", items, steps, stations, side_view(stations), (detector_map(geometry, classes),))
 
 
@@ -34,6 +34,14 @@ def material(geometry: Geometry) -> str:
     """Describe the plates' material by its index."""
     plate = geometry.plate
     return f"a material of index {plate.n:.5g} and kappa {plate.kappa:.3g} at {short_length(plate.wavelength)}"
+
+
+def substrates(geometry: Geometry, count: int, outline: str = "") -> Iterator[Item]:
+    """Yield the design's [substrate], if it has one. `outline` says how large each piece must be."""
+    plate = geometry.plate
+    if plate.substrate:
+        note = f"{plate.substrate.describe()} at {short_length(plate.wavelength)}, polished on both faces"
+        yield Item("buy", "substrate", count, note=f"{note}; {outline}" if outline else note)
 
 
 def bought_items(design: Design, geometry: Geometry) -> Iterator[Item]:
@@ -91,9 +99,19 @@ def detector_step(design: Design, geometry: Geometry) -> str | None:
 def plate_stations(design: Design, geometry: Geometry, height: float) -> tuple[Station, ...]:
     """Return the object, the plates of this height, any fixed elements and the detectors."""
     *mounts, detectors = geometry.drawn(geometry.mounts())
+    plate = geometry.plate
     remark = "Its relief faces the detectors."
     plates = [
-        Station(f"plate {number}", str(number), z, "flat side", geometry.plate.top, height, remark, has_relief=True)
+        Station(
+            f"plate {number}",
+            str(number),
+            z,
+            plate.first_face,
+            plate.overall_thickness,
+            height,
+            remark,
+            has_relief=True,
+        )
         for number, z in enumerate(mounts, 1)
     ]
     return with_ends(design, geometry, plates, detectors, height)

@@ -3,7 +3,7 @@
 One holder takes them all, with a slot for each card. The object's downstream face lies at z = 0 and the aperture
 plate's upstream face at the detectors' position; neither may be thicker than `card_thickness`. Each slot also has room
 for a foil of the card's outline: on a rim's downstream face, or on the object's or the aperture plate's face that sets
-the position. All lengths are in metres.
+the position. A plate's slot has room for any substrate too. All lengths are in metres.
 """
 
 from typing import TYPE_CHECKING

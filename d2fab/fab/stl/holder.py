@@ -19,13 +19,17 @@ from d2fab.fab.stl.terrain import Terrain, bare_ground, smallest_length
 
 @dataclass(frozen=True)
 class Slot:
-    """The slot of one `part`. It runs from `start` to `end` along the beam, and the part's `face` rests at `datum`."""
+    """The slot of one `part`. It runs from `start` to `end` along the beam, and the part's `face` rests at `datum`.
+
+    The first `substrate` metres of a plate's slot hold its substrate, which has no notch and so meets no rib.
+    """
 
     part: str
     face: str
     datum: float
     start: float
     end: float
+    substrate: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -74,10 +78,12 @@ def plan_holder(design: Design, geometry: Geometry) -> Holder | None:
         return None
     clearance = float(settings.clearance)
     width = card_thickness(geometry) + foil_thickness(geometry) + clearance
+    substrate = geometry.plate.substrate.thickness
+    face = geometry.plate.first_face
     *plates, detectors = geometry.mounts()
     slots: tuple[Slot, ...] = (
         Slot("object", "downstream face", 0.0, -width, 0.0),
-        *(Slot(f"plate {number}", "flat side", z, z, z + width) for number, z in enumerate(plates, 1)),
+        *(Slot(f"plate {number}", face, z, z, z + substrate + width, substrate) for number, z in enumerate(plates, 1)),
         Slot("detector aperture", "upstream face", detectors, detectors, detectors + width),
     )
     if geometry.is_far:
@@ -130,6 +136,9 @@ def holder_terrain(holder: Holder, design: Design, geometry: Geometry) -> Terrai
     gates = base if bays.is_empty else base.difference(bays)
     left, bottom, right, top = card_notch(design, geometry).bounds
     ribs = slots.intersection(box(start, left + play, end, right - play))
+    for slot in holder.slots:
+        if slot.substrate:
+            ribs = ribs.difference(box(slot.start, -half_card, slot.start + slot.substrate + play, half_card))
     return bare_ground().with_heights(
         [
             (base, wall),

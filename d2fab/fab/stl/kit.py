@@ -97,6 +97,7 @@ class PrintedKit:
     def _bought(self) -> Iterator[Item]:
         geometry = self._geometry
         yield Item("buy", "printing material", note=bench.material(geometry))
+        yield from bench.substrates(geometry, geometry.layers + self._settings.coupon, self._substrate_outline())
         if any(self._foils()):
             note = "opaque, such as aluminium"
             if self._holder:
@@ -108,6 +109,13 @@ class PrintedKit:
         if not self._holder:
             yield Item("buy", "mount", geometry.layers + 2, note="for the object, each plate and the detectors")
         yield from bench.bought_items(self._design, geometry)
+
+    def _substrate_outline(self) -> str:
+        """Say how large each plate's substrate must be."""
+        card = sides((card_side(self._geometry),) * 2)
+        if self._holder:
+            return f"cut to {card}, to fit the holder"
+        return f"at least {card if self._settings.framed else outer_size(self._geometry)}"
 
     def _stations(self) -> tuple[Station, ...]:
         """Return the bench's stations, with the cards of the kit at its two ends."""
@@ -139,6 +147,12 @@ class PrintedKit:
             "Print each solid at true scale, in millimetres, on its flat side and without supports. Print the plates "
             f"solid, in {bench.material(self._geometry)}."
         )
+        if self._geometry.plate.substrate:
+            yield (
+                f"Print each plate{' and the coupon' if settings.coupon else ''} straight onto the middle of a "
+                "substrate, and leave it there. The files hold only the relief and its own base. No air may lie "
+                "between the two, and the substrate's bare face must stay clean."
+            )
         if settings.mirror:
             yield "The files are mirrored left to right. This sheet shows the parts as your process turns them back."
         if settings.surrounds is True:

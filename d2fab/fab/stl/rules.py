@@ -30,7 +30,8 @@ def violations(design: Design, geometry: Geometry, levels: Levels | None) -> Ite
     elif design.suited_process not in PRESETS and not settings.smallest_feature:
         yield from _unsuitable_printers(geometry)
     yield from _narrow_features(printer, geometry, levels)
-    yield from _thin_base(printer, geometry, design.layers, levels)
+    if not geometry.plate.substrate:  # a base that lies on one is no wall
+        yield from _thin_base(printer, geometry, design.layers, levels)
     yield from _large_plates(printer, geometry, has_rims=settings.framed)
     if settings.framed and printer.is_too_fine(label_stroke(geometry)):
         yield (
@@ -66,7 +67,7 @@ def _unsuitable_printers(geometry: Geometry) -> Iterator[str]:
             f"resin, PolyJet and filament printers cannot make a pitch of {pitch} with steps of "
             f"{short_length(plate.step)}; this needs a two-photon printer"
         )
-    elif min(grid.pitch, plate.bottom) < PRESETS["polyjet"].smallest_feature:
+    elif min(grid.pitch, plate.substrate.thickness + plate.bottom) < PRESETS["polyjet"].smallest_feature:
         yield (
             f"PolyJet cannot hold features under 0.6 mm, and these plates have a pitch of {pitch} and a base of "
             f"{short_length(plate.bottom)}; use a resin (MSLA) printer"
@@ -131,7 +132,7 @@ def _large_plates(printer: Printer, geometry: Geometry, has_rims: bool) -> Itera
         width = geometry.grid.width
         height = geometry.grid.height
         parts = f"plates of {outer_size(geometry)}"
-    thickness = geometry.plate.top
+    thickness = geometry.plate.overall_thickness
     if not printer.holds((width, height, thickness)):
         yield (
             f"{parts}, {short_length(thickness)} thick, are larger than {printer.bed_limit}; use fewer layers.pixels, "

@@ -37,7 +37,8 @@ class FreeSpace(Element):
         slant: The sines, along x and y, of a beam's axis that is not square to the windows. `distance` is then along
             that axis, the second window rides on it, and fields are envelopes without the slant's ramp of phase.
         substrate: A flat layer that the light enters at the end, as its index over the medium's and its thickness in
-            metres. The second window lies that deep in it. Nothing is reflected.
+            metres. A tuple of such pairs is several layers in turn. The second window lies behind the last, and
+            nothing is reflected.
 
     Example:
         >>> light = Field.gaussian_beam(64, waist=50e-6, pitch=8e-6, wavelength=633e-9)

@@ -7,6 +7,7 @@ Read the files in this order:
 
     mesh          where the field is sampled
     permittivity  the relief, as ε on that mesh
+    faces         what the flat faces round the relief reflect and transmit, with any substrate
     chain         one plane wave in the background, slice by slice, and its ways in and out
     background    the coefficients of those chains
     recurrence    the field that a polarisation radiates, from one slice to the next

@@ -8,7 +8,9 @@ differences of Numerov, which keep the phase right with only five slices in a wa
 import torch
 from torch import Tensor
 
+from d2fab.design.plate import NO_SUBSTRATE, FlatLayer
 from d2fab.optics.maxwell.chain import Chain, Exterior, Port
+from d2fab.optics.maxwell.faces import Faces
 from d2fab.optics.maxwell.mesh import Mesh
 from d2fab.optics.maxwell.recurrence import OfSlice, OfSliceAndWave, OfWave
 
@@ -93,8 +95,8 @@ def _chain_across(mesh: Mesh, squared: Tensor, in_slices: Tensor) -> tuple[Chain
     weights = weight(in_slices[:, None])
     on_site = -(mesh.dz**2) * (in_slices[:, None] - squared) / weights
     ends = []
-    for node, (permittivity, distance) in zip((0, -1), _layers_outside(mesh), strict=True):
-        layer = _UniformLayer(mesh, permittivity, distance, squared, weight(permittivity))
+    for node, (permittivity, distance, substrate) in zip((0, -1), _layers_outside(mesh), strict=True):
+        layer = _UniformLayer(mesh, permittivity, distance, substrate, squared, weight(permittivity))
         on_site[node] += 2 * layer.half_sine**2  # the exterior's load counts half of the end node too
         ends.append(layer.across())
     return Chain(on_site, torch.ones(len(in_slices) - 1, 1), ends), weights
@@ -112,8 +114,8 @@ def _chain_along(mesh: Mesh, squared: Tensor, in_slices: Tensor, on_tops: Tensor
     on_site = mesh.dz**2 * (squared / at_nodes[:, None] - 1)
     on_site[[0, -1]] /= 2  # their outer halves belong to the exterior
     ends = [
-        _UniformLayer(mesh, permittivity, distance, squared, 1 + permittivity * correction).along(inwards)
-        for inwards, (permittivity, distance) in zip((1, -1), _layers_outside(mesh), strict=True)
+        _UniformLayer(mesh, permittivity, distance, substrate, squared, 1 + permittivity * correction).along(inwards)
+        for inwards, (permittivity, distance, substrate) in zip((1, -1), _layers_outside(mesh), strict=True)
     ]
     return Chain(on_site, 1 / in_slices[:, None] + correction, ends)
 
@@ -124,16 +126,22 @@ class _UniformLayer:
     Args:
         mesh: The samples.
         permittivity: The layer's.
-        distance: From the end of the mesh to the plane where light enters and leaves. It may be negative.
+        distance: From the end of the mesh to the layer's outer face. It may be negative.
+        substrate: What lies on that face. Light enters and leaves beyond it.
         squared: k² of each plane wave.
         weight: Numerov's factor w, with which the chain's waves have sin(θ/2) = k_z dz / (2 √w).
     """
 
-    def __init__(self, mesh: Mesh, permittivity: complex, distance: float, squared: Tensor, weight: Tensor) -> None:
+    def __init__(
+        self, mesh: Mesh, permittivity: complex, distance: float, substrate: FlatLayer, squared: Tensor, weight: Tensor
+    ) -> None:
         self._permittivity = permittivity
         self._weight = weight.to(torch.complex128)
         self._axial = torch.sqrt(permittivity + _GRAZING - squared)
         self._axial_in_medium = torch.sqrt(1 + _GRAZING - squared)
+        self._substrate_depth = substrate.thickness * mesh.wavenumber
+        self._substrate_permittivity = (substrate.index / mesh.plate.n_medium) ** 2
+        self._axial_in_substrate = torch.sqrt(self._substrate_permittivity + _GRAZING - squared)
         self._crossing = torch.exp(1j * self._axial * distance)
         self.half_sine = self._axial * mesh.dz / (2 * self._weight.sqrt())
         self._half_cosine = torch.sqrt(1 - self.half_sine**2)
@@ -145,28 +153,38 @@ class _UniformLayer:
             admittance=self._sine,
             scale=torch.sqrt(self._half_cosine / self._weight.sqrt()),
             crossing=self._crossing * (self._half_cosine + 1j * self.half_sine),
-            fresnel=(self._axial - self._axial_in_medium) / (self._axial + self._axial_in_medium),
+            faces=self._faces(self._axial, self._axial_in_substrate),
             electric=torch.ones_like(self._axial),
             parity=1,
         )
 
     def along(self, inwards: int) -> Exterior:
         """Return the exterior for TM waves. `inwards` is the sign of z for light that arrives."""
-        impedance = self._axial / self._permittivity
         return Exterior(
             admittance=self._weight / self._permittivity * self._sine,
             scale=torch.sqrt(self._half_cosine * self._weight.sqrt()),
             crossing=self._crossing,
-            fresnel=(impedance - self._axial_in_medium) / (impedance + self._axial_in_medium),
+            faces=self._faces(
+                self._axial / self._permittivity, self._axial_in_substrate / self._substrate_permittivity
+            ),
             electric=-1j * inwards * self._axial_in_medium,
             parity=-1,
         )
 
+    def _faces(self, in_layer: Tensor, in_substrate: Tensor) -> Faces:
+        """Return the way out to the medium, given k_z in the layer and in the substrate, or k_z / ε for TM waves."""
+        if not self._substrate_depth:
+            return Faces.between(in_layer, self._axial_in_medium)
+        crossing = torch.exp(1j * self._axial_in_substrate * self._substrate_depth)
+        return Faces.between(in_layer, in_substrate).then(crossing, Faces.between(in_substrate, self._axial_in_medium))
 
-def _layers_outside(mesh: Mesh) -> list[tuple[complex, float]]:
-    """Return the ε and the depth of the base below the mesh, and of the medium from its top to the plate's."""
+
+def _layers_outside(mesh: Mesh) -> list[tuple[complex, float, FlatLayer]]:
+    """Return the ε, the depth and the substrate of the base below the mesh, and of the medium up to the plate's top."""
     ceiling = mesh.floor + mesh.slices * mesh.slice_depth
-    return [(mesh.material, mesh.floor * mesh.wavenumber), (1, (mesh.plate.top - ceiling) * mesh.wavenumber)]
+    below = (mesh.material, mesh.floor * mesh.wavenumber, mesh.plate.substrate)
+    above = (1, (mesh.plate.top - ceiling) * mesh.wavenumber, NO_SUBSTRATE)
+    return [below, above]
 
 
 def _numerov(mesh: Mesh, squared: Tensor) -> Tensor:

@@ -14,6 +14,8 @@ from typing import NamedTuple, Self
 
 from torch import Tensor
 
+from d2fab.optics.maxwell.faces import Faces
+
 
 class Port(NamedTuple):
     """The way in and out at one end of a chain, for the tangential electric field of a wave in the medium.
@@ -35,7 +37,7 @@ class Port(NamedTuple):
 
 @dataclass(frozen=True)
 class Exterior:
-    """What lies beyond one end of a chain: a uniform layer, and then the medium.
+    """What lies beyond one end of a chain: a uniform layer, any substrate, and then the medium.
 
     The chain is continued into that layer, where its waves are matched to the real ones by the power that they carry.
     So the end reflects exactly as the real layer does, and loses or gains no energy.
@@ -43,8 +45,8 @@ class Exterior:
     Attributes:
         admittance: c sin θ of the continued chain, whose waves go as exp(jθ) from node to node.
         scale: A real wave's amplitude over that of the chain's wave of the same power.
-        crossing: The factor of one passage through the layer, from the medium to the end node.
-        fresnel: The reflection coefficient where the layer meets the medium, as seen from inside.
+        crossing: The factor of one passage through the layer, from its outer face to the end node.
+        faces: What lies between the layer and the medium.
         electric: The tangential electric field of an arriving wave whose amplitude in the medium is 1.
         parity: That of a leaving wave, over that of an arriving one: 1 or −1.
     """
@@ -52,7 +54,7 @@ class Exterior:
     admittance: Tensor
     scale: Tensor
     crossing: Tensor
-    fresnel: Tensor
+    faces: Faces
     electric: Tensor
     parity: int
 
@@ -64,18 +66,18 @@ class Exterior:
     @property
     def port(self) -> Port:
         """How light enters and leaves."""
-        inwards = (1 - self.fresnel) * self.crossing
-        outwards = (1 + self.fresnel) * self.crossing
+        inwards = self.faces.inwards * self.crossing
+        outwards = self.faces.outwards * self.crossing
         echoes = 1 / (1 + self._round_trip)
         return Port(
             drive=-2j * self.admittance * inwards * echoes / (self.scale * self.electric),
             pickup=self.parity * self.electric * self.scale * outwards * echoes,
-            mirror=-self.parity * (self.fresnel + inwards * outwards * echoes),
+            mirror=self.parity * (self.faces.from_outside - inwards * outwards * echoes),
         )
 
     @property
     def _round_trip(self) -> Tensor:
-        return self.fresnel * self.crossing**2
+        return self.faces.from_inside * self.crossing**2
 
 
 class Chain:

@@ -24,7 +24,7 @@ class Mesh:
         plate: The material. Light enters at its flat side, and leaves at the height `plate.top`.
         samples: The samples across each pixel.
         guard: The least number of pixels in the guard band on each side. With 0 the plate is a periodic cell.
-        floor: The height of the lowest slice's bottom above the flat side, in metres. Below, all is material.
+        floor: The thickness at the lowest slice's bottom, in metres. Below it lie the base and any substrate.
         slice_depth: In metres.
         slices: How many there are. Above the last, all is medium.
     """

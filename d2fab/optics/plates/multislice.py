@@ -142,8 +142,7 @@ def fine_relief(made: FabricatedStack, relief: Tensor | None, samples: int) -> T
 
 def _lead_of(slab: Slab) -> Substrate | None:
     """Return the part of a deep base that the slab leaves to the gap before it, if there is one."""
-    plate = slab.plate
-    return (complex(plate.n, plate.kappa) / plate.n_medium, slab.lead) if slab.lead else None
+    return tuple((layer.index / slab.plate.n_medium, layer.thickness) for layer in slab.leading_layers if layer) or None
 
 
 def between_real_plates(geometry: Geometry) -> Geometry:

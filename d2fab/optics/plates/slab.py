@@ -9,6 +9,7 @@ few. Reflections only take power away.
 
 import cmath
 import math
+from dataclasses import replace
 from functools import cached_property, partial
 
 import torch
@@ -16,7 +17,7 @@ from torch import Tensor
 from torch.fft import fft2, fftfreq, ifft2, rfftfreq
 
 from d2fab.design.grid import Grid
-from d2fab.design.plate import Plate
+from d2fab.design.plate import FlatLayer, Plate
 from d2fab.design.sampling import Slices, slices_for
 from d2fab.optics.constant import Constant
 from d2fab.optics.kernel.engines import Engines
@@ -38,7 +39,9 @@ class Slab:
         slices: How the relief is cut. By default, as in `slices_for`.
 
     Attributes:
-        lead: The thickness of a deep base that is left to the gap before the plate, where nothing wraps round.
+        lead: The thickness of a deep base that is left to the gap before the plate, where nothing wraps round. It
+            starts at the flat side, so it takes in any substrate first.
+        leading_layers: The `lead`, as its part in the substrate and its part in the plate's own material.
     """
 
     def __init__(self, grid: Grid, plate: Plate, stride: int, slices: Slices | None = None) -> None:
@@ -46,7 +49,12 @@ class Slab:
         self.plate = plate
         self.stride = stride
         self.slices = slices or slices_for(plate, grid.pitch / stride)
-        self.lead = max(plate.bottom - _DEEPEST_BASE * grid.pitch, 0)
+        self.lead = max(plate.substrate.thickness + plate.bottom - _DEEPEST_BASE * grid.pitch, 0)
+        in_substrate = min(self.lead, plate.substrate.thickness)
+        self.leading_layers = (
+            replace(plate.substrate, thickness=in_substrate),
+            FlatLayer(self.lead - in_substrate, plate.n, plate.kappa),
+        )
         self._slice_depth = (plate.top - plate.bottom) / self.slices.count
         self._padded = self._with_guard_band()
         self._margins = [(padded - side) // 2 for padded, side in zip(self._padded, grid.shape, strict=True)]
@@ -91,7 +99,8 @@ class Slab:
         below, above = plate.equivalent_gaps()
         k = math.tau / plate.wavelength
         back = torch.exp(-1j * above * _axial_wavenumber(self._padded, self.grid.pitch, k * plate.n_medium).real)
-        before = cmath.exp(1j * k * (complex(plate.n, plate.kappa) * self.lead - plate.n_medium * below))
+        path = sum(layer.index * layer.thickness for layer in self.leading_layers)
+        before = cmath.exp(1j * k * (path - plate.n_medium * below))
         return Constant(_mirrored(back * before, self._padded))
 
     def _with_guard_band(self) -> list[int]:
@@ -99,7 +108,7 @@ class Slab:
         plate = self.plate
         pitch = self.grid.pitch
         steepest = min(plate.wavelength / plate.n_medium / pitch, 1)  # wide pixels bend light little
-        guard = max(math.ceil(2 * (plate.top - self.lead) * steepest / pitch), 2)
+        guard = max(math.ceil(2 * (plate.overall_thickness - self.lead) * steepest / pitch), 2)
         return [fft_length(side + 2 * guard) for side in self.grid.shape]
 
     def _make_slicing(self) -> Slicing:
@@ -111,7 +120,12 @@ class Slab:
         # Training against errors makes a new slab at every step, so the slow functions take only one quadrant.
         material, medium = (_axial_wavenumber(shape, self.grid.pitch / self.stride, k * index) for index in indices)
         one_slice = torch.exp(1j * self._slice_depth * torch.stack([material + 1j * plate.exponent, medium]))
-        base = torch.exp(1j * material * (plate.bottom - self.lead)) * self.stride**2 * plate.face_transmittance
+        substrate_ahead, material_ahead = self.leading_layers
+        base = torch.exp(1j * material * (plate.bottom - material_ahead.thickness))
+        if rest := plate.substrate.thickness - substrate_ahead.thickness:
+            in_substrate = _axial_wavenumber(shape, self.grid.pitch / self.stride, k * plate.substrate.index)
+            base = base * torch.exp(1j * in_substrate * rest)
+        base = base * self.stride**2 * plate.fresnel_factor
         interpolate = torch.outer(*(_interpolator(side, self.stride) for side in self._padded))
         exponent = plate.exponent * self._slice_depth
         transfers = [_mirrored(one_slice, shape)] * self.slices.count

@@ -4,10 +4,13 @@ import cmath
 import importlib
 import json
 import math
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
+
+from d2fab.design.plate import FlatLayer
 
 
 @pytest.fixture(scope="module")
@@ -78,6 +81,14 @@ def test_maxwell_model_converges_to_rcwa_on_a_blazed_grating(bench, blaze, order
     finer = bench.maxwell(cell, order, bench.plate_row([cell], finer=2, tolerance=0.002))
     assert (bench.power(finer - exact) < 0.01**2 * bench.power(exact)).all()
     np.testing.assert_allclose(bench.power(finer), bench.power(exact), rtol=0.01)
+
+
+def test_maxwell_model_agrees_with_rcwa_for_a_grating_on_a_dense_substrate(bench, blaze):
+    bare, _ = blaze
+    cell = replace(bare, plate=replace(bare.plate, substrate=FlatLayer(1.3, 3.42, 0.01)))
+    exact = bench.transmitted(cell, bench.extrapolated_grcwa(cell, 80), (2, 0))
+    found = bench.maxwell(cell, (2, 0), bench.plate_row([cell], finer=2, tolerance=0.002))
+    assert (bench.power(found - exact) < 0.01**2 * bench.power(exact)).all()
 
 
 def test_two_trained_plates_agree_with_meep(bench, repository):

@@ -33,6 +33,9 @@ def violations(design: Design, geometry: Geometry) -> Iterator[str]:
 def _thinnest_walls(design: Design, geometry: Geometry) -> Iterator[tuple[str, float, str]]:
     """Give each accessory's thinnest wall: the start of a sentence on it, its thickness, and how to thicken it."""
     recipe = stencil_recipe(design, geometry)
+    if geometry.plate.substrate and (recipe or stl_settings(design).aperture):  # otherwise the plates' rule covers them
+        subject = "the stencils and the aperture plate have no substrate, and their cards are"
+        yield subject, card_thickness(geometry), "leave them out, or add to layers.substrate"
     if recipe and recipe.backing:
         yield "the stencils' backing is", recipe.backing, "raise export.stl.stencils.backing_thickness"
     elif recipe:
@@ -55,5 +58,5 @@ def _sizes(design: Design, geometry: Geometry) -> dict[str, tuple[float, float, 
         sizes["the aperture plate"] = card
     if settings.coupon:
         grid = lay_out_coupon(geometry).grid
-        sizes["the coupon"] = (grid.width, grid.height, geometry.plate.top)
+        sizes["the coupon"] = (grid.width, grid.height, geometry.plate.overall_thickness)
     return sizes
