@@ -12,15 +12,15 @@ import d2fab
 from d2fab.design.file import parse_overrides
 
 DESIGN = Path(__file__).parent.parent / "designs" / "fan_out.toml"
-# Romero and Dickey, J. Opt. Soc. Am. A 24, 2280 and 2296 (2007). An even number of spots lies on the odd orders.
-BEST_KNOWN = {2: 81.06, 3: 92.56, 4: 91.90, 5: 92.12, 6: 88.17, 7: 96.84, 8: 96.12, 9: 99.28, 10: 95.79, 11: 97.71}
+# In percent. An even number of spots lies on the odd orders.
+BEST_KNOWN = {2: 81.06, 3: 92.56, 4: 91.90, 5: 92.12, 7: 96.84, 9: 99.28, 11: 97.71}
 PIXELS = 800
 SPACING = "6.4583 mrad"  # the orders of a cell of 160 pixels, or every other one of 320
 
 
 def main() -> None:
     print("spots  best known  efficiency  uniformity  5th percentile of each")
-    for count, best in BEST_KNOWN.items():
+    for count in range(2, 12):
         is_even = count % 2 == 0
         settings = {
             "layers.pixels": 960 if is_even else PIXELS,

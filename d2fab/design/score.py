@@ -13,12 +13,14 @@ class Score:
         higher_is_better: False for a figure such as an error or a crosstalk.
         key: Its key in the rest of report.json.
         curve_key: The key of its value at each step of training.
+        is_power: Whether it is a share of the light, whose loss counts in proportion and not in points.
     """
 
     name: str
     higher_is_better: bool = True
     key: str = "score"
     curve_key: str = "score"
+    is_power: bool = False
 
     @property
     def sign(self) -> int:

@@ -36,7 +36,7 @@ class Pairs(ReadAsPicture, FixedInputTask):
     The readings are the transfer matrix T [inputs, outputs] of complex overlaps.
     """
 
-    score = Score("coupling", key="coupling", curve_key="coupling")
+    score = Score("coupling", key="coupling", curve_key="coupling", is_power=True)
     explanation = (
         "T holds the overlap of each input's light with each wanted output. Coupling is the mean share of an input's "
         "power in its own output, and efficiency the share in any of them. Insertion loss is the mean of T's squared "

@@ -59,7 +59,7 @@ class SpotArray(Table):
 class Spots(FixedInputTask):
     """The target is each spot's share of the light, and the shares add up to 1."""
 
-    score = Score("usable efficiency", key="usable_efficiency", curve_key="usable_efficiency")
+    score = Score("usable efficiency", key="usable_efficiency", curve_key="usable_efficiency", is_power=True)
     purpose = "divides a beam among spots"
     explanation = (
         "Efficiency is the share of the input's power that lands in the spots. Usable efficiency is what would be "

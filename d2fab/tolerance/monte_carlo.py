@@ -17,13 +17,14 @@ from d2fab.tolerance.draws import Draws, Scores
 from d2fab.tolerance.records import Spread, Tolerance
 
 _ALLOWED_LOSS = 0.02  # of score, where the design requires none
+_ALLOWED_SHARE = 0.1  # likewise, of a score that is a power: about half a decibel
 
 
 def required_score(design: Design, score: Score, nominal: float) -> float:
     """Return the score that a fabricated stack must reach: the design's own, or a little worse than `nominal`."""
     if design.check.bound is not None:
         return design.check.bound
-    allowed = round(score.worsened(nominal, _ALLOWED_LOSS), 10)
+    allowed = round(score.worsened(nominal, _ALLOWED_SHARE * nominal if score.is_power else _ALLOWED_LOSS), 10)
     return min(max(allowed, 0.0), 1.0)
 
 
