@@ -41,9 +41,8 @@ def main() -> None:
         files = report["exports"]["gds"]
         spread = report["tolerance"].get("other_figures", {})
         worst = "".join(f"  {spread[key][0]:.2%}" for key in ("efficiency", "uniformity") if key in spread)
-        print(
-            f"{count:5}  {best:9.2f}%  {files['efficiency']:10.2%}  {files['other_figures']['uniformity']:10.2%}{worst}"
-        )
+        best = f"{BEST_KNOWN[count]:.2f}%" if count in BEST_KNOWN else "-"
+        print(f"{count:5}  {best:>10}  {files['efficiency']:10.2%}  {files['other_figures']['uniformity']:10.2%}{worst}")
 
 
 if __name__ == "__main__":

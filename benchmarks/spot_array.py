@@ -34,7 +34,7 @@ def figures(phase: np.ndarray) -> str:
 def by_d2fab(seed: int) -> np.ndarray:
     plan = make_plan(DESIGN, {"train.steps": 0, "seed": seed})
     levels = train(plan.design, plan.geometry, FixedInputs(plan.design.task, plan.target), None, Progress(False)).levels
-    return levels[0] * 2 * np.pi / 256
+    return 2 * np.pi / 256 * levels[0]
 
 
 def by_slmsuite(seed: int, iterations: int) -> np.ndarray:
