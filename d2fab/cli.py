@@ -262,10 +262,11 @@ def compare(
         from d2fab.runtime.progress import Progress
 
         result = commands.compare(folder, readings, camera, Progress(True), read_machine(device, memory), as_designed)
-        table = comparison_table(result, read_build(folder).plan.data.classes)
-    print()
-    _print_table(table[:_ROWS_IN_TERMINAL])
-    print(f"\nreport.html in {folder} has all {len(result.objects)} objects.")
+        plan = read_build(folder).plan
+    if table := comparison_table(result, plan.data.classes, plan.geometry):
+        print()
+        _print_table(table[:_ROWS_IN_TERMINAL])
+    print(f"\nreport.html in {folder} has the whole comparison.")
     _print_verdict(comparison_lines(result), "Comparison")
 
 
@@ -299,13 +300,13 @@ def calibrate(
             raise typer.Exit(FAILED_REQUIREMENT) from None
         stored = read_build(folder)
     layer_word = stored.plan.geometry.hardware.layer_word
-    print("\nThe bench, with 95% intervals. Places are measured from the object.")
+    print("\nThe bench, with 95% intervals. Places are measured from the object or the input.")
     _print_table(words.place_table(bench, layer_word))
     print()
-    _print_table(words.calibration_rows(bench, layer_word))
+    _print_table(words.calibration_rows(bench, stored.plan.geometry))
     _print_verdict(words.calibration_lines(bench), "The fit")
     print(f"\nThe bench is stored in {folder}, and later commands use it.")
-    _print_verdict(words.advice_lines(stored.report), "Advice")
+    _print_verdict(words.advice_lines(stored.report, stored.plan.design.task.score), "Advice")
 
 
 @app.command()

@@ -45,4 +45,5 @@ def build_tiny(name, folder):
         design = design | {"input": design["input"] | {"dataset": str(folder / "bars.npz")}}
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("D2FAB_KERNELS", "off")
+        patch.setattr("d2fab.train.head._FITTING_STEPS", 100)
         return d2fab.build(design, folder / "build", progress=False)

@@ -9,15 +9,13 @@ import numpy as np
 from d2fab.bench.detector_readings import DEAD
 from d2fab.bench.model import BenchModel
 from d2fab.bench.records import Move
-from d2fab.bench.scoring import soft_accuracy
+from d2fab.bench.scoring import Scorer
 from d2fab.design.bench import BenchErrors, Uncertainty, parts_of
 from d2fab.design.geometry import Geometry
 from d2fab.design.units import short_quantity
 from d2fab.optics.design_system import DesignSystem
-from d2fab.optics.detectors import power_ratio
-from d2fab.tolerance.posed import PosedTestSet
 
-_WORTH_DOING = 0.001  # of the soft accuracy, for all the moves that are left out together
+_WORTH_DOING = 0.001  # of the merit, for all the moves that are left out together
 _SURE = 1  # σ: a smaller error is as likely to be made worse as better
 
 
@@ -28,20 +26,20 @@ class Step(NamedTuple):
     change: BenchErrors
 
 
-def best_steps(model: BenchModel, errors: BenchErrors, uncertainty: Uncertainty, pictures: PosedTestSet) -> list[Step]:
+def best_steps(model: BenchModel, errors: BenchErrors, uncertainty: Uncertainty, scorer: Scorer) -> list[Step]:
     """Return the steps that are worth taking. Each gains most, once those before it are done.
 
     Args:
         model: The layers.
         errors: Those of the bench.
         uncertainty: How well they are known.
-        pictures: What the steps are chosen on, which must not be the test set.
+        scorer: Gives the merit of each bench.
     """
     left = list(_steps(model.geometry, errors, uncertainty))
     taken = []
-    scores = [soft_accuracy(pictures, model.quick(errors))]
+    scores = [scorer.merit(model.quick(errors))]
     while left:
-        tried = [soft_accuracy(pictures, model.quick(errors + step.change)) for step in left]
+        tried = [scorer.merit(model.quick(errors + step.change)) for step in left]
         taken.append(left.pop(int(np.argmax(tried))))
         errors += taken[-1].change
         scores.append(max(tried))
@@ -50,24 +48,20 @@ def best_steps(model: BenchModel, errors: BenchErrors, uncertainty: Uncertainty,
     return taken[:enough]
 
 
-def with_accuracies(
-    steps: list[Step], model: BenchModel, errors: BenchErrors, at_the_end: DesignSystem, test_set: PosedTestSet
+def with_scores(
+    steps: list[Step], model: BenchModel, errors: BenchErrors, at_the_end: DesignSystem, scorer: Scorer
 ) -> tuple[Move, ...]:
-    """Return the steps with the accuracy after each.
+    """Return the steps with the score after each.
 
-    The last is that of the fine system `at_the_end`. The others are by the shortcut of the tolerance check, scaled so
-    that it would give the same there.
+    The last is that of the fine system `at_the_end`. The others are by the quick model, corrected so that it would
+    give the same there.
     """
     if not steps:
         return ()
     after = list(accumulate((step.change for step in steps), initial=errors))[1:]
-    rough = [test_set.approximate_basis.powers(model.quick(each)) for each in after]
-    exact = test_set.powers(at_the_end)
-    powers = [*(each * power_ratio(exact, rough[-1]) for each in rough[:-1]), exact]
-    accuracies = (test_set.accuracy(at_the_end, each) for each in powers)
+    scores = scorer.scores_along([model.quick(each) for each in after], at_the_end)
     return tuple(
-        Move(text=step.text, change=step.change.values, accuracy=accuracy)
-        for step, accuracy in zip(steps, accuracies, strict=True)
+        Move(text=step.text, change=step.change.values, score=score) for step, score in zip(steps, scores, strict=True)
     )
 
 
@@ -75,7 +69,7 @@ def _steps(geometry: Geometry, errors: BenchErrors, uncertainty: Uncertainty) ->
     """Yield all that can be done to bring the bench back to the one that the layers were trained for."""
     wanted = geometry.bench - errors
     sigmas = dict(zip(uncertainty.keys, uncertainty.deviations.std(axis=0), strict=True))
-    parts = parts_of(geometry.layers)[1:]
+    parts = [part for part in parts_of(geometry.layers)[1:] if f"{part}.z" in sigmas]  # a far field has no place
     for axis in "xyz":
         keys = [key for part in parts if (key := f"{part}.{axis}") in sigmas]
         common = np.median([wanted[key] for key in keys])

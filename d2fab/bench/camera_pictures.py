@@ -7,13 +7,14 @@ sampled. The simulation is then read where each of the pictures' pixels lies.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple, Self
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter, gaussian_filter1d
+from scipy.sparse import csr_array
 from torch import Tensor
 from torch.nn.functional import adaptive_avg_pool2d, grid_sample
 
@@ -26,27 +27,39 @@ from d2fab.design.geometry import Geometry
 from d2fab.design.grid import Grid
 from d2fab.metrology.camera import Images, binned
 from d2fab.optics.design_system import DesignSystem
+from d2fab.optics.detectors import DetectorArray
 from d2fab.optics.pixels import refine
+
+FEWEST_PICTURES = 3
 
 _MOST_SAMPLES = 100  # across the window
 _BLUR = 0.7  # of such a sample
+_SPLINE_VARIANCE = 1 / 3  # the blur of a cubic B-spline, in squared samples
 _USED = 0.9  # of the window, so that the fit can move the pictures without leaving it
 _FLOOR = 0.5  # of a picture's mean light: see `detector_readings`
 _MOSTLY_CLIPPED = 0.25
 _MOST_AT_TOP = 0.02  # of a picture's light. No natural peak has so much of it at exactly one value.
-_SHOWN = 5  # pictures, in a comparison
+_MOST_UNSEEN = 0.25  # of a detector's area
 _SATURATED = "The camera is saturated: the brightest spots are cut off. Shorten the exposure, or dim the source."
 _UNPLACED = Placement(1, 0, 0)
 _USUAL = np.zeros(2)
 _STIFFNESS = np.full(2, 1e-6)
 
 
-def intensity(system: DesignSystem, objects: Tensor) -> Array:
-    """Return the light on the detectors' plane, as [object, rows, cols] on a grid twice as fine as the layers'.
+def light_grid(geometry: Geometry) -> Grid:
+    """Return the samples of `intensity`. They are an output plane's own, or else twice as fine as the layers' pixels.
 
-    The square of a field has detail that is twice as fine as the field's own.
+    The square of a field has detail that is twice as fine as the field's own. On an output plane, the phase may turn
+    too quickly from sample to sample for any in between to be found.
     """
+    return geometry.output_grid if geometry.output else geometry.grid.refined(2)
+
+
+def intensity(system: DesignSystem, objects: Tensor) -> Array:
+    """Return the light on the detectors' plane, as [object, rows, cols] on the design's `light_grid`."""
     fields = system.on_detector_plane(objects)
+    if system.geometry.output:
+        return (fields.real**2 + fields.imag**2).double().numpy(force=True)
     shape = system.object_grid.refined(2).shape
     if fields.shape[1:] == system.object_grid.shape:
         fields = refine(fields, 2)
@@ -61,7 +74,7 @@ class _Samples(NamedTuple):
         is_clipped: Whether each may have been cut off.
         right: How far each sample is from the pictures' centre, in their own pixels.
         up: The same, upwards.
-        blur: The σ of their blur, in metres.
+        blur: The σ of their blur, in the pictures' own pixels too.
     """
 
     values: Array
@@ -82,6 +95,7 @@ class CameraPictures(Sensor):
         geometry: The design's.
         binning: The camera's own pixels across one of the pictures'.
         placement: Where they roughly lie. The errors "camera.x", ".y", ".rotation" and ".scale" correct that.
+        fewest: How many pictures a fit needs: two to find the camera by and one to hold out, if the task has as many.
     """
 
     objects: Tensor
@@ -90,6 +104,7 @@ class CameraPictures(Sensor):
     geometry: Geometry
     binning: int = 1
     placement: Placement = _UNPLACED
+    fewest: int = FEWEST_PICTURES
 
     enough_to_search = 5
     has_own_exposures = True
@@ -124,7 +139,7 @@ class CameraPictures(Sensor):
 
     def unknowns(self, of_bench: Sequence[Unknown]) -> list[Unknown]:
         """Put the camera's own place in that of the detectors, but for its distance."""
-        grid = self.geometry.grid
+        grid = self.geometry.output_grid
         step = max(grid.pitch, grid.width / _MOST_SAMPLES)
         slight = 4 * step / grid.width  # what moves the light by a step, half way out
         own = [
@@ -133,11 +148,14 @@ class CameraPictures(Sensor):
             Unknown("camera.rotation", "camera rotation", 0.2, slight, is_searched=True),
             Unknown("camera.scale", "camera scale", 0.2, slight, is_searched=True),
         ]
-        return own + [each for each in of_bench if each.key not in ("detectors.x", "detectors.y")]
+        like_its_place = ["detectors.x", "detectors.y"]
+        if self.geometry.is_far:  # a wedge of phase on the last layer moves the whole far field
+            like_its_place += [f"plate{self.geometry.layers}.flatness_{degrees}" for degrees in ("10", "01")]
+        return own + [each for each in of_bench if each.key not in like_its_place]
 
     def aligned_with(self, lights: Sequence[Array], chosen: Indices | slice = slice(None)) -> list[Self]:
         """Search for the pictures' scale and shift."""
-        placements = find_placements(self.pictures[chosen], lights, self.geometry.grid)
+        placements = find_placements(self.pictures[chosen], lights, self.geometry.output_grid)
         return [replace(self, placement=each) for each in placements]
 
     def rearranged(self, light: Array) -> list[tuple[str, Self]]:
@@ -150,15 +168,19 @@ class CameraPictures(Sensor):
         return others
 
     def readings(self, errors: BenchErrors) -> Array:
-        """Return the light on each detector's square, above the dark level. One that is out of view has NaN."""
+        """Return the light on each detector, above the dark level. One that is largely out of view has NaN."""
         pictures = self.on_window(errors)
-        grid = self.geometry.grid.refined(2)
-        pictures = pictures - np.nanquantile(pictures, 0.02, axis=(1, 2), keepdims=True)
-        readings = []
-        for detector in self.geometry.detectors:
-            shares = np.outer(*grid.coverage(detector.x, detector.y, detector.size))
-            readings.append(pictures[:, shares > 0] @ shares[shares > 0])
-        return np.column_stack(readings)
+        detectors = [replace(each, sensitivity=1) for each in self.geometry.detectors]
+        array = DetectorArray(detectors, light_grid(self.geometry))
+
+        def gathered(values: Array) -> Array:
+            return array.powers(torch.from_numpy(values).flatten(1)[:, array.pixels].sqrt() + 0j).numpy()
+
+        is_seen = ~np.isnan(pictures[:1])
+        share_seen = gathered(is_seen.astype(float)) / gathered(np.ones(is_seen.shape))
+        light = np.nan_to_num(pictures)
+        net = gathered(light.clip(0)) - gathered((-light).clip(0))  # noise lies on both sides of the dark level
+        return net / np.where(share_seen < 1 - _MOST_UNSEEN, np.nan, share_seen)
 
     def response(self, explanation: Explanation) -> tuple[Array, Array]:
         """Return gains of 1 and no offsets, since one sensor stands for all the detectors."""
@@ -166,8 +188,8 @@ class CameraPictures(Sensor):
         return np.ones(count), np.zeros(count)
 
     def fewest_objects(self, unknowns: Sequence[Unknown]) -> int:
-        """Ask for two to find the camera by, and one to hold out."""
-        return 3
+        """Return the `fewest`."""
+        return self.fewest
 
     def own_figures(self, errors: BenchErrors) -> dict[str, float]:
         """Return the camera's place, and the side of its pixels."""
@@ -180,8 +202,8 @@ class CameraPictures(Sensor):
         }
 
     def pictures_beside(self, light: Array, errors: BenchErrors) -> dict[str, Array]:
-        """Return the first few, over the layers' window."""
-        return {"measured": self.on_window(errors)[:_SHOWN], "expected": light[:_SHOWN]}
+        """Return them on the `light_grid`."""
+        return {"measured": self.on_window(errors), "expected": light}
 
     def placed(self, errors: BenchErrors) -> Placement:
         """Return the `placement` as the errors correct it."""
@@ -189,16 +211,17 @@ class CameraPictures(Sensor):
         return Placement(pitch * math.exp(errors["camera.scale"]), x + errors["camera.x"], y + errors["camera.y"])
 
     def on_window(self, errors: BenchErrors) -> Array:
-        """Return the pictures on the grid of `intensity`, with NaN where the camera does not see."""
+        """Return the pictures above their dark level on the `light_grid`, with NaN where the camera does not see."""
         pitch, centre_x, centre_y = self.placed(errors)
-        grid = self.geometry.grid.refined(2)
+        grid = light_grid(self.geometry)
         factor = max(int(grid.pitch / pitch), 1)
         pictures = binned(self.pictures, factor)
         x, y = grid.centres()
         on_camera = (x - centre_x + 1j * (y[:, None] - centre_y)) * np.exp(-1j * errors["camera.rotation"])
         seen = Grid(pictures.shape[1], pictures.shape[2], pitch * factor)
         is_in_view = (abs(on_camera.real) <= seen.width / 2) & (abs(on_camera.imag) <= seen.height / 2)
-        return np.where(is_in_view, _read_at(pictures, seen, on_camera), np.nan)
+        on_grid = np.where(is_in_view, _read_at(pictures, seen, on_camera), np.nan)
+        return on_grid - np.nanquantile(on_grid, 0.02, axis=(1, 2), keepdims=True)
 
     @property
     def own_freedom(self) -> float:
@@ -216,27 +239,22 @@ class CameraPictures(Sensor):
         samples = self._samples
         pitch, x, y = self.placed(errors)
         places = complex(x, y) + pitch * (samples.right + 1j * samples.up) * np.exp(1j * errors["camera.rotation"])
-        down, across = self._blurs
+        grid = light_grid(self.geometry)
+        sigma = math.sqrt(max((samples.blur * pitch / grid.pitch) ** 2 - _SPLINE_VARIANCE, 1e-4))
+        down, across = (_blurring(side, sigma) for side in grid.shape)
         blurred = down @ torch.from_numpy(light).float() @ across.T
-        return _read_at(blurred.numpy(), self.geometry.grid.refined(2), places[None])[:, 0]
-
-    @cached_property
-    def _blurs(self) -> list[Tensor]:
-        """The matrices that blur the simulation's rows and columns as the `_samples` are."""
-        grid = self.geometry.grid.refined(2)
-        sigma = self._samples.blur / grid.pitch
-        return [
-            torch.from_numpy(gaussian_filter1d(np.eye(side, dtype=np.float32), sigma, axis=0)) for side in grid.shape
-        ]
+        seen: Array = (_spline_weights(grid, places) @ blurred.flatten(1).numpy().T).T
+        return seen
 
     @cached_property
     def _samples(self) -> _Samples:
-        grid = self.geometry.grid
+        grid = self.geometry.output_grid
         pitch, centre_x, centre_y = self.placement
         wanted = max(grid.pitch, max(grid.width, grid.height) / _MOST_SAMPLES)
         factor = min(max(round(wanted / pitch), 1), min(self.pictures.shape[1:]))
+        # Blurring comes first, or else fringes that are finer than a sample would alias.
         values, at_top = (
-            gaussian_filter(binned(each, factor), (0, _BLUR, _BLUR)) for each in (self.pictures, self.at_top)
+            binned(gaussian_filter(each, _BLUR * factor, axes=(1, 2)), factor) for each in (self.pictures, self.at_top)
         )
         right, up = np.meshgrid(*Grid(values.shape[1], values.shape[2], factor).centres())
         # What `binned` leaves over comes off the far side first.
@@ -248,8 +266,36 @@ class CameraPictures(Sensor):
         used = values[:, is_used].astype(np.float64)
         used -= np.quantile(used, 0.02, axis=1, keepdims=True)
         used /= np.maximum(abs(used).mean(axis=1, keepdims=True), 1e-300)
-        blur = factor * pitch * math.sqrt(_BLUR**2 + 1 / 12)  # a square pixel blurs too
+        blur = factor * math.sqrt(_BLUR**2 + 1 / 12)  # a square pixel blurs too
         return _Samples(used, at_top[:, is_used] > _MOSTLY_CLIPPED, right[is_used], up[is_used], blur)
+
+
+@lru_cache(8)
+def _blurring(side: int, sigma: float) -> Tensor:
+    """Return the matrix that blurs so many rows or columns by a Gaussian of σ samples."""
+    return torch.from_numpy(gaussian_filter1d(np.eye(side, dtype=np.float32), sigma, axis=0))
+
+
+def _spline_weights(grid: Grid, places: NDArray[np.complex128]) -> csr_array:
+    """Return the matrix [place, pixel] that reads a picture on a `grid` at the places x + jy, by cubic B-splines.
+
+    Their slopes are as smooth as the light's. The kinks of a plainer interpolation would let a fit seem to tell a
+    moved camera from moved light.
+    """
+
+    def along(from_centre: Array, side: int) -> tuple[Indices, Array]:
+        index = from_centre / grid.pitch + (side - 1) / 2
+        nearest = np.floor(index)[:, None] + np.arange(-1, 3)
+        distance = abs(index[:, None] - nearest)
+        weights = ((2 - distance) ** 3 - 4 * (1 - distance).clip(0) ** 3) / 6
+        return nearest.clip(0, side - 1).astype(np.intp), weights
+
+    rows, by_row = along(-places.imag, grid.rows)
+    cols, by_col = along(places.real, grid.cols)
+    pixels = rows[:, :, None] * grid.cols + cols[:, None]
+    weights = by_row[:, :, None] * by_col[:, None]
+    starts = np.arange(0, pixels.size + 1, pixels[0].size)
+    return csr_array((weights.ravel(), pixels.ravel(), starts), (len(places), grid.pixels))
 
 
 def _read_at(pictures: NDArray[np.floating], grid: Grid, places: NDArray[np.complexfloating]) -> Array:

@@ -8,24 +8,28 @@ import torch
 
 from d2fab.bench.diagnosis import Account
 from d2fab.bench.records import EXPLAINED, Table
-from d2fab.bench.sensor import Array
+from d2fab.bench.sensor import Array, true_powers
 from d2fab.optics.design_system import DesignSystem
 
 
 @dataclass(frozen=True)
 class Compared:
-    """The figures of `Comparison` that come from the light. That class explains them.
+    """The measured light and the expected. The first four are [object, detector], with NaN for a missing reading.
 
     Attributes:
-        read_without_gains: The class of each object, once the gains and offsets are taken out of its readings.
-        pictures: For a camera, the first few as "measured" and as "expected", each as [object, row, col].
+        measured: The readings, in their own unit.
+        expected: The same by the simulation, with the gains and offsets that were fitted.
+        net: The readings without those gains and offsets.
+        powers: The simulated powers, in the detectors' unit.
+        mismatch: The rms share of the measured pattern that the expected light does not explain.
+        blunders: A sentence for each that was recognised.
+        pictures: For a camera, the light as "measured" and as "expected", each as [object, row, col].
     """
 
-    measured: Table
-    expected: Table
-    read_as: tuple[int | None, ...]
-    read_without_gains: tuple[int | None, ...]
-    expected_as: tuple[int, ...]
+    measured: Array
+    expected: Array
+    net: Array
+    powers: Array
     mismatch: float
     blunders: tuple[str, ...]
     pictures: dict[str, Array]
@@ -46,31 +50,28 @@ def compare(account: Account, system: DesignSystem) -> Compared:
     measured = sensor.readings(errors)
     net = (measured - offsets) / gains
 
-    weighted = system.detectors.powers(system.on_detectors(sensor.objects)).double().numpy(force=True)
-    powers = weighted / [each.sensitivity for each in system.geometry.detectors]
+    powers = true_powers(system, sensor.objects)
     axis = 1 if sensor.has_own_exposures else None
     present = np.where(np.isnan(net), 0, powers).sum(axis, keepdims=True)
     scale = np.nansum(net, axis, keepdims=True) / np.where(present > 0, present, 1)
-    bench = system.geometry.bench
-    weights = np.array([bench.weight(number) for number in range(detectors)])
-    intended = [each.sensitivity for each in account.problem.model.geometry.detectors]
-
-    def classes(readings: Array) -> tuple[int | None, ...]:
-        best = system.detectors.scores(torch.from_numpy(np.nan_to_num(readings).clip(0))).argmax(1).tolist()
-        return tuple(None if np.isnan(row).any() else read for row, read in zip(readings, best, strict=True))
-
     faults = sensor.faults(explanation) if is_explained else []
     return Compared(
-        measured=_table(measured),
-        expected=_table(scale * powers * gains + offsets),
-        read_as=classes(measured * weights),
-        read_without_gains=classes(net * intended),
-        expected_as=tuple(system.detectors.scores(torch.from_numpy(weighted)).argmax(1).tolist()),
+        measured=measured,
+        expected=scale * powers * gains + offsets,
+        net=net,
+        powers=powers,
         mismatch=sensor.explain(light, errors).mismatch(),
         blunders=(*account.on_bench, *account.in_files, *faults),
         pictures=sensor.pictures_beside(light, errors),
     )
 
 
-def _table(values: Sequence[Sequence[float]] | Array) -> Table:
+def classes_of(readings: Array, system: DesignSystem) -> tuple[int | None, ...]:
+    """Return the class that each row of readings gives, through any head. A row that lacks one has None."""
+    best = system.detectors.scores(torch.from_numpy(np.nan_to_num(readings).clip(0))).argmax(1).tolist()
+    return tuple(None if np.isnan(row).any() else read for row, read in zip(readings, best, strict=True))
+
+
+def as_table(values: Sequence[Sequence[float]] | Array) -> Table:
+    """Return readings as the report holds them."""
     return tuple(tuple(None if np.isnan(value) else float(f"{value:.5g}") for value in row) for row in values)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 
-from d2fab.bench.sensor import Array, Explanation, Indices, Sensor, fit_lines, one_sided
+from d2fab.bench.sensor import Array, Explanation, Indices, Sensor, fit_lines, one_sided, true_powers
 from d2fab.bench.unknowns import Unknown
 from d2fab.design.bench import BenchErrors
 from d2fab.design.detectors import Detector
@@ -71,8 +71,7 @@ class DetectorReadings(Sensor):
 
     def light(self, system: DesignSystem) -> Array:
         """Return the powers [object, detector]."""
-        gains = [each.sensitivity for each in system.geometry.detectors]
-        return system.detectors.powers(system.on_detectors(self.objects)).double().numpy(force=True) / gains
+        return true_powers(system, self.objects)
 
     def explain(self, light: Array, errors: BenchErrors, fitted_to: Indices | slice = slice(None)) -> Explanation:
         """Fit each detector's gain, offset and haze."""

@@ -22,6 +22,7 @@ _PROMISING = 3  # so many blunders get a fit,
 _NEARLY_AS_GOOD = 1.1  # but beside a good fit only those that start no worse than this, over the bench without them
 _TRIED = 40  # beside a poor fit, so many may compete for those places
 _MOST_BLUNDERS = 2
+_ALIKE = 1.1  # two blunders whose mismatches are within this factor cannot be told apart
 
 
 @dataclass(frozen=True)
@@ -72,9 +73,9 @@ def diagnose(problem: Problem, unknowns: Sequence[Unknown], few: Indices, rng: n
     for _ in range(_MOST_BLUNDERS):
         rivals = _promising_rivals(account, best, few)
         fits = [rough_fit(each.problem.take(few), searched, each.errors) for each in rivals]
-        if not fits or (least := min(each.mismatch for each in fits)) > _CLEARLY_BETTER * best.mismatch:
+        if not fits or min(each.mismatch for each in fits) > _CLEARLY_BETTER * best.mismatch:
             break
-        account, best = next((rival, fit) for rival, fit in zip(rivals, fits, strict=True) if fit.mismatch == least)
+        account, best = _best_rival(rivals, fits)
         if best.mismatch < EXPLAINED:
             break
 
@@ -85,6 +86,20 @@ def diagnose(problem: Problem, unknowns: Sequence[Unknown], few: Indices, rng: n
         plain_fit = search(plain.problem.take(few), searched, plain_fit, rng)
     is_named = best.mismatch < min(EXPLAINED, _CLEARLY_BETTER * plain_fit.mismatch)
     return account.fitted(best) if is_named else _or_near_its_design(plain.fitted(plain_fit), searched, few)
+
+
+def _best_rival(rivals: Sequence[Account], fits: Sequence[Fit]) -> tuple[Account, Fit]:
+    """Return the blunder that fits best, with its fit.
+
+    Under a symmetric beam, a mirrored camera sees just what flipped plates would show it. The camera is then blamed,
+    as the commoner cause, but both are named.
+    """
+    least = min(each.mismatch for each in fits)
+    alike = [(rival, fit) for rival, fit in zip(rivals, fits, strict=True) if fit.mismatch <= _ALIKE * least]
+    account, best = min(alike, key=lambda each: (len(each[0].on_bench), each[1].mismatch))
+    if graver := [rival.on_bench[-1] for rival, _ in alike if len(rival.on_bench) > len(account.on_bench)]:
+        account = replace(account, in_files=(f"{account.in_files[0]} This would look the same: {graver[0]}",))
+    return account, best
 
 
 def _or_near_its_design(account: Account, searched: Sequence[Unknown], few: Indices) -> Account:

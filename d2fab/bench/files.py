@@ -22,15 +22,29 @@ def stencil_names(design: Design, geometry: Geometry) -> list[str]:
     return [f"stencil_{number + 1}" for number in range(recipe.count if recipe else 0)]
 
 
-def picture_names(geometry: Geometry) -> list[str]:
-    """Name the training pictures that stand in for stencils, on a bench that has none."""
-    count = min(max(_OBJECTS_PER_CLASS * geometry.classes, _FEWEST_OBJECTS), _MOST_OBJECTS)
+def input_names(design: Design, geometry: Geometry) -> list[str]:
+    """Name a task's fixed inputs, which stand in the place of objects. A task with a data set has none."""
+    return [f"input_{number + 1}" for number in range(design.task.input_count(geometry))]
+
+
+def picture_names(design: Design, geometry: Geometry) -> list[str]:
+    """Name the training pictures that stand in for stencils, on a bench that has neither those nor fixed inputs."""
+    if stencil_names(design, geometry) or input_names(design, geometry):
+        return []
+    for_readings = min(max(_OBJECTS_PER_CLASS * geometry.classes, _FEWEST_OBJECTS), _MOST_OBJECTS)
+    count = for_readings if has_readings(design, geometry) else _PICTURED_OBJECTS
     return [f"object_{number + 1}" for number in range(count)]
 
 
 def pictured_names(design: Design, geometry: Geometry) -> list[str]:
     """Name the objects that get an expected camera picture."""
-    return stencil_names(design, geometry) or picture_names(geometry)[:_PICTURED_OBJECTS]
+    others = input_names(design, geometry) or picture_names(design, geometry)
+    return stencil_names(design, geometry) or others[:_PICTURED_OBJECTS]
+
+
+def has_readings(design: Design, geometry: Geometry) -> bool:
+    """Tell whether a table can hold the measurements: of detectors with openings, or of a hybrid network's pixels."""
+    return design.task.has_openings(design) or geometry.camera is not None
 
 
 def expected_picture(name: str) -> str:
@@ -39,16 +53,19 @@ def expected_picture(name: str) -> str:
 
 
 def bench_files(design: Design, geometry: Geometry) -> dict[str, str]:
-    """Return every path with its purpose. There are none unless the layers classify, and have an assembly sheet."""
+    """Return every path with its purpose. There are none without an assembly sheet, or with changing diffusers."""
     headline = format_named(design.hardware.headline_format(design))
-    if not (design.task.takes_stencils and design.task.is_one_stack and headline.settings(design).assembly_sheet):
+    if not (design.task.is_one_stack and headline.settings(design).assembly_sheet) or geometry.has_varying_elements:
         return {}
-    own_objects = [] if stencil_names(design, geometry) else picture_names(geometry)
-    pictures = map(expected_picture, pictured_names(design, geometry))
-    return {
-        ALIGNMENT: "How to align the bench, with the light to expect at each step.",
+    tables = {
         SHEET: "An empty table of readings, to fill in for `d2fab compare` and `d2fab calibrate`.",
         EXPECTED: "What each detector should read for each object, as a share of the source's power.",
+    }
+    pictures = map(expected_picture, pictured_names(design, geometry))
+    own_objects = (f"{FOLDER}/{name}.png" for name in picture_names(design, geometry))
+    return {
+        ALIGNMENT: "How to align the bench, with the light to expect at each step.",
+        **(tables if has_readings(design, geometry) else {}),
         **dict.fromkeys(pictures, "What a camera in the place of the detectors should see."),
-        **dict.fromkeys((f"{FOLDER}/{name}.png" for name in own_objects), "Training pictures, to show as objects."),
+        **dict.fromkeys(own_objects, "Training pictures, to show as objects."),
     }

@@ -82,9 +82,10 @@ class Findings:
         figures["beam.narrowing"] = narrowing = self._narrowing(errors)
         for axis, tilt in zip("xy", light.tilt, strict=True):
             figures[f"beam.tilt_{axis}"] += tilt
-            if is_gaussian:
+            if is_gaussian and f"beam.slope_{axis}" in figures:
                 figures[f"beam.{axis}"] = errors[f"beam.slope_{axis}"] / (2 * narrowing)
-                figures["beam.waist"] = narrowing**-0.5
+        if is_gaussian:
+            figures["beam.waist"] = narrowing**-0.5
         return figures | self._posterior.problem.sensor.own_figures(errors)
 
     def _arranged(self, figures: Mapping[str, float], gains: list[float]) -> BenchValues:

@@ -1,10 +1,12 @@
 """The seven wrong ways in which a square thing can lie. Each is as seen from the detectors."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+
+from d2fab.design.detectors import Detector
 
 Arrays = NDArray[Any]  # [..., row, col]
 
@@ -44,3 +46,20 @@ ORIENTATIONS = (
     _flip("about the diagonal from its top left corner", lambda arrays: arrays.mT),
     _flip("about the diagonal from its top right corner", lambda arrays: arrays[..., ::-1, ::-1].mT),
 )
+
+
+def reorderings(detectors: Sequence[Detector]) -> dict[tuple[int, ...], str]:
+    """Return the words of each orientation that maps some detectors onto each other, by where each one's light goes."""
+    places = np.array([complex(each.x, each.y) for each in detectors])
+    compass = np.array([[0, 1j, 0], [-1, 0, 1], [0, -1j, 0]])  # each cell holds its own x + jy
+    orders: dict[tuple[int, ...], str] = {}
+    for orientation in ORIENTATIONS:
+        destinations = orientation.undo(compass)
+        moved = places.real * destinations[1, 2] + places.imag * destinations[0, 1]
+        distances = abs(moved[:, None] - places)
+        if distances.min(axis=1).max() < detectors[0].size / 10:
+            orders.setdefault(
+                tuple(distances.argmin(axis=1).tolist()), orientation.words.replace("flipped", "mirrored")
+            )
+    orders.pop(tuple(range(len(places))), None)
+    return orders

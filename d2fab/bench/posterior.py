@@ -24,6 +24,9 @@ _FLAWS = 32
 _FLAW_PHASE = 0.05  # radians rms, which is little enough for their effect to be linear
 _FOLLOWING = 0.15  # the size of each part of a flaw that follows the relief, over that of its random part
 _SAMPLES_PER_FLAW = 12
+_FEW = 5  # objects. Fewer leave some errors all but unseen, and those may be far beyond their limits.
+_STEPS = 2  # in a round
+_STEPS_FOR_FEW = 6  # along the flat valleys that such errors make
 _TRUST_IN_LIMITS = 3  # a kind's prior is as if so many errors of its limit's size had been seen already
 
 
@@ -101,10 +104,12 @@ def refine(problem: Problem, rough: Fit, rng: np.random.Generator, rounds: int) 
     flaws = Flaws.of(problem, best, rng)
     freedom = problem.sensor.own_freedom
     widths = wide_priors(best.unknowns)
+    are_few = len(problem.sensor) < _FEW
+    least_widths = widths if are_few else 0
     for _ in range(rounds):
         noise = flaws.like(best).noise(best, freedom)
-        widths = _learnt_widths(best, noise, widths)
-        best = fit(problem, best.unknowns, best, widths, noise, most_steps=2)
+        widths = np.maximum(_learnt_widths(best, noise, widths), least_widths)
+        best = fit(problem, best.unknowns, best, widths, noise, _STEPS_FOR_FEW if are_few else _STEPS)
 
     flaws = flaws.like(best)
     covariance = _covariance(best, noise, widths)
@@ -115,6 +120,8 @@ def refine(problem: Problem, rough: Fit, rng: np.random.Generator, rounds: int) 
     of_gains = (signs * flaws.gains).reshape(count, -1)
     # Where the measurements say little, the true value may lie anywhere in the prior.
     by_scatter = _scatter(best, freedom) ** 2 * estimator @ estimator.T + covariance @ np.diag(widths**-2) @ covariance
+    if are_few:  # a flaw of another kind than those simulated may then lead a fit far along a valley
+        by_scatter = covariance
     deviations = by_flaws + rng.multivariate_normal(0 * widths, by_scatter, count, check_valid="ignore")
     deviations *= problem.sensor.widening
     units = [each.unit for each in best.unknowns]

@@ -18,12 +18,14 @@ from d2fab.design.grid import Grid
 from d2fab.optics.kernel.lengths import fft_length
 
 _COARSE_SIDE = 36  # samples across the window
-_VIEWS = np.geomspace(0.25, 4, 42)  # the pictures' longer side, over the window's
+_VIEWS = (0.25, 4)  # the pictures' longer side, over the window's
+_STEPS = 42  # between those
+_FEW = 3  # pictures. Fewer have little to tell one scale from another, so they are searched twice as finely.
 _MOST_PICTURES = 6
 
 
 class Placement(NamedTuple):
-    """Where pictures lie on the detectors' plane, in metres.
+    """Where pictures lie on the detectors' plane: in metres, or in the far field as sines.
 
     Attributes:
         pitch: The side of one of their pixels.
@@ -44,9 +46,11 @@ def find_placements(
     Args:
         pictures: As [object, row, col].
         lights: The simulated intensities, each as [object, row, col] over the whole `window`.
-        window: The layers' grid.
+        window: The samples of the detectors' plane.
     """
-    pitch = max(window.width, window.height) / _COARSE_SIDE
+    fineness = 2 if len(pictures) < _FEW else 1
+    samples = fineness * _COARSE_SIDE
+    pitch = max(window.width, window.height) / samples
     coarse = [max(round(side / pitch), 1) for side in (window.height, window.width)]
     simulated = torch.stack([_distinctive(_resized(light, coarse)) for light in lights])
     longer = max(pictures.shape[1:])
@@ -54,7 +58,7 @@ def find_placements(
 
     best = np.full(len(lights), -np.inf)
     placements = [Placement(pitch, 0, 0)] * len(lights)
-    for side in np.unique(np.rint(_VIEWS * _COARSE_SIDE)).tolist():
+    for side in np.unique(np.rint(np.geomspace(*_VIEWS, fineness * _STEPS) * samples)).tolist():
         rows, cols = (max(round(each * side / longer), 1) for each in pictures.shape[1:])
         likeness, shifts = _best_shifts(_distinctive(adaptive_avg_pool2d(reduced, (rows, cols))), simulated)
         for number in np.flatnonzero(likeness > best).tolist():

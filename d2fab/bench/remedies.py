@@ -8,7 +8,7 @@ import torch
 from scipy.ndimage import shift
 
 from d2fab.bench.model import BenchModel
-from d2fab.bench.scoring import cross_entropy, soft_accuracy
+from d2fab.bench.scoring import Scorer, cross_entropy
 from d2fab.design.bench import BenchErrors
 from d2fab.design.geometry import Geometry
 from d2fab.design.plate import Levels
@@ -18,17 +18,17 @@ from d2fab.tolerance.posed import PosedTestSet
 
 _TRIAL_STEPS = 12
 _TRIAL_RATE = 0.15  # radians a step
-_TRIAL_IMAGES = 80  # of the basis
 _WEIGHT_COST = 0.01  # of the mean squared logarithm of the weights, which keeps a useless detector's in bounds
 
 
 def starting_levels(
-    model: BenchModel, levels: Levels, errors: BenchErrors, kept: Collection[int], pictures: PosedTestSet
+    model: BenchModel, levels: Levels, errors: BenchErrors, kept: Collection[int], scorer: Scorer, is_periodic: bool
 ) -> Levels:
     """Return the levels to retrain from.
 
     Training moves a pattern across its plate only slowly. So each is first moved back by whole pixels, to line up with
     the object, the detectors or a kept plate, whichever scores best. A modulator's new flatness error is taken off too.
+    Layers that are periodic are not moved, since that would break their cells at the edge.
     """
     geometry = model.geometry
     news = errors - geometry.bench
@@ -38,7 +38,7 @@ def starting_levels(
     def lined_up(reference: np.ndarray) -> Levels:
         moved = levels.copy()
         for layer in free:
-            right, up = np.rint((reference - offsets[layer + 1]) / geometry.grid.pitch)
+            right, up = np.rint((reference - offsets[layer + 1]) / geometry.grid.pitch) * (not is_periodic)
             moved[layer] = _flattened(
                 shift(levels[layer], (-up, right), order=0, mode="nearest"), layer, news, geometry
             )
@@ -47,7 +47,7 @@ def starting_levels(
     def score(candidate: Levels) -> float:
         thickness = model.thickness.copy()
         thickness[free] = geometry.hardware.as_shown(geometry, geometry.plate.thickness(candidate[free]))[1]
-        return soft_accuracy(pictures, replace(model, thickness=thickness).quick(errors))
+        return scorer.merit(replace(model, thickness=thickness).quick(errors))
 
     references = (offsets[0], offsets[-1], *(offsets[layer + 1] for layer in kept))
     return max([levels, *map(lined_up, references)], key=score)
@@ -64,30 +64,19 @@ def _flattened(levels: Levels, layer: int, errors: BenchErrors, geometry: Geomet
     return plate.nearest_level(plate.bottom + relief).astype(levels.dtype)
 
 
-def each_plate_alone(
-    model: BenchModel, errors: BenchErrors, training: PosedTestSet, validation: PosedTestSet
-) -> tuple[float, ...]:
-    """Return the gain in accuracy if only one plate were made again, for each, by short trials on equivalent masks."""
-    basis = training.approximate_basis
-    fields = basis.fields[:_TRIAL_IMAGES]
-    weights = basis.coefficients[:, :_TRIAL_IMAGES].to(torch.complex64)
-
-    def accuracy(system: DesignSystem) -> float:
-        return validation.accuracy(system, validation.approximate_basis.powers(system))
-
-    before = accuracy(model.quick(errors))
+def each_plate_alone(model: BenchModel, errors: BenchErrors, scorer: Scorer) -> tuple[float, ...]:
+    """Return the gain in score if only one plate were made again, for each, by short trials on equivalent masks."""
+    before = scorer.trial_score(model.quick(errors))
     gains = []
     for is_own in torch.eye(model.geometry.layers)[:, :, None, None]:
         phase = torch.zeros(model.geometry.grid.shape, requires_grad=True)
         optimiser = torch.optim.Adam([phase], _TRIAL_RATE, betas=(0.7, 0.9), eps=1e-12)
         for step in range(_TRIAL_STEPS):
             optimiser.param_groups[0]["lr"] = _TRIAL_RATE * (1 - step / _TRIAL_STEPS)
-            system = model.quick(errors, phasor(is_own * phase))
-            powers = system.detectors.powers(weights @ system.on_detectors(fields).cpu())
             optimiser.zero_grad()
-            cross_entropy(system.detectors, powers, training.labels).backward()
+            scorer.trial_loss(model.quick(errors, phasor(is_own * phase))).backward()
             optimiser.step()
-        gains.append(accuracy(model.quick(errors, phasor(is_own * phase.detach()))) - before)
+        gains.append(scorer.trial_score(model.quick(errors, phasor(is_own * phase.detach()))) - before)
     return tuple(gains)
 
 

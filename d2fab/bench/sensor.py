@@ -112,7 +112,7 @@ class Sensor(ABC):
         return {}
 
     def pictures_beside(self, light: Array, errors: BenchErrors) -> dict[str, Array]:
-        """Return any pictures that a comparison shows, as "measured" and "expected"."""
+        """Return any pictures of all the objects, as "measured" and "expected". NaN marks what was not seen."""
         return {}
 
     @property
@@ -123,6 +123,12 @@ class Sensor(ABC):
     @abstractmethod
     def faults(self, explanation: Explanation) -> list[str]:
         """Return a sentence for each fault of the sensor itself that a good explanation shows."""
+
+
+def true_powers(system: DesignSystem, objects: Tensor) -> Array:
+    """Return the power [object, detector] that falls on each detector, whatever its gain and its weight."""
+    sensitivities = [each.sensitivity for each in system.geometry.detectors]
+    return system.detectors.powers(system.on_detectors(objects)).double().numpy(force=True) / sensitivities
 
 
 def fit_lines(terms: Array, measured: Array, weights: Array, usual: Array, stiffness: Array) -> Array:

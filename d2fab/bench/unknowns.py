@@ -52,13 +52,20 @@ def unknowns_of(geometry: Geometry, process: Process) -> list[Unknown]:
     return [*_places(geometry, process), *_of_beam(geometry, process), *of_layers(geometry, process)]
 
 
+def _near_gaps(geometry: Geometry) -> list[float]:
+    """Return the gaps but for the way to a far field. None is shorter than a pixel is wide."""
+    return [max(gap, geometry.grid.pitch) for gap in (geometry.gaps[:-1] if geometry.is_far else geometry.gaps)]
+
+
 def _places(geometry: Geometry, process: Process) -> Iterator[Unknown]:
     pitch = geometry.grid.pitch
+    gaps = _near_gaps(geometry)
     # A pixel's light is this deep in focus, unless the window is too narrow for its steepest rays to land.
-    steepest = min(geometry.steepest_sine, geometry.grid.width / 2 / max(geometry.gaps))
-    depth = min(geometry.medium_wavelength / steepest**2, min(geometry.gaps[1:]) / 10)
+    steepest = min(geometry.steepest_sine, geometry.grid.width / 2 / max(gaps))
+    depth = min(geometry.medium_wavelength / steepest**2, min(gaps[1:], default=math.inf) / 10)
     turn = min(2 * pitch / geometry.object_size, math.radians(2))
-    for part in parts_of(geometry.layers)[1:]:
+    parts = parts_of(geometry.layers)
+    for part in parts[1:-1] if geometry.is_far else parts[1:]:  # the far field is the same from anywhere
         is_layer = part != "detectors"
         sideways = process.shift if is_layer else max(process.detector_shift, process.shift)
         axial = process.axial if is_layer else max(process.detector_axial, process.axial)
@@ -75,7 +82,7 @@ def _places(geometry: Geometry, process: Process) -> Iterator[Unknown]:
 def _of_beam(geometry: Geometry, process: Process) -> Iterator[Unknown]:
     edge = geometry.object_size / 2
     wavelength = geometry.medium_wavelength
-    tilt = min(geometry.grid.pitch / max(geometry.gaps), wavelength / edge / 4)
+    tilt = min(geometry.grid.pitch / max(_near_gaps(geometry)), wavelength / edge / 4)
     least_tilt = min(_LEAST_BEAM_TILT, tilt)
     sag = max(process.beam_curvature, _LEAST_BEAM_SAG * wavelength)
     radius = geometry.light.waist or edge

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from d2fab.compiler import commands
 from d2fab.compiler.data import dataset_of
-from d2fab.compiler.measurements import require_classifier
+from d2fab.compiler.measurements import require_bench
 from d2fab.compiler.stored import Stored, read_build
 from d2fab.design.machine import Machine
 from d2fab.errors import InputError
@@ -35,7 +35,9 @@ def close_loop(
 ) -> Path:
     """Run the loop, and return the folder of the last build. `d2fab.close_loop` explains the arguments."""
     stored = read_build(source, overrides, retraining=True)
-    require_classifier(stored, "calibrate")
+    require_bench(stored, "calibrate")
+    if stored.plan.design.task.input_count(stored.plan.geometry):
+        raise InputError(f"{source} has no pictures to show as objects; call Build.calibrate and Build.retrain in turn")
     if stored.plan.geometry.hardware.has_relief:
         raise InputError(f"{source} is for plates, which cannot be changed in a loop; use `d2fab retrain --bench`")
     if isinstance(rounds, bool) or not isinstance(rounds, int) or rounds < 1:
@@ -45,7 +47,7 @@ def close_loop(
         progress.note(f"Round {number}: measuring")
         readings, camera = _measure(read_build(source), show, out / f"measured_{number}", number)
         bench = commands.calibrate(source, readings, camera, progress, machine)
-        progress.note(f"Round {number}: the frames that were shown should score {bench.accuracy:.2%} on this bench")
+        progress.note(f"Round {number}: the frames that were shown should score {bench.score:.2%} on this bench")
         commands.retrain_for_bench(source, out / f"round_{number}", (), overrides, progress, machine)
         source = out / f"round_{number}"
     return source
@@ -66,7 +68,9 @@ def _measure(stored: Stored, show: Show, folder: Path, number: int) -> tuple[Pat
     detectors = len(plan.geometry.detectors)
 
     def measure(picture: NDArray[np.uint8]) -> NDArray[np.float64]:
-        return np.array(show([frame.copy() for frame in frames], picture.copy()), dtype=np.float64)
+        light = np.array(show([frame.copy() for frame in frames], picture.copy()), dtype=np.float64)
+        camera = plan.geometry.camera
+        return light.ravel() if camera and light.shape == camera.grid.shape else light  # its pixels are the detectors
 
     first = measure(pictures[0])
     if first.ndim == 2:

@@ -1,7 +1,7 @@
 """Writing a build's folder bench/: what the detectors and a camera should see, and how to align the bench."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +12,7 @@ from torch import Tensor
 
 from d2fab.bench import files
 from d2fab.bench.camera_pictures import intensity
-from d2fab.bench.expectation import Sensitivities, while_mounting
+from d2fab.bench.expectation import Sensitivities, Symptom, while_mounting
 from d2fab.bench.model import BenchModel
 from d2fab.bench.unknowns import unknowns_of
 from d2fab.compiler.compilation import Compilation
@@ -21,38 +21,74 @@ from d2fab.compiler.plan import Plan
 from d2fab.data.datasets import Dataset, Split
 from d2fab.fab.exports import format_named
 from d2fab.fab.objects import choose_pictures
-from d2fab.metrology.readings import write_readings
+from d2fab.metrology.readings import MOST_OBJECTS, write_readings
 from d2fab.optics.beamline import Beamline
 from d2fab.optics.design_system import DesignSystem
 from d2fab.optics.pixels import centred
 from d2fab.report.alignment import alignment_page
+from d2fab.tasks.fixed_inputs import FixedInputTask
 from d2fab.tolerance.judged import Judged
 from d2fab.tolerance.stray import corrected
+from d2fab.train.fixed_inputs import input_fields
 
 _SHOWN_WHILE_MOUNTING = 2  # objects
 
 
-def write_expectations(compilation: Compilation, dataset: Dataset, judged: Judged) -> dict[str, int]:
-    """Stage the `bench_files` for the headline's layers. Return the class of each object, by its name."""
+@dataclass(frozen=True)
+class BenchObjects:
+    """What the bench is lit with.
+
+    Attributes:
+        names: What the user's measurements call each.
+        transmissions: As [object, rows, cols].
+        source_power: What the expected readings are shares of, in the detectors' unit.
+        labels: The class of each from 0, if they have any.
+        powers_in: The power of each fixed input, over their mean.
+    """
+
+    names: Sequence[str]
+    transmissions: Tensor
+    source_power: float
+    labels: Sequence[int] = ()
+    powers_in: NDArray[np.float64] | None = None
+
+
+def pictures_as_objects(compilation: Compilation, dataset: Dataset) -> BenchObjects:
+    """Return the stencils, or else stage some training pictures and return those."""
+    names, objects, labels = _stencils(compilation, dataset.test) or _own_objects(compilation, dataset.train)
+    source_power = float(Beamline(compilation.plan.geometry).beam.abs().square().sum())
+    return BenchObjects(names, objects, source_power, labels)
+
+
+def inputs_as_objects(plan: Plan) -> BenchObjects:
+    """Return a task's fixed inputs, which pass unit power on average."""
+    task = plan.design.task
+    assert isinstance(task, FixedInputTask)
+    objects = input_fields(task, plan.geometry)
+    powers = Beamline(plan.geometry).power_leaving(objects).double().numpy()
+    return BenchObjects(files.input_names(plan.design, plan.geometry), objects, 1, powers_in=powers / powers.mean())
+
+
+def write_expectations(compilation: Compilation, lit_with: BenchObjects, judged: Judged) -> dict[str, int]:
+    """Stage the `bench_files` for the headline's layers. Return the class of each object that has one, by its name."""
     plan = compilation.plan
     design = plan.design
     geometry = plan.geometry
     staged = compilation.space.staged
     (staged / files.FOLDER).mkdir(exist_ok=True)
-    names, objects, labels = _stencils(compilation, dataset.test) or _own_objects(compilation, dataset.train)
-
+    names = lit_with.names
+    objects = lit_with.transmissions[:MOST_OBJECTS]
     model = BenchModel.of(judged)
-    places = [each for each in unknowns_of(geometry, design.process) if each.is_place]
-    sensitivities = Sensitivities(model, objects, places)
-    order = sensitivities.most_telling_first()
-    in_order = [names[number] for number in order]
 
-    system = _anew(judged)
-    weights = [geometry.bench.weight(number) for number in range(len(geometry.detectors))]
-    powers = system.detectors.powers(system.on_detectors(objects)).double().numpy(force=True) / weights
-    source = float(Beamline(geometry).beam.abs().square().sum())
-    write_readings(staged / files.EXPECTED, in_order, powers[order] / source)
-    write_readings(staged / files.SHEET, in_order, np.full(powers.shape, np.nan))
+    order = list(range(len(objects)))
+    symptoms: list[Symptom] = []
+    if files.has_readings(design, geometry):
+        places = [each for each in unknowns_of(geometry, design.process) if each.is_place]
+        sensitivities = Sensitivities(model, objects, places)
+        symptoms = sensitivities.symptoms()
+        if lit_with.labels:  # a task's figures need all its inputs, so those keep their order
+            order = sensitivities.most_telling_first()
+        _write_tables(staged, lit_with, order, _anew(judged))
 
     pictured = files.pictured_names(design, geometry)
     for number, name in enumerate(pictured):
@@ -63,9 +99,9 @@ def write_expectations(compilation: Compilation, dataset: Dataset, judged: Judge
 
     first = order[:_SHOWN_WHILE_MOUNTING]
     mounting = while_mounting(model, objects[first])
-    page = alignment_page(design, geometry, plan.data.classes, names, first, mounting, sensitivities.symptoms())
+    page = alignment_page(design, geometry, plan.data.classes, names, first, mounting, symptoms)
     (staged / files.ALIGNMENT).write_text(page, encoding="utf-8", newline="\n")
-    return dict(zip(names, labels, strict=True))
+    return dict(zip(names, lit_with.labels, strict=False))
 
 
 def save_objects(
@@ -88,6 +124,19 @@ def save_objects(
     for name, picture in zip(names, pictures, strict=True):
         Image.fromarray(picture).save(folder / f"{name}.png")
     return pictures, training.labels[chosen].tolist()
+
+
+def _write_tables(folder: Path, lit_with: BenchObjects, order: list[int], system: DesignSystem) -> None:
+    """Write the expected readings of the objects in this `order`, and the same table with empty cells."""
+    geometry = system.geometry
+    names = [lit_with.names[number] for number in order]
+    weights = [geometry.bench.weight(number) for number in range(len(geometry.detectors))]
+    light = system.on_detectors(lit_with.transmissions[: len(order)])
+    shares = system.detectors.powers(light).double().numpy(force=True)[order] / weights / lit_with.source_power
+    powers_in = None if lit_with.powers_in is None else lit_with.powers_in[order]
+    write_readings(folder / files.EXPECTED, names, shares, powers_in=powers_in)
+    to_fill_in = None if powers_in is None else np.full(len(order), np.nan)
+    write_readings(folder / files.SHEET, names, np.full(shares.shape, np.nan), powers_in=to_fill_in)
 
 
 def _anew(judged: Judged) -> DesignSystem:
@@ -113,6 +162,8 @@ def _stencils(compilation: Compilation, test: Split) -> tuple[list[str], Tensor,
 
 def _own_objects(compilation: Compilation, training: Split) -> tuple[list[str], Tensor, list[int]]:
     plan = compilation.plan
-    names = files.picture_names(plan.geometry)
-    pictures, labels = save_objects(plan, training, compilation.space.staged / files.FOLDER, names)
+    names = files.picture_names(plan.design, plan.geometry)
+    folder = compilation.space.staged / files.FOLDER
+    folder.mkdir(exist_ok=True)
+    pictures, labels = save_objects(plan, training, folder, names)
     return names, place_pictures(plan.design, plan.geometry, pictures), labels

@@ -126,6 +126,10 @@ class Task(TableWithPaths):
         """How far the target reaches from the axis in the far field, as the sine along x or y."""
         return 0
 
+    def input_count(self, geometry: Geometry) -> int:
+        """Return the number of the task's fixed inputs. It has none if its objects come from a data set."""
+        return 0
+
     def has_openings(self, design: Design) -> bool:
         """Tell whether each detector gathers the light of one opening. If not, the light is read as a picture."""
         return self.is_one_stack and not design.detectors.is_camera

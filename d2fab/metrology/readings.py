@@ -16,6 +16,7 @@ MOST_OBJECTS = 300
 MOST_BYTES = 5e6
 
 _OBJECT = r"objects?"
+_POWER_IN = r"power.in\b.*"
 _CLASS = r"class|label"
 _REMARK = r"(notes?|comments?|remarks?|date|time|timestamp|repeat|run)\b.*"
 _DECIBELS = r"(?<![a-z])db(m|w|fs|[mu]?v)?(?![a-z])"
@@ -32,12 +33,14 @@ class Readings:
         places: Where each first stands in the file, for messages.
         values: In one linear unit, as [object, detector]. NaN marks a missing one.
         classes: The name of each object's class, by the object's name, as far as the file gives them.
+        powers_in: The power that went in for each object, in the same unit. NaN marks one that was not given.
     """
 
     names: tuple[str, ...]
     places: tuple[str, ...]
     values: NDArray[np.float64]
     classes: Mapping[str, str]
+    powers_in: NDArray[np.float64]
 
 
 def write_readings(
@@ -45,9 +48,13 @@ def write_readings(
     names: Sequence[str],
     values: NDArray[np.float64],
     classes: Sequence[str] = (),
+    powers_in: NDArray[np.float64] | None = None,
 ) -> None:
     """Write a table that `read_readings` takes. A value of NaN leaves its cell empty."""
     headings = [f"detector_{number}" for number in range(1, values.shape[1] + 1)]
+    if powers_in is not None:
+        headings.append("power_in")
+        values = np.column_stack([values, powers_in])
     with path.open("w", encoding="utf-8", newline="") as file:
         table = csv.writer(file, lineterminator="\n")
         table.writerow(["object", *headings, *(["class"] if classes else [])])
@@ -70,12 +77,19 @@ def read_readings(path: Path, detectors: int, spelling: Callable[[str], str] = s
     first = next(place for place, cell in enumerate(headings) if re.fullmatch(_OBJECT, cell))
     columns = _detector_columns(sheet, headings, first, rows, detectors)
     _refuse_words(sheet, heading_line, rows, columns)
-    values = _linear(sheet, sheet.numbers(columns)[rows], [headings[place] for place in columns])
-    is_filled = ~np.isnan(values).all(axis=1)
+    of_power_in = [place for place, cell in enumerate(headings) if re.fullmatch(_POWER_IN, cell)][:1]
+    numeric = columns + of_power_in
+    values = _linear(sheet, sheet.numbers(numeric)[rows], [headings[place] for place in numeric])
+    if not of_power_in:
+        values = np.column_stack([values, np.full(len(values), np.nan)])
+    is_filled = ~np.isnan(values[:, :-1]).all(axis=1)
     rows = rows[is_filled]
     values = values[is_filled]
     _refuse_short(sheet, rows, columns)
-    _refuse_absurd(path, values, sheet.lines[rows])
+    _refuse_absurd(path, values[:, :-1], sheet.lines[rows])
+    if (is_dark := values[:, -1] <= 0).any():
+        line = sheet.lines[rows[is_dark][0]]
+        raise InputError(f"{path} has a power_in of 0 or less on line {line}. Correct it, or leave the cell empty")
 
     class_column = next((place for place, cell in enumerate(headings) if re.fullmatch(_CLASS, cell)), None)
     repeats: dict[str, list[int]] = {}
@@ -90,9 +104,9 @@ def read_readings(path: Path, detectors: int, spelling: Callable[[str], str] = s
             classes[name] = cells[class_column]
     if not 0 < len(repeats) <= MOST_OBJECTS:
         raise InputError(f"{path} has readings of {len(repeats):,} objects. Give from 1 to {MOST_OBJECTS}")
-    means = [np.ma.masked_invalid(values[numbers]).mean(axis=0).filled(np.nan) for numbers in repeats.values()]
+    means = np.array([np.ma.masked_invalid(values[own]).mean(axis=0).filled(np.nan) for own in repeats.values()])
     places = (f"{path}, line {sheet.lines[rows[numbers[0]]]}" for numbers in repeats.values())
-    return Readings(tuple(repeats), tuple(places), np.array(means), classes)
+    return Readings(tuple(repeats), tuple(places), means[:, :-1], classes, means[:, -1])
 
 
 def _headings(sheet: Sheet) -> tuple[int, list[str]]:
@@ -114,7 +128,7 @@ def _detector_columns(sheet: Sheet, headings: list[str], first: int, rows: NDArr
     for place in range(first + 1, len(headings)):
         is_empty = not any(sheet.cells(row)[place] for row in rows.tolist())
         holds_readings = has_number[:, place].any() or (is_empty and headings[place])
-        if holds_readings and not re.fullmatch(f"{_CLASS}|{_REMARK}", headings[place]):
+        if holds_readings and not re.fullmatch(f"{_CLASS}|{_REMARK}|{_POWER_IN}", headings[place]):
             columns.append(place)
     unheaded = [place for place in columns if not headings[place]]
     if unheaded:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
+from d2fab.bench.files import has_readings, input_names
 from d2fab.design.geometry import Geometry
 from d2fab.design.schema import Design
 from d2fab.design.units import short_quantity
@@ -39,10 +40,12 @@ def alignment_page(
         classes: The names of the classes.
         names: Those of the objects.
         shown: The numbers of the objects whose light is shown.
-        light: With no layer and then with each one added, as [stage, object, rows, cols] over the layers' window.
+        light: With no layer and then with each one added, as [stage, object, rows, cols] over the detectors' plane.
         symptoms: How each error shows best.
     """
     word = geometry.hardware.layer_word
+    inputs = input_names(design, geometry)
+    is_read = has_readings(design, geometry)
     side = side_for(light.shape[0] * light.shape[1], _PIXELS)
     stages = [f"no {word}", *(f"{word} {number + 1} added" for number in range(geometry.layers))]
     series = [
@@ -57,6 +60,8 @@ def alignment_page(
         own = geometry.detectors[number]
         if geometry.camera:
             return f"pixel {number + 1}"
+        if inputs:
+            return str(number + 1)
         return f"{number + 1} ({'against ' if own.sign < 0 else ''}“{classes[own.label]}”)"
 
     rows = [
@@ -75,9 +80,20 @@ def alignment_page(
         layer=word,
         stages=stages,
         series=series,
-        outlines=outlines_on(geometry, geometry.grid),
+        inputs=inputs,
+        has_readings=is_read,
+        width=_width(geometry),
+        outlines=outlines_on(geometry, geometry.output_grid) if is_read else [],
         light_bar=LIGHT_BAR,
         symptoms=rows,
+    )
+
+
+def _width(geometry: Geometry) -> str:
+    """Say how far the pictures reach."""
+    width = geometry.output_grid.width
+    return (
+        f"reaches {geometry.across(width / 2)} to each side" if geometry.is_far else f"is {geometry.across(width)} wide"
     )
 
 

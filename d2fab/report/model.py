@@ -316,6 +316,8 @@ def _score_keys(score: Score) -> dict[str, dict[str, str]]:
         "measured": of_a_stack,
         "exports": of_a_stack,
         "by_model": of_a_stack,
+        "bench": {"score": score.key},
+        "trained_for": {"score_before": f"{score.key}_before"},
     }
 
 
@@ -324,10 +326,12 @@ def _renamed(report: Mapping[str, Any], names: Mapping[str, Mapping[str, str]]) 
         return {names[place].get(key, key): value for key, value in table.items()}
 
     renamed = rename(report, "")
-    for place in ("training", "headline", "measured"):
+    for place in ("training", "headline", "measured", "bench", "trained_for"):
         if renamed.get(place):
             renamed[place] = rename(renamed[place], place)
     for place in ("exports", "by_model"):
         if place in renamed:
             renamed[place] = {name: rename(figures, place) for name, figures in renamed[place].items()}
+    if renamed.get("bench"):
+        renamed["bench"]["advice"] = [rename(move, "bench") for move in renamed["bench"].get("advice", ())]
     return renamed

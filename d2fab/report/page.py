@@ -68,7 +68,7 @@ def render_page(
         measured=measured_plates(geometry.plate, levels, scanned, report),
         kit=kit_links(design, files),
         files=file_rows(design, geometry, files, presenter.light_purpose),
-        **_of_bench(report, classes, geometry.hardware.layer_word, compared or {}),
+        **_of_bench(report, classes, presenter, compared or {}),
         **presenter.page_values(report, classes, light),
     )
 
@@ -106,18 +106,19 @@ def render_template(template: str, **values: object) -> str:
 
 
 def _of_bench(
-    report: Report, classes: Sequence[str], layer_word: str, compared: Mapping[str, NDArray[Any]]
+    report: Report, classes: Sequence[str], presenter: Presenter, compared: Mapping[str, NDArray[Any]]
 ) -> dict[str, object]:
     """Return the values of bench.html."""
+    geometry = presenter.geometry
     comparison = report.comparison and {
         "lines": list(bench.comparison_lines(report.comparison)),
-        "table": bench.comparison_table(report.comparison, classes),
+        "table": bench.comparison_table(report.comparison, classes, geometry),
         "pictures": bench.compared_pictures(report.comparison, compared),
     }
     calibration = report.bench and {
-        "advice": list(bench.advice_lines(report)),
-        "places": bench.place_table(report.bench, layer_word),
-        "rows": list(bench.calibration_rows(report.bench, layer_word)),
+        "advice": list(bench.advice_lines(report, presenter.score)),
+        "places": bench.place_table(report.bench, presenter.layer_word),
+        "rows": list(bench.calibration_rows(report.bench, geometry)),
         "lines": list(bench.calibration_lines(report.bench)),
     }
     return {"comparison": comparison, "calibration": calibration}

@@ -109,6 +109,26 @@ class FixedInputTask(TargetTask):
         """
         return None
 
+    def measured_figures(
+        self, light: Tensor, inputs: list[int], target: Tensor, geometry: Geometry
+    ) -> dict[str, float]:
+        """Return the figures, by their keys, that a bench can measure without knowing the phase of the light.
+
+        Args:
+            light: For each of the `inputs`, the power on each detector. If the task has no openings, it is that on each
+                sample of the detectors' plane, as [inputs, rows, cols].
+            inputs: Their numbers from 0, in rising order. Some may not have been measured.
+            target: As the methods above get it.
+            geometry: The design's own.
+        """
+        has_all = len(inputs) == self.input_count(geometry)
+        return self._all_figures(light, target) if has_all and self.has_default_readings else {}
+
+    def _all_figures(self, readings: Tensor, target: Tensor) -> dict[str, float]:
+        score = float(self.score_of(readings, target))
+        efficiency = float(self.efficiency(readings, target))
+        return {self.score.key: score, "efficiency": efficiency, **self.other_figures(readings, target)}
+
     # The rest serves the planning of a build. Few tasks need to change it.
 
     @property

@@ -85,6 +85,13 @@ class LinearMap(FixedInputTask):
         """Return the share of an input's power that reaches the outputs' flat fields, on average."""
         return _power(readings.T) / len(readings)
 
+    def measured_figures(
+        self, light: Tensor, inputs: list[int], target: Tensor, geometry: Geometry
+    ) -> dict[str, float]:
+        """Return the fidelity of the entries' magnitudes alone, since powers do not tell their phases."""
+        magnitudes = target[:, inputs].abs() + 0j
+        return {"magnitude_fidelity": float(self.score_of(light.clamp_min(0).sqrt(), magnitudes))}
+
     def chance_scores(self, geometry: Geometry) -> tuple[float, float] | None:
         """Return the mean and the 97.5th percentile of the fidelity of a random complex matrix.
 

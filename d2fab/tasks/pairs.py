@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from d2fab.design.score import Score
-from d2fab.tasks.correlation import DARK
+from d2fab.tasks.correlation import DARK, correlation
 from d2fab.tasks.fixed_inputs import FixedInputTask
 from d2fab.tasks.target import ReadAsPicture
 
@@ -89,6 +89,13 @@ class Pairs(ReadAsPicture, FixedInputTask):
             singular = np.linalg.svd(readings.numpy(force=True), compute_uv=False)
             figures["mode_dependent_loss_db"] = _decibels(singular[0] ** 2) - _decibels(singular[-1] ** 2)
         return figures | {"crosstalk_db": _decibels(float(_crosstalk(readings, target)))}
+
+    def measured_figures(
+        self, light: Tensor, inputs: list[int], target: Tensor, geometry: Geometry
+    ) -> dict[str, float]:
+        """Return the mean correlation of each input's light with the intensity of its output. T needs the phase."""
+        wanted = light.new_tensor(np.abs(self.outputs(geometry)[inputs]) ** 2)
+        return {"intensity_correlation": float(correlation(light, wanted).mean())}
 
     def wanted_light(self, geometry: Geometry, target: NDArray[Any]) -> NDArray[np.float64]:
         """Return the intensity of each output."""

@@ -123,6 +123,12 @@ class Picture(ReadAsPicture, FixedInputTask):
         """Return the speckle contrast, which for a flat top is its rms ripple."""
         return {"speckle_contrast": float(_speckle_variance(_middle(readings, target), target.to(readings)).sqrt())}
 
+    def measured_figures(
+        self, light: Tensor, inputs: list[int], target: Tensor, geometry: Geometry
+    ) -> dict[str, float]:
+        """Return all the figures, since none needs the phase."""
+        return self._all_figures(light, target)
+
     def pictures(self, readings: NDArray[Any], target: NDArray[Any]) -> dict[str, NDArray[np.float64]]:
         """Return the wanted picture and the made one, on one scale that leaves room for bright speckles."""
         margins = [((whole - part) // 2,) * 2 for whole, part in zip(readings.shape, target.shape, strict=True)]

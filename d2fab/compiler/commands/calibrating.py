@@ -9,9 +9,10 @@ import numpy as np
 
 from d2fab.bench.records import EXPLAINED, Bench
 from d2fab.compiler.commands.reopening import add_to_build, reopened
-from d2fab.compiler.measurements import Measurements, read_measurements, require_classifier
-from d2fab.compiler.stored import BENCH, COMPARED, read_build
+from d2fab.compiler.measurements import Measurements, read_measurements, require_bench
+from d2fab.compiler.stored import BENCH, COMPARED, Stored, read_build
 from d2fab.design.machine import CPU, Machine
+from d2fab.design.schema import Robustness
 from d2fab.errors import InputError, Unexplained
 from d2fab.report.model import Report
 from d2fab.runtime.progress import Progress
@@ -32,19 +33,18 @@ def calibrate(
     """
     with reopened(folder) as space:
         stored = read_build(folder)
-        require_classifier(stored, "calibrate")
+        require_bench(stored, "calibrate")
         measurements = read_measurements(stored, readings, camera, progress)
         space.claim([BENCH])
         from d2fab.bench import advice, calibration
         from d2fab.bench.findings import Findings
-        from d2fab.compiler.on_bench import OnBench
+        from d2fab.compiler.on_bench import on_bench
 
-        build = OnBench(stored, machine)
-        test_set = build.test_set  # first, so that missing data is reported before the fit
+        build = on_bench(stored, machine)
+        scorer = build.scorer()  # first, so that missing data is reported before the fit
         sensor = measurements.sensor
         problem, unknowns = build.problem(sensor)
-        if len(sensor) < (fewest := sensor.fewest_objects(unknowns)):
-            raise InputError(f"{measurements.path} has too few objects for a fit: {len(sensor)}. Give {fewest} or more")
+        _require_enough(stored, measurements, sensor.fewest_objects(unknowns))
         result = calibration.calibrate(problem, unknowns, build.rng(), progress)
         if result.posterior is None:
             raise Unexplained(_why_not(result, measurements))
@@ -52,9 +52,10 @@ def calibrate(
         errors = findings.errors
 
         progress.note("Working out what would help most")
-        steps = advice.best_steps(build.model, errors, findings.uncertainty, build.validation)
+        steps = advice.best_steps(build.model, errors, findings.uncertainty, scorer)
         at_the_end = build.judged(sum((step.change for step in steps), errors)).system
         as_it_stands = build.inference(errors)
+        figures = as_it_stands.evaluate(Robustness())
         values, intervals = findings.values_and_intervals()
         explanation = result.posterior.problem.explain(result.posterior.fit.errors)
         bench = Bench(
@@ -70,9 +71,10 @@ def calibrate(
             blunders=(*result.account.in_files, *result.posterior.problem.sensor.faults(explanation)),
             confounded=findings.confounded(),
             unseen=findings.unseen(),
-            accuracy=test_set.accuracy(as_it_stands.judged.system),
+            score=figures.score,
+            other_figures=figures.others,
             model=as_it_stands.model_words,
-            advice=advice.with_accuracies(steps, build.model, errors, at_the_end, test_set),
+            advice=advice.with_scores(steps, build.model, errors, at_the_end, scorer),
         )
         uncertainty = findings.uncertainty
         np.savez_compressed(space.staged / BENCH, keys=uncertainty.keys, deviations=uncertainty.deviations)
@@ -90,6 +92,19 @@ def forget_bench(folder: Path, progress: Progress) -> None:
         add_to_build(stored, space, progress, *_without_bench(stored.report))
 
 
+def _require_enough(stored: Stored, measurements: Measurements, fewest: int) -> None:
+    """Some wrong bench explains any few readings, and layers that are trained for it do worse than before."""
+    count = len(measurements.names)
+    if count >= fewest:
+        return
+    if 0 < stored.plan.design.task.input_count(stored.plan.geometry) < fewest:
+        raise InputError(
+            f"{measurements.path} has too few readings for a fit, since many a wrong bench would explain them too. "
+            "`d2fab compare` takes them as they are; to calibrate, give a camera's pictures with --camera FOLDER"
+        )
+    raise InputError(f"{measurements.path} has too few objects for a fit: {count}. Give {fewest} or more")
+
+
 def _without_bench(report: Report) -> tuple[Report, list[str]]:
     """Return the report without its calibration and any comparison with that, and the files that end with them."""
     if report.comparison and report.comparison.against == "bench":
@@ -101,10 +116,10 @@ def _why_not(result: Calibration, measurements: Measurements) -> str:
     if result.account.on_bench:
         blunders = (*result.account.on_bench, *result.account.in_files)
         return "\n".join([*blunders, "Put that right, and measure again.", _UNCHANGED])
+    held_out = f", in the {result.held_out} objects that it was not fitted to" if result.held_out else ""
     return (
         f"The model does not explain the measurements in {measurements.path}. "
-        f"Its best fit leaves {result.mismatch:.0%} of their pattern, "
-        f"in the {result.held_out} objects that it was not fitted to; up to {EXPLAINED:.0%} would do.\n"
+        f"Its best fit leaves {result.mismatch:.0%} of their pattern{held_out}; up to {EXPLAINED:.0%} would do.\n"
         "Check that they are of this build and of the objects that they name, and that the light is well above the "
         "noise. If the parts may be far from their places, follow bench/alignment.html first.\n"
         f"{_UNCHANGED}"

@@ -7,7 +7,7 @@ from pathlib import Path
 from d2fab.bench.records import TrainedFor
 from d2fab.compiler.commands.new_build import Request, finish, new_build
 from d2fab.compiler.commands.retraining import plan_to_retrain, what_carries_over
-from d2fab.compiler.measurements import require_classifier
+from d2fab.compiler.measurements import require_bench
 from d2fab.compiler.stages import stages_for
 from d2fab.compiler.stored import Stored, read_build
 from d2fab.design.bench import BenchErrors
@@ -30,30 +30,31 @@ def retrain_for_bench(
 ) -> None:
     """Make a new build in `folder` for the bench that is stored in `source`. The layers `keep` count from 1."""
     stored = read_build(source, overrides, retraining=True)
-    require_classifier(stored, "retrain --bench")
+    require_bench(stored, "retrain --bench")
     if stored.report.bench is None:
         raise InputError(f"--bench: {source} has not been calibrated; run `d2fab calibrate` on it first")
     kept = _kept_layers(stored, keep)
     known = what_carries_over(stored, folder)
     plan, carried = plan_to_retrain(stored, folder, overrides, progress, forget_settings)
     from d2fab.bench import remedies
-    from d2fab.compiler.on_bench import OnBench
+    from d2fab.compiler.on_bench import on_bench
 
-    build = OnBench(read_build(source), machine)
+    build = on_bench(read_build(source), machine)
     errors = stored.bench_errors.without(".weight")
     layers = stored.plan.geometry.layers
-    record = {"accuracy_before": stored.report.bench.accuracy, "kept": tuple(layer + 1 for layer in kept)}
+    record = {"score_before": stored.report.bench.score, "kept": tuple(layer + 1 for layer in kept)}
+    keeps_all = len(kept) == layers
+    weights = build.readout_weights(errors, progress) if keeps_all else ()
+    scorer = build.scorer()
     if stored.plan.geometry.hardware.has_relief and layers > 1:
         progress.note("Trying which plate would help most if it alone were made again")
-        record["alone"] = remedies.each_plate_alone(build.model, errors, build.training, build.validation)
+        record["alone"] = remedies.each_plate_alone(build.model, errors, scorer)
     start = None
-    if len(kept) < layers:
-        start = remedies.starting_levels(build.model, stored.levels, errors, kept, build.validation)
+    if not keeps_all:
+        is_periodic = stored.plan.design.layers.cell is not None
+        start = remedies.starting_levels(build.model, stored.levels, errors, kept, scorer, is_periodic)
     else:
-        progress.note("Fitting the detectors' weights")
-        record["weights"] = weights = remedies.detector_weights(
-            build.judged(errors).system, build.training, build.validation
-        )
+        record |= {"weights": weights} if weights else {"head_only": True}
         errors += BenchErrors.of({f"detector{number + 1}.weight": weight - 1 for number, weight in enumerate(weights)})
         known = known.updated(Report(training=stored.report.training))
 

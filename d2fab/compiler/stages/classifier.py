@@ -131,9 +131,10 @@ class ClassifierStages(LayerStages):
 
     def _write_expectations(self, levels: Levels) -> Mapping[str, int]:
         dataset = self.compilation.dataset  # first, so that missing data is reported without the wait for torch
-        from d2fab.compiler.expecting import write_expectations
+        from d2fab.compiler.expecting import pictures_as_objects, write_expectations
 
-        return write_expectations(self.compilation, dataset, self._headline(levels))
+        objects = pictures_as_objects(self.compilation, dataset)
+        return write_expectations(self.compilation, objects, self._headline(levels))
 
     def _objective(self, loss: OwnLoss | None = None) -> Objective:
         from d2fab.train.classification import Classification

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -41,6 +41,11 @@ class FixedInputStages(TargetStages):
         from d2fab.compiler.target_solves import solves_of_inputs
 
         return solves_of_inputs(self._evaluation, judged)
+
+    def _write_expectations(self, levels: Levels) -> Mapping[str, int]:
+        from d2fab.compiler.expecting import inputs_as_objects, write_expectations
+
+        return write_expectations(self.compilation, inputs_as_objects(self._plan), self._headline(levels))
 
     def _objective(self, loss: OwnLoss | None = None) -> Objective:
         from d2fab.train.fixed_inputs import FixedInputs

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -63,6 +64,13 @@ class ImageStages(TargetStages):
         from d2fab.compiler.target_solves import solves_of_basis_images
 
         return solves_of_basis_images(self._evaluation, judged)
+
+    def _write_expectations(self, levels: Levels) -> Mapping[str, int]:
+        dataset = self.compilation.dataset  # first, so that missing data is reported without the wait for torch
+        from d2fab.compiler.expecting import pictures_as_objects, write_expectations
+
+        objects = replace(pictures_as_objects(self.compilation, dataset), labels=())  # classes play no part
+        return write_expectations(self.compilation, objects, self._headline(levels))
 
     def _objective(self, loss: OwnLoss | None = None) -> Objective:
         from d2fab.train.images import Images

@@ -109,9 +109,9 @@ class LayerStages(Stages):
         """Return what the parts beside the layers, in the format `name`, do to the score."""
         return Exported()
 
+    @abstractmethod
     def _write_expectations(self, levels: Levels) -> Mapping[str, int]:
-        """Stage the `bench_files`, if the task has any. Return the class of each object in them, by its name."""
-        return {}
+        """Stage the `bench_files`. Return the class of each object in them that has one, by its name."""
 
     def finish(self, levels: Levels) -> None:
         """Export, evaluate and check, but for the stages that need not be done again."""

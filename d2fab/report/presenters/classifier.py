@@ -85,7 +85,7 @@ class ClassifierPresenter(Presenter):
                 *_share_of_layers(report),
                 *solves.finding(evidence),
                 *_measured_plates(report),
-                *bench.verdict_lines(report),
+                *bench.verdict_lines(report, self.score),
                 *verdict.outlook(evidence),
                 *_signal(evidence),
             ],

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from d2fab.design.geometry import Geometry
 from d2fab.design.schema import Design
-from d2fab.report import change, solves, verdict
+from d2fab.report import bench, change, solves, verdict
 from d2fab.report.chance import Chance
 from d2fab.report.evidence import Evidence
 from d2fab.report.figures import figure_name, figure_text, listed_figures
@@ -75,10 +75,16 @@ class TargetPresenter(Presenter):
                 *verdict.missed_yield(self.design, evidence.tolerance),
                 *verdict.broken_rules(report),
             ],
-            obstacles=[*self._poor_fit(evidence), *verdict.unreal_plates(evidence), *verdict.altered_files(altered)],
+            obstacles=[
+                *bench.no_gain(report, self.score, headline.score),
+                *self._poor_fit(evidence),
+                *verdict.unreal_plates(evidence),
+                *verdict.altered_files(altered),
+            ],
             prospects=[
                 *solves.finding(evidence),
                 *self._measured_plates(report),
+                *bench.verdict_lines(report, self.score),
                 *verdict.outlook(evidence),
                 *self._light(evidence),
             ],
@@ -90,7 +96,7 @@ class TargetPresenter(Presenter):
     def figure_rows(self, report: Report) -> list[Row]:
         """List the score of the files, of the levels, and with errors."""
         rows = list(self._score_rows(report)) if report.scores else []
-        return rows + origin_rows(report, self.hardware.has_relief)
+        return [*rows, *bench.retraining_rows(report), *origin_rows(report, self.hardware.has_relief)]
 
     def page_values(self, report: Report, classes: Sequence[str], light: Light) -> dict[str, object]:
         """Return the charts, and the task's own pictures or else a table of its readings."""
@@ -126,7 +132,7 @@ class TargetPresenter(Presenter):
             return Chance(self.score, *known)
         bound = self.task.poor_score
         is_poor = bound is not None and not self.score.meets(headline.score, bound)
-        if is_poor and report.training and not report.kept:
+        if is_poor and report.training and not (report.kept or report.trained_for):
             untrained = next(iter(report.training.scores), headline.score)
             return Chance(self.score, untrained, untrained)
         # A score that its task does not call poor may be of use however low it is.
