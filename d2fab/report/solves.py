@@ -15,7 +15,9 @@ def finding(evidence: Evidence) -> Iterator[str]:
     if not evidence.beats_chance:
         return
     if solves is None and needs_solves(evidence.design, evidence.geometry):
-        yield "The figure is by a scalar model, which flatters plates like these. check.maxwell finds by how much."
+        is_solvable = not evidence.geometry.has_varying_elements
+        remedy = "check.maxwell finds by how much" if is_solvable else "Maxwell's equations need a fixed diffuser"
+        yield f"The figure is by a scalar model, which flatters plates like these. {remedy}."
     if solves:
         yield (
             f"The figure is by Maxwell's equations, from {_counted(solves)}{remainder(solves)}. "

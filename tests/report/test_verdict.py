@@ -119,6 +119,14 @@ def test_a_sound_trial_with_its_kit_is_told_only_that_its_model_is_scalar(judge,
     assert (verdict.passed, verdict.make, verdict.change) == (True, True, None)
 
 
+@pytest.mark.parametrize("redraw", [True, False])
+def test_solves_are_offered_only_behind_a_diffuser_that_stays_the_same(judge, sound, redraw):
+    surface = {"n": 1.5, "roughness": "0.1 mm", "correlation_length": "3 mm", "redraw": redraw}
+    verdict = judge(sound, {"elements": [{"kind": "diffuser", "gap": 0, "at": "1 mm"} | surface]})
+    (line,) = [each for each in verdict.lines if "scalar model" in each]
+    assert ("check.maxwell" in line) is not redraw
+
+
 @pytest.mark.parametrize("rules", [0, 1, 2, 12])
 def test_everything_at_once_fits_ten_lines_and_hides_no_failure_unsaid(judge, sound, rules):
     report = with_stencils(with_files(sound, without_surrounds=True, accuracy_with_surrounds=1), 0.5)
