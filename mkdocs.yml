@@ -68,6 +68,10 @@ nav:
       - importing.md
       - elements.md
       - spots.md
+      - pictures.md
+      - modes.md
+      - imaging.md
+      - hybrid.md
       - linear-maps.md
       - unitary.md
       - python.md

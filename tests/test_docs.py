@@ -9,6 +9,7 @@ import tomllib
 import jsonschema
 import numpy as np
 import pytest
+from PIL import Image
 from typer.testing import CliRunner
 
 import d2fab.optics
@@ -16,7 +17,7 @@ from d2fab.cli import app
 from d2fab.compiler.plan import make_plan
 from d2fab.data import datasets
 from d2fab.design.file import design_text, read_design
-from d2fab.design.presets import preset_text
+from d2fab.design.presets import PRESETS, preset_text
 from d2fab.design.reference import json_schema, reference_page
 
 # Examples run as they are written, but on a smaller quickstart.
@@ -129,9 +130,26 @@ def test_the_python_examples_run(repository, pages, fewer_digits, tmp_path, monk
 
 def test_the_design_with_lenses_and_stops_is_valid(repository, pages, tmp_path):
     (tmp_path / "mine.toml").write_text(preset_text("quickstart"), encoding="utf-8")
-    (design,) = blocks(pages[repository / "docs/elements.md"], "toml")
+    design, *_ = blocks(pages[repository / "docs/elements.md"], "toml")
     (tmp_path / "lens.toml").write_text(design, encoding="utf-8")
     assert [each.kind for each in make_plan(tmp_path / "lens.toml").geometry.elements] == ["stop", "lens"]
+
+
+@pytest.mark.parametrize("page", ["elements", "spots", "pictures", "modes", "imaging", "hybrid"])
+def test_the_designs_of_a_guide_are_valid_and_their_targets_get_no_warning(
+    repository, pages, page, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    for file, preset in [("mine", "quickstart"), *zip(PRESETS, PRESETS, strict=True)]:
+        (tmp_path / f"{file}.toml").write_text(preset_text(preset), encoding="utf-8")
+    Image.linear_gradient("L").save("logo.png")
+    text = pages[repository / f"docs/{page}.md"]
+    exec("".join(blocks(text, "python")), {})
+    assert set(re.findall(r"--preset (\w+)", text)) <= set(PRESETS)
+    for design in blocks(text, "toml"):
+        (tmp_path / "example.toml").write_text(design, encoding="utf-8")
+        warnings = make_plan(tmp_path / "example.toml").warnings
+        assert not [each for each in warnings if each.startswith(("target", "output", "layers.cell"))], design
 
 
 def test_each_extension_works_as_one_file_and_one_line(repository, pages, tmp_path):
