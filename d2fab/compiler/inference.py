@@ -334,8 +334,14 @@ class ClassifierInference(PictureInference):
     """Layers that classify pictures."""
 
     def classifier(self) -> ClassifierInference:
-        """Return this."""
+        """Return this, unless it is a hybrid network that has no head yet."""
+        if self._geometry.camera and self._geometry.head is None:
+            raise InputError(f"{self._stored.folder} has no head yet to read its camera; run `d2fab check` to fit one")
         return self
+
+    def of_pictures(self) -> PictureInference:
+        """Return this, if it can classify them."""
+        return self.classifier()
 
     def typical_objects(self) -> Tensor:
         """Return the first few test objects, each in a random pose within the design's ranges."""
@@ -346,6 +352,7 @@ class ClassifierInference(PictureInference):
 
     def evaluate(self, ranges: Robustness) -> Evaluated:
         """Return the accuracy on the whole test set."""
+        self.classifier()
         test = dataset_of(self._stored).test  # first, so that changed data is reported without the wait for torch
         from d2fab.tolerance.evaluation import Evaluation
         from d2fab.tolerance.solves import record_on

@@ -8,6 +8,8 @@ import pytest
 from helpers import bars, run
 from PIL import Image
 
+import d2fab
+
 pytestmark = pytest.mark.usefixtures("plain_torch")
 
 
@@ -67,3 +69,10 @@ def test_hybrid_predicts_as_its_exported_head_does(tiny_build, picture):
     classify = runpy.run_path(str(build.path / "head.py"))["classify"]
     assert result.label == classify(result.powers) == max(result.head_scores, key=result.head_scores.get) == "1"
     assert "the 20 pixels get" in run("predict", build.path, picture).stdout
+
+
+def test_hybrid_without_a_head_takes_no_pixel_for_a_class(tiny_build, tmp_path, picture):
+    path = tiny_build("hybrid").path
+    d2fab.import_layers(path / "design.toml", tmp_path / "new", levels=f"{path}/network.npz:levels", check=False)
+    for command in (("evaluate",), ("predict", picture)):
+        assert "no head yet" in run(command[0], tmp_path / "new", *command[1:]).stderr

@@ -337,3 +337,13 @@ def test_a_bad_file_is_refused_by_name_with_the_fix(tmp_path, name):
 def test_a_missing_file_is_refused(tmp_path):
     with pytest.raises(InputError, match=r"absent\.csv .*Check the path"):
         measure_plate(tmp_path / "absent.csv", DESIGN, 1, GRID)
+
+
+def test_grating_is_read_from_a_scan_that_is_cropped_to_it(tmp_path):
+    grating = np.tile(DESIGN[:1, :1, :11], (1, 36, 4))
+    part = grating[0] + ERROR - ERROR.mean()
+    np.save(tmp_path / "cropped.npy", np.kron(part, np.ones((3, 3))))
+    assert np.std(measure_plate(tmp_path / "cropped.npy", grating, 0, GRID).thickness - part) < 0.2 * ERROR.std()
+    np.save(tmp_path / "wide.npy", scan_of(part))
+    with pytest.raises(InputError, match="repeats a cell"):
+        measure_plate(tmp_path / "wide.npy", grating, 0, GRID)

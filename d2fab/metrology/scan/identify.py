@@ -11,10 +11,11 @@ from d2fab.design.units import short_length
 from d2fab.errors import InputError
 from d2fab.metrology.scan.clean import flattened
 from d2fab.metrology.scan.model import Array, Pose, Scan
-from d2fab.metrology.scan.refine import Match, plate_correlation, refine
+from d2fab.metrology.scan.refine import Match, as_cropped, plate_correlation, refine
 from d2fab.metrology.scan.search import MAX_SKEW, Guess, Search
 
 _TRIES = 4  # of the search's best guesses
+_PLAIN_MATCH = 0.5  # a correlation that convinces if only one pose was tried
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,10 @@ def register(scan: Scan, design: Array, layer: int, grid: Grid, mirrored: bool) 
     density = None if scan.pitch is None else grid.pitch / scan.pitch
     search = Search(heights, scan.aspect, grid.shape, density)
     match = _find(heights, search, design[layer])
+    is_periodic = _is_periodic(design[layer])
+    if match is None and is_periodic:  # one cell has too few features to stand out among all poses
+        cropped = as_cropped(heights, design[layer])
+        match = cropped if cropped.correlation > _PLAIN_MATCH else None
     mistakes = list(_mistakes(design, layer))
     if match is not None:
         # Plates can resemble each other or their own mirror image, so a fair match is not yet the best one.
@@ -66,10 +71,25 @@ def register(scan: Scan, design: Array, layer: int, grid: Grid, mirrored: bool) 
     for mistake in mistakes:
         if _find(heights, search, mistake.plate(design), tries=2):
             raise InputError(_advice(mistake, layer, mirrored))
+    if is_periodic:
+        raise InputError(
+            f"does not match plate {layer + 1}, which repeats a cell and so is hard to find by its relief. "
+            "Turn the scan upright, and crop it to the plate's pixels."
+        )
     raise InputError(
         f"matches no plate of this build, mirrored or not. Check that it shows the relief side of plate {layer + 1} "
         f"of this build, within {math.degrees(MAX_SKEW):.0f}° of square and with at least one sample a pixel. "
         "If the plate spans less than half of the scan, or the scan only part of the plate, give --scan-pitch."
+    )
+
+
+def _is_periodic(plate: Array) -> bool:
+    """Tell whether a plate repeats along its rows or its columns."""
+    return any(
+        np.array_equal(plate, np.roll(plate, period, axis))
+        for axis, side in enumerate(plate.shape)
+        for period in range(1, side // 2 + 1)
+        if side % period == 0
     )
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from d2fab.metrology.scan.model import Array, Mask, Pose, pixel_centres
+from d2fab.metrology.scan.model import Array, Mask, Pose, middle, pixel_centres
 from d2fab.metrology.scan.robust import correlation, fit, local_mean
 from d2fab.metrology.scan.search import cell_size
 
@@ -71,8 +71,13 @@ def refine(heights: Array, plate: Array, guess: Pose) -> Match | None:
         distortion = np.linalg.solve(guess.matrix, pose.matrix) - np.eye(2)
         if correlation(designed[use], measured[use]) < 0.3 or np.abs(distortion).max() > 0.2:
             return None
-    seen = np.where(inner, _resample(averaged, pose, plate.shape), np.nan)
-    return Match(pose, seen, plate_correlation(seen, plate), _independent_features(plate, np.isfinite(seen)))
+    return _match(plate, pose, np.where(inner, _resample(averaged, pose, plate.shape), np.nan))
+
+
+def as_cropped(heights: Array, plate: Array) -> Match:
+    """Return the match of a scan that is taken to show the whole plate upright, and nothing else."""
+    pose = Pose(np.diag(np.divide(heights.shape, plate.shape)), middle(heights.shape)[:, 0])
+    return _match(plate, pose, _resample(_averaged_over_pixels(heights, pose), pose, plate.shape))
 
 
 def plate_correlation(seen: Array, plate: Array) -> float:
@@ -97,6 +102,10 @@ def affine_step(designed: Array, slopes: Array, points: Array, measured: Array, 
         return np.zeros((2, 3))
     step = -np.reshape(rest[:6], (2, 3)) / gain
     return step * limit / max(_largest_move(step, points), limit)
+
+
+def _match(plate: Array, pose: Pose, seen: Array) -> Match:
+    return Match(pose, seen, plate_correlation(seen, plate), _independent_features(plate, np.isfinite(seen)))
 
 
 def _independent_features(plate: Array, known: Mask) -> float:
