@@ -186,13 +186,17 @@ class Plan:
         return _digests(format_named(name).calibration_files(self.design))
 
     def optics_digests(self) -> dict[str, str]:
-        """Return the same for the files that shape the light: those of the beam, the elements and the task."""
+        """Return the same for the files that shape the light."""
+        return _digests(self.optics_files())
+
+    def optics_files(self) -> dict[str, list[Path]]:
+        """Return those files by their keys in the manifest: the beam's, the elements' and the task's."""
         of_elements = [
             path for each in self.design.elements or () for key in each.path_keys for path in each.paths(key)
         ]
         of_task = self.design.task.files_of_inputs()
         of_beam = self.design.light.paths("profile")
-        return _digests({"elements.files": of_elements, "target.files": of_task, "light.files": of_beam})
+        return {"elements.files": of_elements, "target.files": of_task, "light.files": list(of_beam)}
 
     @property
     def _bytes_for_files(self) -> int:

@@ -91,8 +91,14 @@ class Stored:
         _require_intact(self.folder, self.manifest, name)
         return read_arrays(self.folder / name)
 
+    def require_optics_at_hand(self) -> None:
+        """Raise InputError if any of the user's files that shape the light has gone. `read_build` checks the others."""
+        for key, paths in self.plan.optics_files().items():
+            if key in self.manifest.trained and not all(path.is_file() for path in paths):
+                raise _other_file_error(self.plan, key, "has gone")
+
     def require_files_of_optics(self) -> None:
-        """Raise InputError unless the user's files that shape the light are still those of the training."""
+        """Raise InputError unless those files are still as in the training, however long ago the build was read."""
         digests = self.plan.optics_digests()
         for key, trained in self.manifest.trained.items():
             if key.endswith(".files") and digests.get(key) != trained:

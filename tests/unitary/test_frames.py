@@ -148,13 +148,33 @@ def test_its_own_design_file_builds_the_same_bytes(build, tmp_path):
     assert not (tmp_path / ".work").exists()
 
 
+def test_frames_that_are_compiled_for_a_scanned_mask_make_up_for_it(unitary_design_file, tmp_path):
+    settings = {"export": {"gds": {}}, "frames": {"samples": [0], "checked": 3}, "unitary.epochs": 2}
+    build = d2fab.build(unitary_design_file, tmp_path / "first", overrides=settings, progress=False)
+    made = build.thickness[0] + 60e-9 * np.random.default_rng(0).standard_normal(SHAPE)
+    np.save(tmp_path / "scan.npy", made)
+
+    def field_error(report):
+        return max(each["field_error"] for own in report["unitary"]["frames"].values() for each in own.values())
+
+    build.check(measured={1: tmp_path / "scan.npy"}, progress=False)
+    spoilt = build.report["measured"]["other_figures"]["field_error"]
+    assert spoilt > 3 * field_error(build.report)
+    run("retrain", build.path, "--measured", f"1={tmp_path / 'scan.npy'}", "--out", tmp_path / "new")
+    new = d2fab.load(tmp_path / "new").check(measured={1: tmp_path / "scan.npy"}, progress=False)
+    assert new.report["measured"]["other_figures"]["field_error"] == pytest.approx(field_error(new.report))
+    assert field_error(new.report) < spoilt / 3
+    assert new.evaluate() == build.evaluate()
+
+
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
         (["export", "--set=frames.samples=150"], "frames.samples: there is no test picture 150"),
         (["export", "--set=unitary.fill=0.5"], "unitary.fill: this would change what was trained"),
-        (["check"], "no trained plates to check"),
-        (["retrain"], "no trained plates to retrain"),
+        (["check", "--set=frames.samples=2"], "set it with `d2fab export`"),
+        (["retrain", "--set=train.batch=8"], "this would change what was trained"),
+        (["compare", "--readings=r.csv"], "frames change with every input"),
         (["evaluate", "--model=thick"], "no plate model"),
     ],
 )

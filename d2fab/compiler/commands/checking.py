@@ -7,16 +7,17 @@ from d2fab.compiler.commands.reopening import (
     claim_formats,
     files_but,
     reopened,
-    require_layers,
     require_own_keys,
     target_warnings,
 )
 from d2fab.compiler.compilation import Compilation
 from d2fab.compiler.folder import Workspace, is_export
-from d2fab.compiler.freshness import calibration_changes, format_changes, model_changes
+from d2fab.compiler.freshness import calibration_changes, format_changes
 from d2fab.compiler.keeping.settings import store_settings
 from d2fab.compiler.publishing import publish
 from d2fab.compiler.scans import Scans
+from d2fab.compiler.stages import stages_for
+from d2fab.compiler.stages.renewal import needs_files
 from d2fab.compiler.stored import MEASURED, Stored, read_build
 from d2fab.design.file import design_error
 from d2fab.design.machine import CPU, Machine
@@ -37,30 +38,21 @@ def check(
     """Renew a build's tolerance, and any other figure that is out of date. Earlier `scans` no longer count."""
     with reopened(folder) as space:
         stored = read_build(folder, overrides)
-        stages_class = require_layers(stored, "check")
         require_own_keys(stored.plan, overrides, "check")
         _require_formats_up_to_date(stored)
-        needs_files = _needs_files(stored)
-        if needs_files:
+        if needs_files(stored):
             _require_files_as_written(stored, space)
         measured, scanned = (scans or Scans()).read(stored, progress)
 
         compilation = Compilation.reopening(stored, space, progress, store_settings(folder, overrides), machine, ranks)
         compilation.discard("measured")
         compilation.warnings += target_warnings(stored)
-        stages = stages_class(compilation)
+        stages = stages_for(stored.plan.design)(compilation)
         for name in _renamed_formats(stored):
             claim_formats(stored.plan, space, [name])
             exported, _ = stages.write_format(stages.levels_for(name, stored.levels), name)
             compilation.add(Report(exports={name: exported}))
-        if needs_files:
-            compilation.add(stages.simulate_files(stored.levels))
-        renewed = stages.evaluate_if_outdated(stored)
-        renewed += stages.expect_if_outdated(stored, bool(renewed))
-        if measured:
-            space.claim([MEASURED])
-            compilation.add(stages.predict_measured(stored.levels, measured, scanned))
-        compilation.add(stages.simulate_errors(stored.levels, measured))
+        renewed = stages.check_again(stored, measured, scanned)
         compilation.add(stages.record_data())
         publish(compilation, stored.levels, measured, files_but(stored, [MEASURED, *renewed]))
 
@@ -89,13 +81,6 @@ def _require_formats_up_to_date(stored: Stored) -> None:
     if keys:
         problem = "the file has changed since this format was written; run `d2fab export` first"
         raise design_error(plan.source, [(key, problem) for key in keys])
-
-
-def _needs_files(stored: Stored) -> bool:
-    """Tell whether the formats' own figures must be simulated from the files that the build has."""
-    if stored.plan.design.hardware.judged_formats or not stored.simulated:
-        return True
-    return bool(model_changes(stored.report, stored.plan.design))
 
 
 def _renamed_formats(stored: Stored) -> list[str]:

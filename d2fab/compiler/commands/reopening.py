@@ -10,10 +10,9 @@ from d2fab.compiler.folder import Workspace, workspace
 from d2fab.compiler.keeping.settings import store_settings
 from d2fab.compiler.plan import Plan
 from d2fab.compiler.publishing import publish
-from d2fab.compiler.stages import LayerStages, layer_stages_for, stages_for
+from d2fab.compiler.stages import stages_for
 from d2fab.compiler.stored import NETWORK, Stored, read_build
 from d2fab.design.file import design_error
-from d2fab.errors import InputError
 from d2fab.fab.exports import format_named, unitary_files
 from d2fab.report.model import Report
 from d2fab.runtime.progress import Progress
@@ -25,18 +24,9 @@ OTHER_TARGET = "the file has changed since the plates were trained"
 def reopened(folder: Path) -> Iterator[Workspace]:
     """Take the folder of a finished build."""
     stored = read_build(folder)  # a mistyped path must not create a folder
-    stored.require_files_of_optics()
+    stored.require_optics_at_hand()
     with workspace(folder) as space:
         yield space
-
-
-def require_layers(stored: Stored, command: str) -> type[LayerStages]:
-    """Return the stages of a build, which must have trained layers for this command to work on."""
-    refusal = InputError(
-        f"{stored.folder} is a unitary build, with no trained plates to {command}; "
-        "`d2fab export` writes its frames again and simulates them"
-    )
-    return layer_stages_for(stored.plan.design, refusal)
 
 
 def require_own_keys(plan: Plan, overrides: Mapping[str, object], command: str) -> None:

@@ -5,11 +5,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from d2fab.compiler.commands.new_build import Request, finish, new_build
-from d2fab.compiler.commands.reopening import OTHER_TARGET, require_layers
+from d2fab.compiler.commands.reopening import OTHER_TARGET
 from d2fab.compiler.data import data_of
 from d2fab.compiler.keeping.settings import Carried, carry_settings
 from d2fab.compiler.plan import Plan
 from d2fab.compiler.scans import Scans
+from d2fab.compiler.stages import stages_for
 from d2fab.compiler.stored import Stored, read_build
 from d2fab.design.file import design_error
 from d2fab.design.kinds import quick_model
@@ -32,7 +33,9 @@ def retrain(
 ) -> None:
     """Make a new build in `folder` from the one in `source` and the `scans` of some of its plates."""
     stored = read_build(source, overrides, retraining=True)
-    stages_class = require_layers(stored, "retrain")
+    stages_class = stages_for(stored.plan.design)
+    if not stages_class.trains_layers:
+        read_build(source, overrides)  # nothing is trained again, so the keys of [train] must stay
     known = what_carries_over(stored, folder)
     measured, scanned = scans.read(stored, progress)
     kept = {**stored.kept, **measured}
@@ -41,7 +44,7 @@ def retrain(
             "retraining needs the plates that are made already, or a calibrated bench; "
             "give each plate as --measured PLATE=FILE, or give --bench"
         )
-    if len(kept) == len(stored.levels):
+    if stages_class.trains_layers and len(kept) == len(stored.levels):
         raise InputError("--measured: with every plate kept, none is left to retrain; leave out those to make again")
     by_number = {each.plate: each for each in (*stored.report.kept, *scanned)}
     known = known.updated(Report(kept=tuple(by_number[number] for number in sorted(by_number))))
@@ -49,12 +52,14 @@ def retrain(
     plan, carried = plan_to_retrain(stored, folder, overrides, progress, forget_settings)
     with new_build(Request(plan.on(machine), carried, folder, progress, ranks), known, kept) as compilation:
         stages = stages_class(compilation)
-        finish(stages, stages.train(stored.levels), stored.levels)
+        finish(stages, stages.retrain(stored), stored.levels)
 
 
 def what_carries_over(stored: Stored, folder: Path) -> Report:
     """Return what the report of a retraining into `folder` takes from the first build, or refuse that build."""
     _require_retrainable(stored, folder)
+    if not stages_for(stored.plan.design).trains_layers:
+        return Report(kept=stored.report.kept)
     designed = stored.report.designed or stored.report.judged_scores()
     if quick_model(stored.plan.design.train.model) not in designed:
         problem = "the first build has no thick figures to compare with; `d2fab check` it with --set check.thick=true"

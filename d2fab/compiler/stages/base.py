@@ -20,7 +20,7 @@ from d2fab.compiler.freshness import Inputs, model_inputs, training_inputs
 from d2fab.compiler.inference import Inference
 from d2fab.compiler.journal import Stage, run_stage
 from d2fab.compiler.plan import Plan
-from d2fab.compiler.stored import HEAD, KEPT, NETWORK, Stored, read_arrays, save_plates
+from d2fab.compiler.stored import HEAD, KEPT, NETWORK, Plates, Stored, read_arrays, save_plates
 from d2fab.data.matrices import WEIGHTS
 from d2fab.data.selection import data_warnings
 from d2fab.design.file import design_error
@@ -30,7 +30,7 @@ from d2fab.errors import InputError, Untrainable
 from d2fab.fab.exports import format_named
 from d2fab.fab.format import Job, ReadBack
 from d2fab.fab.objects import ChosenPictures, copy_name
-from d2fab.report.model import Exported, Report
+from d2fab.report.model import Exported, Report, ScannedPlate
 
 
 class Stages(ABC):
@@ -41,6 +41,7 @@ class Stages(ABC):
         own_files: What its stages write beside the formats, the design, the levels and the report.
         command_of_table: The command that may set the keys of each table in a finished build.
         can_adopt: Whether a build can take the levels of another that was trained alike.
+        trains_layers: Whether training shapes the layers themselves, so that a retraining needs one that is not kept.
         has_robustness: Whether a sweep measures its accuracy against the objects' shift, scale and rotation.
     """
 
@@ -48,6 +49,7 @@ class Stages(ABC):
     own_files: ClassVar[tuple[str, ...]]
     command_of_table: ClassVar[Mapping[str, str]] = {}
     can_adopt: ClassVar[bool] = False
+    trains_layers: ClassVar[bool] = False
     has_robustness: ClassVar[bool] = False
 
     def __init__(self, compilation: Compilation) -> None:
@@ -76,6 +78,14 @@ class Stages(ABC):
     @abstractmethod
     def export_again(self, stored: Stored, formats: Sequence[str]) -> list[str]:
         """Write these formats of a finished build and renew the figures that follow. Return the files that end."""
+
+    @abstractmethod
+    def check_again(self, stored: Stored, measured: Plates, scans: Sequence[ScannedPlate]) -> list[str]:
+        """Renew a finished build's figures, with any `measured` plates as they are. Return the files that end."""
+
+    @abstractmethod
+    def retrain(self, stored: Stored) -> Levels:
+        """Make up for the compilation's kept plates, starting from another build. Stage the levels, and return them."""
 
     @abstractmethod
     def _training_stage(self, start: Levels | None) -> Stage:
@@ -112,6 +122,17 @@ class Stages(ABC):
         np.savez_compressed(self._staged / NETWORK, **arrays)
         if self.compilation.kept:
             save_plates(self._staged / KEPT, self.compilation.kept)
+
+    def levels_for(self, name: str, levels: Levels) -> Levels:
+        """Return the levels that a format is written from."""
+        return levels
+
+    def record_data(self) -> Report:
+        """Give a build that has no digest of its data one, so that later commands notice a change."""
+        if self.compilation.report.inputs is not None:
+            return Report()
+        key = self._design.task.data_key
+        return Report(inputs={key: self._fingerprints[key]})
 
     def write_format(self, levels: Levels, name: str) -> tuple[Exported, ReadBack]:
         """Write one format, and read it back. Any earlier figures of it stay in the returned entry."""

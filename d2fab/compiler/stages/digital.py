@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,15 +14,16 @@ from d2fab.compiler.inference import DigitalInference
 from d2fab.compiler.journal import Stage, run_stage, selecting
 from d2fab.compiler.judging import Thickness
 from d2fab.compiler.stages.base import Stages
-from d2fab.compiler.stored import NETWORK, Stored, read_arrays
+from d2fab.compiler.stored import MEASURED, NETWORK, Plates, Stored, read_arrays, save_plates
 from d2fab.data.matrices import WEIGHTS
 from d2fab.design.file import design_error
+from d2fab.design.kinds import MASK_MODEL
 from d2fab.design.plate import Levels
 from d2fab.design.unitary import Frames, Unitary
 from d2fab.fab.exports import file_purposes, format_named
 from d2fab.fab.format import Pinholes
 from d2fab.fab.slm.samples import SampleModulators
-from d2fab.report.model import Exported, Report
+from d2fab.report.model import Exported, Measured, Report, ScannedPlate
 from d2fab.train.record import Validation
 from d2fab.unitary.records import UnitaryFigures
 
@@ -30,6 +31,7 @@ if TYPE_CHECKING:  # torch loads only in the stages that simulate light
     from d2fab.unitary.apparatus import Apparatus
     from d2fab.unitary.frames import ModulatorCascade
     from d2fab.unitary.network import DigitalNetwork
+    from d2fab.unitary.verification import Verification
 
 
 class DigitalStages(Stages):
@@ -37,6 +39,7 @@ class DigitalStages(Stages):
 
     inference = DigitalInference
     own_files = (WEIGHTS,)
+    command_of_table: ClassVar = dict.fromkeys(("name", "export", "frames"), "export")
 
     _network: DigitalNetwork
 
@@ -65,7 +68,26 @@ class DigitalStages(Stages):
         """Write the masks and the frames anew."""
         self._take_weights(stored.arrays(WEIGHTS))
         self.compilation.add(self._export(stored.levels))
+        if stored.report.measured:
+            self.compilation.add(self._with_measured(stored.measured(), stored.report.measured.plates))
         return [name for name in stored.manifest.files if "/" in name]
+
+    def check_again(self, stored: Stored, measured: Plates, scans: Sequence[ScannedPlate]) -> list[str]:
+        """Send light through the frames and any `measured` masks. No other figure depends on [process] or [check]."""
+        if measured:
+            self.compilation.space.claim([MEASURED])
+            self._take_weights(stored.arrays(WEIGHTS))
+            self.compilation.add(self._with_measured(measured, scans))
+            save_plates(self._staged / MEASURED, measured)
+        return []
+
+    def retrain(self, stored: Stored) -> Levels:
+        """Keep the digital network as it is. The frames make up for the kept masks, once they are compiled."""
+        np.savez(self._staged / WEIGHTS, allow_pickle=False, **stored.arrays(WEIGHTS))
+        self.save_network(stored.levels)
+        self.compilation.add(_part_of_training(stored.report))
+        self.compilation.add(self.adopt(stored.levels))
+        return stored.levels
 
     def _training_data(self) -> Sequence[NDArray[Any]]:
         """The test accuracy is measured with the training, so the test set counts too."""
@@ -113,7 +135,7 @@ class DigitalStages(Stages):
         """Write the masks and their pinholes in every format, then compile the frames and check them."""
         design = self._design
         geometry = self._geometry
-        pinholes = self._network.pinholes.numpy(force=True).reshape(levels.shape)
+        pinholes = self._pinholes
         designed = geometry.plate.thickness(levels)
         exports = {}
         masks = {}
@@ -130,24 +152,50 @@ class DigitalStages(Stages):
             masks[name] = files.thickness, read_pinholes
         source = design.hardware.headline_format(design)
         with self._timing("check"):
-            figures = self._compile_frames(*masks[source], pinholes)
+            figures = self._compile_frames(*masks[source])
         return Report(exports=exports, unitary=figures.model_copy(update={"masks_from": source}))
 
-    def _compile_frames(self, thickness: Thickness, read_pinholes: Pinholes, pinholes: Pinholes) -> UnitaryFigures:
-        """The least error of phase matters, so the frames are made for the phases that the files hold."""
-        from d2fab.unitary.apparatus import Apparatus
-        from d2fab.unitary.verification import Verification
-
-        apparatus = Apparatus(self._design, self._geometry)
-        intended = self._cascade(apparatus, thickness, pinholes)
-        as_read = self._cascade(apparatus, thickness, read_pinholes)
-        verification = Verification(apparatus, self._network, self.compilation.dataset.test, intended, as_read)
+    def _compile_frames(self, thickness: Thickness, read_pinholes: Pinholes) -> UnitaryFigures:
+        verification = self._verification(thickness, read_pinholes, measured={})
         samples = sorted(set(self._frames.samples))
         verification.write(self._staged, samples)
         compared = verification.figures(self._staged, samples, self._frames.checked, self._progress)
         trained = self.compilation.report.unitary
         assert trained, "training has given the unitarity error"
         return trained.model_copy(update={name: getattr(compared, name) for name in compared.model_fields_set})
+
+    def _with_measured(self, measured: Plates, scans: Sequence[ScannedPlate]) -> Report:
+        """Return the worst figures of any kind of frames, if some masks are not those that they were compiled for."""
+        design = self._design
+        source = format_named(design.hardware.headline_format(design))
+        folder = self.compilation.folder_with(source.name)
+        thickness = source.read(folder, design, self._geometry).thickness
+        verification = self._verification(thickness, source.read_pinholes(folder, design, self._geometry), measured)
+        with self._timing("check"):
+            figures = verification.figures(folder, [], max(self._frames.checked, 1), self._progress)
+        kinds = [frames for encodings in figures.frames.values() for frames in encodings.values()]
+        worst = {
+            "agreement": min(each.agreement for each in kinds),
+            "field_error": max(each.field_error for each in kinds),
+        }
+        accuracy = min(each.accuracy for each in kinds)
+        return Report(measured=Measured(model=MASK_MODEL, score=accuracy, other_figures=worst, plates=tuple(scans)))
+
+    def _verification(self, thickness: Thickness, read_pinholes: Pinholes, measured: Plates) -> Verification:
+        """Return the frames on a bench that has the `measured` masks.
+
+        The least error of phase matters, so the frames are made for the `thickness` that the files hold, or for that
+        of the masks which a retraining has kept.
+        """
+        from d2fab.unitary.apparatus import Apparatus
+        from d2fab.unitary.verification import Verification
+
+        known = np.stack([self.compilation.kept.get(layer, each) for layer, each in enumerate(thickness)])
+        on_bench = np.stack([measured.get(layer, each) for layer, each in enumerate(known)])
+        apparatus = Apparatus(self._design, self._geometry)
+        intended = self._cascade(apparatus, known, self._pinholes)
+        as_read = self._cascade(apparatus, on_bench, read_pinholes)
+        return Verification(apparatus, self._network, self.compilation.dataset.test, intended, as_read)
 
     def _cascade(self, apparatus: Apparatus, thickness: Thickness, pinholes: Pinholes) -> ModulatorCascade:
         import torch
@@ -172,6 +220,10 @@ class DigitalStages(Stages):
         if last >= count:
             problem = f"there is no test picture {last}; give numbers from 0 to {count - 1}"
             raise design_error(self._plan.source, [("frames.samples", problem)])
+
+    @property
+    def _pinholes(self) -> Pinholes:
+        return self._network.pinholes.numpy(force=True).reshape(-1, *self._geometry.grid.shape)
 
     @property
     def _settings(self) -> Unitary:

@@ -10,24 +10,17 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from d2fab.bench.files import FOLDER as BENCH_FOLDER
-from d2fab.bench.files import SHEET, bench_files
+from d2fab.bench.files import bench_files
 from d2fab.bench.records import Expected
 from d2fab.compiler.adapting import adapted_formats, for_other_layers
 from d2fab.compiler.folder import sha256
-from d2fab.compiler.freshness import (
-    evaluation_changes,
-    evaluation_inputs,
-    format_inputs,
-    model_changes,
-    tolerance_changes,
-    tolerance_inputs,
-)
+from d2fab.compiler.freshness import evaluation_inputs, format_inputs, tolerance_inputs
 from d2fab.compiler.journal import Stage, run_stage, selecting
 from d2fab.compiler.read_back import save_read_back
 from d2fab.compiler.stages.base import Stages
+from d2fab.compiler.stages.renewal import SOLVED, Renewal
 from d2fab.compiler.stored import (
     ADAPTED,
-    DESIGN,
     LIGHT,
     MAXWELL,
     MEASURED,
@@ -38,11 +31,9 @@ from d2fab.compiler.stored import (
     read_arrays,
     save_plates,
 )
-from d2fab.design.file import design_error
 from d2fab.design.full_wave.counts import solves_as_text
 from d2fab.design.kinds import FULL_MODEL, PLATE_MODELS
 from d2fab.design.plate import Levels
-from d2fab.errors import InputError
 from d2fab.fab.exports import format_named
 from d2fab.fab.format import ACCESSORY_FIGURES, Accessories, ReadBack
 from d2fab.report.model import Exported, Figures, Measured, Report, ScannedPlate
@@ -67,7 +58,6 @@ _EVALUATED = (
     "confusion",
     "sweeps",
 )
-_SOLVED = ("solves_asked_for", "maxwell")
 
 
 class LayerStages(Stages):
@@ -76,6 +66,7 @@ class LayerStages(Stages):
     own_files = (LIGHT, READ_BACK, MAXWELL)
     command_of_table: ClassVar = {"export": "export", "frames": "export", "process": "check", "check": "check"}
     can_adopt = True
+    trains_layers = True
 
     @abstractmethod
     def train_layers(self, start: Levels | None, loss: OwnLoss | None = None) -> Report:
@@ -117,11 +108,11 @@ class LayerStages(Stages):
         """Export, evaluate and check, but for the stages that need not be done again."""
         compilation = self.compilation
         simulation = self._inputs_of_simulation()
-        adapted = self._formats_to_adapt()
+        adapted = self.formats_to_adapt()
         if adapted:
             compilation.space.claim([ADAPTED])
             inputs = {**simulation, **self._inputs_of_training(levels)}
-            run_stage(compilation, Stage("adapt", inputs, partial(self._adapt, levels), selecting(), (ADAPTED,)))
+            run_stage(compilation, Stage("adapt", inputs, partial(self.adapt, levels), selecting(), (ADAPTED,)))
 
         for name in self._design.export.formats():
             own = {ADAPTED: sha256(self._staged / ADAPTED)} if name in adapted else {}
@@ -142,11 +133,11 @@ class LayerStages(Stages):
         inputs = {**simulation, **evaluation_inputs(self._plan, compilation.report)}
         work = partial(self.evaluate, levels)
         files = tuple(name for name in self.own_files if name != MAXWELL or self._design.check.maxwell)
-        run_stage(compilation, Stage("evaluate", inputs, work, selecting(*_EVALUATED, *_SOLVED), files))
+        run_stage(compilation, Stage("evaluate", inputs, work, selecting(*_EVALUATED, *SOLVED), files))
 
         if files := tuple(bench_files(self._design, self._geometry)):
-            own_inputs = {**inputs, "name": self._design.name, "expected": self._inputs_of_expectation()}
-            work = partial(self._expect, levels)
+            own_inputs = {**inputs, "name": self._design.name, "expected": self.inputs_of_expectation()}
+            work = partial(self.expect, levels)
             run_stage(compilation, Stage("expect", own_inputs, work, selecting("expected"), files))
 
         inputs = {**inputs, **tolerance_inputs(self._design)}
@@ -176,61 +167,16 @@ class LayerStages(Stages):
         return levels
 
     def export_again(self, stored: Stored, formats: Sequence[str]) -> list[str]:
-        """Write these formats, and renew whichever of the evaluation and the tolerance are then out of date."""
-        compilation = self.compilation
-        measured = stored.measured()
-        if edited := model_changes(stored.report, self._design):
-            raise design_error(self._plan.source, [(key, "has been edited; run `d2fab check` first") for key in edited])
-        added = set(formats).difference(stored.report.exports)
-        if added.intersection(self._formats_to_adapt()) and ADAPTED not in stored.manifest.files:
-            compilation.space.claim([ADAPTED])
-            self._adapt(stored.levels)
-        for name in formats:
-            compilation.add(self.export(stored.levels, name))
-        if not stored.simulated:
-            return []
-        renewed = self.evaluate_if_outdated(stored)
-        if not renewed and tolerance_changes(stored.report, self._design):
-            self._progress.note(f"[process] or [check] was edited in {DESIGN}, so the tolerance is simulated again")
-        if renewed or tolerance_changes(stored.report, self._design):
-            compilation.add(self.simulate_errors(stored.levels, measured))
-        if renewed or stored.report.expected:
-            renewed += self.expect_if_outdated(stored, bool(renewed))
-        return renewed
+        """Write these formats, and renew whichever figures are then out of date."""
+        return Renewal(self, stored).export(formats)
 
-    def expect_if_outdated(self, stored: Stored, was_evaluated: bool) -> list[str]:
-        """Write the folder bench/ of a finished build again if it needs that, and return the files that end."""
-        compilation = self.compilation
-        earlier = [name for name in stored.manifest.files if name.startswith(f"{BENCH_FOLDER}/")]
-        wanted = bench_files(self._design, self._geometry)
-        expected = stored.report.expected
-        is_whole = set(earlier) == set(wanted) and all((stored.folder / name).is_file() for name in earlier)
-        if is_whole and not was_evaluated and expected and expected.inputs == self._inputs_of_expectation():
-            return []
-        compilation.discard("expected")
-        if wanted:
-            compilation.space.claim(wanted)
-            try:
-                compilation.add(self._expect(stored.levels))
-            except InputError as error:  # the files for the workshop must not wait for the data set
-                self._progress.warn(
-                    f"{BENCH_FOLDER}/ is removed as out of date; `d2fab check` writes it again: {error}"
-                )
-        if SHEET in earlier and (stored.folder / SHEET).is_file() and not stored.is_intact(SHEET):
-            (self._staged / SHEET).unlink(missing_ok=True)  # the user has filled it in
-            earlier.remove(SHEET)
-        return earlier
+    def check_again(self, stored: Stored, measured: Plates, scans: Sequence[ScannedPlate]) -> list[str]:
+        """Simulate the errors again, and renew whichever other figures are out of date."""
+        return Renewal(self, stored).check(measured, scans)
 
-    def evaluate_if_outdated(self, stored: Stored) -> list[str]:
-        """Evaluate a finished build again if it needs that, and return the files that this replaces."""
-        lacks_solves = stored.report.maxwell and not stored.is_intact(MAXWELL)
-        if not (lacks_solves or evaluation_changes(stored.report, self._plan, self.compilation.report)):
-            return []
-        self.compilation.space.claim(self.own_files)
-        for part in _SOLVED:
-            self.compilation.discard(part)
-        self.compilation.add(self.evaluate(stored.levels))
-        return list(self.own_files)
+    def retrain(self, stored: Stored) -> Levels:
+        """Train the plates that are not kept."""
+        return self.train(stored.levels)
 
     def simulate_files(self, levels: Levels) -> Report:
         """Score the files that a build has already, such as those of imported layers."""
@@ -263,20 +209,15 @@ class LayerStages(Stages):
         assert score is not None, "a simulated stack has one"
         return score
 
-    def record_data(self) -> Report:
-        """Give a build that has no digest of its data one, so that later commands notice a change."""
-        if self.compilation.report.inputs is not None:
-            return Report()
-        key = self._design.task.data_key
-        return Report(inputs={key: self._fingerprints[key]})
-
-    def _expect(self, levels: Levels) -> Report:
+    def expect(self, levels: Levels) -> Report:
+        """Stage the folder bench/."""
         self._progress.note(f"Writing {BENCH_FOLDER}/, with the light to expect")
         with self._timing("evaluate"):
             classes = self._write_expectations(levels)
-        return Report(expected=Expected(inputs=self._inputs_of_expectation(), classes=classes))
+        return Report(expected=Expected(inputs=self.inputs_of_expectation(), classes=classes))
 
-    def _inputs_of_expectation(self) -> tuple[str | None, ...]:
+    def inputs_of_expectation(self) -> tuple[str | None, ...]:
+        """Return the digests of the files that the folder bench/ follows from."""
         headline = self.compilation.report.exports[self._design.hardware.headline_format(self._design)]
         return headline.plates_sha256, headline.accessories_sha256
 
@@ -296,8 +237,8 @@ class LayerStages(Stages):
                 self._design, self._geometry, objective, checkpoint, self._progress, restart, compilation.ranks
             )
 
-    def _formats_to_adapt(self) -> list[str]:
-        """Layers that the built-in training did not give are the user's own, and are exported as they are."""
+    def formats_to_adapt(self) -> list[str]:
+        """Name the formats that need levels of their own. The user's own layers are exported as they are."""
         report = self.compilation.report
         if not report.training or report.custom_loss:
             return []
@@ -313,11 +254,11 @@ class LayerStages(Stages):
             return format_named(stored.report.headline.export).has_relief
         return self._design.hardware.has_relief
 
-    def _adapt(self, levels: Levels) -> Report:
+    def adapt(self, levels: Levels) -> Report:
         """Train a copy of the levels on for the other kind of layer, and stage it."""
         from d2fab.train.loop import Restart, train
 
-        folders = " and ".join(f"{name}/" for name in self._formats_to_adapt())
+        folders = " and ".join(f"{name}/" for name in self.formats_to_adapt())
         self._progress.note(f"Adapting a copy of the levels to {folders}")
         design, geometry = for_other_layers(self._design, self._geometry, self._trained_for_plates)
         restart = Restart(levels, kept={})

@@ -12,7 +12,7 @@ from d2fab.report.learning import loss_curve, score_curve
 from d2fab.report.model import Headline, Report, given
 from d2fab.report.mounting import Mounting
 from d2fab.report.presenters.base import Light, Presenter, Standing
-from d2fab.report.tables import Row
+from d2fab.report.tables import Row, plates_named
 from d2fab.unitary.records import FrameFigures, UnitaryFigures
 
 _MODEL = "digital"
@@ -83,6 +83,7 @@ class DigitalPresenter(Presenter):
             prospects=[
                 _ONE_INPUT,
                 _agreement(figures),
+                *_scanned_masks(report),
                 _NO_TOLERANCE,
                 *verdict.power_for_clear_signal(self.design, dimmest, "a winning reading", "the object's light"),
             ],
@@ -142,11 +143,29 @@ def _agreement(figures: UnitaryFigures) -> str:
     """Give the worst figures over all kinds of frames."""
     agreement = min(frames.agreement for frames in _all_frames(figures))
     field_error = max(frames.field_error for frames in _all_frames(figures))
-    opening = "Caution: light" if agreement < _GOOD_AGREEMENT or field_error > _POOR_FIELD else "Light"
+    opening = "Caution: light" if _is_poor(agreement, field_error) else "Light"
     return (
         f"{opening} through the exported frames gives its class for {agreement:.1%} of {figures.checked:,} samples, "
         f"with the field up to {field_error:.0%} off."
     )
+
+
+def _scanned_masks(report: Report) -> Iterator[str]:
+    if report.kept:
+        yield f"The frames are compiled for {plates_named(report.kept)} as measured."
+    if measured := report.measured:
+        agreement = measured.other_figures["agreement"]
+        field_error = measured.other_figures["field_error"]
+        is_poor = _is_poor(agreement, field_error)
+        yield (
+            f"{'Caution: with' if is_poor else 'With'} {plates_named(measured.plates)} as measured, that is "
+            f"{agreement:.1%}, with the field up to {field_error:.0%} off."
+            + (" Run `d2fab retrain` with the scans." if is_poor else "")
+        )
+
+
+def _is_poor(agreement: float, field_error: float) -> bool:
+    return agreement < _GOOD_AGREEMENT or field_error > _POOR_FIELD
 
 
 def _frames_hold_the_answer(figures: UnitaryFigures) -> str:
