@@ -160,6 +160,7 @@ def test_frames_that_are_compiled_for_a_scanned_mask_make_up_for_it(unitary_desi
     build.check(measured={1: tmp_path / "scan.npy"}, progress=False)
     spoilt = build.report["measured"]["other_figures"]["field_error"]
     assert spoilt > 3 * field_error(build.report)
+    assert build.report["verdict"]["change"]["command"] == "d2fab retrain"
     run("retrain", build.path, "--measured", f"1={tmp_path / 'scan.npy'}", "--out", tmp_path / "new")
     new = d2fab.load(tmp_path / "new").check(measured={1: tmp_path / "scan.npy"}, progress=False)
     assert new.report["measured"]["other_figures"]["field_error"] == pytest.approx(field_error(new.report))

@@ -9,7 +9,7 @@ from d2fab.report.chance import guessing, wilson_interval
 from d2fab.report.evidence import Evidence
 from d2fab.report.hardware import ModulatorsView
 from d2fab.report.learning import loss_curve, score_curve
-from d2fab.report.model import Headline, Report, given
+from d2fab.report.model import Change, Headline, Report, given
 from d2fab.report.mounting import Mounting
 from d2fab.report.presenters.base import Light, Presenter, Standing
 from d2fab.report.tables import Row, plates_named
@@ -90,7 +90,7 @@ class DigitalPresenter(Presenter):
             details=[*verdict.full_texts(report, altered), _frames_hold_the_answer(figures)],
             go_ahead=_FOR_STUDY,
         )
-        return verdict.conclude(evidence, findings, change.best_change(evidence, _REMEDIES))
+        return verdict.conclude(evidence, findings, change.best_change(evidence, (_compile_for_masks, *_REMEDIES)))
 
     def figure_rows(self, report: Report) -> list[Row]:
         """List the network's accuracies, then how the frames and the exported masks differ from it."""
@@ -156,12 +156,19 @@ def _scanned_masks(report: Report) -> Iterator[str]:
     if measured := report.measured:
         agreement = measured.other_figures["agreement"]
         field_error = measured.other_figures["field_error"]
-        is_poor = _is_poor(agreement, field_error)
+        opening = "Caution: with" if _is_poor(agreement, field_error) else "With"
         yield (
-            f"{'Caution: with' if is_poor else 'With'} {plates_named(measured.plates)} as measured, that is "
-            f"{agreement:.1%}, with the field up to {field_error:.0%} off."
-            + (" Run `d2fab retrain` with the scans." if is_poor else "")
+            f"{opening} {plates_named(measured.plates)} as measured, that is {agreement:.1%}, "
+            f"with the field up to {field_error:.0%} off."
         )
+
+
+def _compile_for_masks(evidence: Evidence) -> Change | None:
+    """Compile the frames anew, if the masks that were scanned spoil them."""
+    measured = evidence.report.measured
+    if measured is None or not _is_poor(**measured.other_figures):
+        return None
+    return Change(command="d2fab retrain", reason="with the same scans, for frames that make up for these masks")
 
 
 def _is_poor(agreement: float, field_error: float) -> bool:
