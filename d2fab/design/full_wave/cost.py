@@ -59,7 +59,7 @@ class Cost:
     @property
     def least_bytes(self) -> int:
         """What the plates and one solve need."""
-        return _BYTES_PER_CELL * (self.layers + _TABLES) * self.cells + self.bytes_per_solve
+        return _BYTES_PER_CELL * (2 * self.layers + _TABLES) * self.cells + self.bytes_per_solve
 
     def duration(self, solves: int) -> str:
         """Say how long so many solves take."""

@@ -1,6 +1,7 @@
 """Plates in a row, with the light that goes to and fro between them."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +9,7 @@ import torch
 from torch import Tensor
 
 from d2fab.errors import Unsolved
+from d2fab.optics.constant import Cache
 from d2fab.optics.elements.base import Element
 from d2fab.optics.field import Plane
 from d2fab.optics.maxwell.mesh import Mesh
@@ -16,6 +18,7 @@ from d2fab.optics.maxwell.scatterer import SWEEPS_PER_CYCLE, Response, Solver
 _FIRST_AIM = 0.15
 _TIGHTENING = 0.5  # of the aim, in each pass. No plate is solved closely while its light is still changing.
 _MOST_PASSES = 100
+_LOSSES = (1, 2, 4)  # of the backgrounds that are tried in turn. Wide flat parts of a relief stall the first.
 
 
 @dataclass(frozen=True)
@@ -49,10 +52,11 @@ class PlateRow:
     def __init__(
         self, mesh: Mesh, permittivities: Sequence[Tensor], gaps: Sequence[Element], plane: Plane, tolerance: float
     ) -> None:
-        self._solver = Solver(mesh, permittivities)
         self.mesh = mesh
         self.tolerance = tolerance
-        self._polarisabilities = [self._solver.polarisability(each) for each in permittivities]
+        self._permittivities = permittivities
+        self._backgrounds = Cache(2)
+        self._prepared(_LOSSES[0])
         self._trained = [each if each.requires_grad else None for each in permittivities]
         self._gaps = gaps
         self._plane = plane
@@ -81,10 +85,26 @@ class PlateRow:
             Unsolved: If the iteration does not converge.
         """
         tolerance = tolerance or self.tolerance
-        responses = [Response(self._solver, each, transposed) for each in self._polarisabilities]
+        for loss in _LOSSES[:-1]:
+            with suppress(Unsolved):
+                return self._solve(light, from_behind, transposed, tolerance, loss)
+        return self._solve(light, from_behind, transposed, tolerance, _LOSSES[-1])
+
+    def _prepared(self, loss: float) -> tuple[Solver, list[Tensor]]:
+        """Return the solver whose background has this `loss`, and the plates as it takes them."""
+
+        def make() -> tuple[Solver, list[Tensor]]:
+            solver = Solver(self.mesh, self._permittivities, loss)
+            return solver, [solver.polarisability(each) for each in self._permittivities]
+
+        return self._backgrounds.get(loss, make)
+
+    def _solve(self, light: Tensor, from_behind: bool, transposed: bool, tolerance: float, loss: float) -> Solution:
+        solver, polarisabilities = self._prepared(loss)
+        responses = [Response(solver, each, transposed) for each in polarisabilities]
         order = list(range(len(responses)))[:: -1 if from_behind else 1]
         responses[order[0]].arriving[int(from_behind)] = light
-        memory = self._solver.sweeps.empty(1 + SWEEPS_PER_CYCLE)
+        memory = solver.sweeps.empty(1 + SWEEPS_PER_CYCLE)
         solution = Solution(responses)
         for count in range(_MOST_PASSES):
             aim = max(_FIRST_AIM * _TIGHTENING**count, tolerance) if self._gaps else tolerance

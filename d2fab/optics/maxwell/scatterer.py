@@ -31,6 +31,7 @@ SWEEPS_PER_CYCLE = 4  # longer cycles take more memory, and hardly fewer sweeps
 _DAMPING = -0.3 + 0.7j
 _USUAL_FALL = 0.8  # of the residual, in one sweep
 _PATIENCE = 60  # cycles in which the residual must halve
+_FIRST_PATIENCE = 15  # the same, in a resin or a glass with the usual background
 
 
 class Solver:
@@ -39,15 +40,20 @@ class Solver:
     Args:
         mesh: The samples.
         permittivities: The ε of each plate, as [slices, 3, rows, cols]. They set the processor and the precision.
+        loss: A factor on the background's loss. More takes more sweeps, but stalls less often.
+
+    Attributes:
+        patience: The cycles in which a residual must halve.
     """
 
-    def __init__(self, mesh: Mesh, permittivities: Sequence[Tensor]) -> None:
+    def __init__(self, mesh: Mesh, permittivities: Sequence[Tensor], loss: float = 1) -> None:
         like = permittivities[0].new_empty(0)
         moments = [torch.var_mean(each[:, 0].detach(), dim=(1, 2), correction=0) for each in permittivities]
         variances, means = (torch.stack(part).cpu() for part in zip(*moments, strict=True))
         deviation = (variances.mean(0) + means.var(0, correction=0)).sqrt()
         density = max(abs(mesh.material) ** 0.5 / DENSE_INDEX, 1)  # the loss grows in proportion
-        damping = complex(_DAMPING.real, _DAMPING.imag * density)
+        damping = complex(_DAMPING.real, _DAMPING.imag * density * loss)
+        self.patience = _FIRST_PATIENCE if density * loss == 1 else _PATIENCE
         background = Background(mesh, means.mean(0) + damping * deviation)
         suits_kernel = like.device.type == "cpu" and like.dtype == torch.complex64
         fused = fused_sweeps(background) if suits_kernel else None
@@ -128,10 +134,10 @@ class Response:
         self.sweeps += 1
         sweep_in_the_dark = partial(solver.sweeps.sweep, self._polarisability, None)
         change = length(memory[0])
-        history = [math.inf] * _PATIENCE
+        history = [math.inf] * solver.patience
         may_cut_short = True  # only once, since a run of short cycles can stall just above the aim
         while not (residual := self._relative(change)) <= aim:
-            if not residual < history[-_PATIENCE] / 2:
+            if not residual < history[-solver.patience] / 2:
                 raise Unsolved(residual, self.sweeps)
             history.append(residual)
             needed = math.ceil(math.log(aim / residual, _USUAL_FALL)) + 1

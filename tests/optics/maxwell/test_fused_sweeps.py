@@ -46,7 +46,7 @@ def test_a_row_on_the_kernel_has_the_light_and_the_gradient_of_plain_torch():
     def solved(dtype):
         thickness = THICKNESS.clone().requires_grad_()
         row = row_of(MESH, thickness, FreeSpace(1), 0.02, dtype)
-        assert isinstance(row._solver.sweeps, FusedSweeps) == (dtype == torch.complex64)
+        assert isinstance(row._prepared(1)[0].sweeps, FusedSweeps) == (dtype == torch.complex64)
         leaving = row(random_light(SHAPE).to(dtype))
         return leaving.detach(), *torch.autograd.grad(leaving[0].abs().square().sum(), thickness)
 

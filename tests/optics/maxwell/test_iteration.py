@@ -82,6 +82,15 @@ def test_a_residual_that_stops_falling_is_an_error(monkeypatch):
         pair()(LIGHT)
 
 
+def test_a_solve_that_stalls_ends_at_the_same_light_with_another_background(monkeypatch):
+    exact = pair(1e-3)(LIGHT)
+    monkeypatch.setattr("d2fab.optics.maxwell.scatterer._FIRST_PATIENCE", 1)
+    assert error(pair(1e-3)(LIGHT), exact) < 0.005
+    monkeypatch.setattr("d2fab.optics.maxwell.echoes._LOSSES", (1,))
+    with pytest.raises(Unsolved):
+        pair(1e-3)(LIGHT)
+
+
 def test_echoes_that_grow_are_an_error(monkeypatch):
     monkeypatch.setattr("d2fab.optics.maxwell.echoes._MOST_PASSES", 10)
     amplifier = PeriodicGap(1 - 0.5j)
