@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from plate_rows import SHALLOW, PeriodicGap, error, mesh_of, random_light, random_thickness, row_of
 
 from d2fab.errors import Unsolved
+from d2fab.optics.maxwell.krylov import gmres_cycle
 
 SHAPE = (3, 5)
 MESH = mesh_of(SHALLOW, SHAPE, samples=2)
@@ -84,11 +85,14 @@ def test_a_residual_that_stops_falling_is_an_error(monkeypatch):
 
 def test_a_solve_that_stalls_ends_at_the_same_light_with_another_background(monkeypatch):
     exact = pair(1e-3)(LIGHT)
-    monkeypatch.setattr("d2fab.optics.maxwell.scatterer._FIRST_PATIENCE", 1)
-    assert error(pair(1e-3)(LIGHT), exact) < 0.005
-    monkeypatch.setattr("d2fab.optics.maxwell.echoes._LOSSES", (1,))
-    with pytest.raises(Unsolved):
-        pair(1e-3)(LIGHT)
+    stalls = [math.inf]
+
+    def stalling_once(*arguments):
+        return stalls.pop() if stalls else gmres_cycle(*arguments)
+
+    monkeypatch.setattr("d2fab.optics.maxwell.scatterer.gmres_cycle", stalling_once)
+    assert 0 < error(pair(1e-3)(LIGHT), exact) < 0.005
+    assert not stalls
 
 
 def test_echoes_that_grow_are_an_error(monkeypatch):
