@@ -185,7 +185,7 @@ class Format(ABC, Generic[Settings]):
         """Write the parts list and the assembly sheet under the build's `folder`, unless the design wants none."""
         if self.settings(job.design).assembly_sheet:
             broken_rules = list(self.violations(job.design, job.geometry, job.levels))
-            write_sheets(folder / self.name, self.kit(job), job.geometry, broken_rules)
+            write_sheets(folder / self.name, self.kit(job), job.design, job.geometry, broken_rules)
 
     def with_kit(self, design: Design, geometry: Geometry, has_pictures: Callable[[], bool]) -> Settings:
         """Return the format's settings with every open part decided: in if it can be made, and otherwise out.

@@ -43,6 +43,8 @@ def test_the_files_form_the_users_picture_the_right_way_round(tmp_path):
     (tmp_path / "letter.png").unlink()
     assert d2fab.load(built.path).check({"check.draws": 1}).report["headline"]["correlation"] == files["correlation"]
     assert 'alt="made"' in (built.path / "report.html").read_text(encoding="utf-8")
+    sheet = (built.path / "gds" / "assembly.html").read_text(encoding="utf-8")
+    assert "camera" in sheet and "least power" not in sheet and 'id="detectors"' not in sheet
 
 
 @pytest.mark.parametrize(

@@ -46,7 +46,9 @@ def substrates(geometry: Geometry, count: int, outline: str = "") -> Iterator[It
 
 def bought_items(design: Design, geometry: Geometry) -> Iterator[Item]:
     """Yield the source, the fixed elements, the detectors, and what a task of several stages needs between them."""
-    yield Item("buy", "source", note=f"{_beam(design, geometry)}; {SOURCE_POWER}")
+    beam = _beam(design, geometry)
+    has_least_power = geometry.camera or not is_read_whole(design)
+    yield Item("buy", "source", note=f"{beam}; {SOURCE_POWER}" if has_least_power else beam)
     for element in geometry.elements:
         keys = element.model_dump(mode="json", exclude_none=True, exclude={"kind", "gap", "at"})
         note = ", ".join(f"{key} = {value}" for key, value in keys.items())
@@ -61,6 +63,11 @@ def bought_items(design: Design, geometry: Geometry) -> Iterator[Item]:
     yield _readout(design, geometry)
 
 
+def is_read_whole(design: Design) -> bool:
+    """Tell whether a camera reads the light, and not a detector behind each opening."""
+    return design.task.is_one_stack and not design.task.has_openings(design)
+
+
 def _readout(design: Design, geometry: Geometry) -> Item:
     first = geometry.detectors[0]
     size = geometry.across(first.size)
@@ -70,7 +77,7 @@ def _readout(design: Design, geometry: Geometry) -> Item:
             f"{camera.full_well:,.0f} electrons, with {camera.read_noise:g} of read noise and {camera.bits} bits"
         )
         return Item("buy", "camera", note=note)
-    if design.task.is_one_stack and not design.task.has_openings(design):
+    if is_read_whole(design):
         return Item("buy", "camera", note=f"to check the light on a square of {size}; a scanned detector also serves")
     shape = first.shape
     note = (
@@ -91,7 +98,7 @@ def detector_step(design: Design, geometry: Geometry) -> str | None:
     """Say how to mount what reads the light, unless that is a detector behind each opening of a flat mask."""
     if geometry.is_far:
         return f"Look at the far field. {far_field_remark(geometry)}"
-    if design.task.is_one_stack and not design.task.has_openings(design):
+    if is_read_whole(design):
         return "Put the camera's sensor at the last position in the table, centred on the beam."
     return None
 

@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, get_args
 
 from d2fab.design.geometry import Geometry
+from d2fab.design.schema import Design
+from d2fab.fab.kit.bench import is_read_whole
 from d2fab.fab.kit.model import Action, Item, Kit
 from d2fab.fab.kit.pictures import detector_name
 
@@ -26,13 +28,13 @@ def sheet_files(format_name: str) -> dict[str, str]:
     }
 
 
-def write_sheets(folder: Path, kit: Kit, geometry: Geometry, broken_rules: Sequence[str]) -> None:
+def write_sheets(folder: Path, kit: Kit, design: Design, geometry: Geometry, broken_rules: Sequence[str]) -> None:
     """Write both files into a format's own folder. The sheet opens with any design rules that the format breaks."""
     items = sorted(kit.items, key=lambda item: get_args(Action).index(item.action))
     _write_list(folder / _LIST, items)
     detectors = [(detector_name(each, geometry), each) for each in geometry.detectors]
     values = {"kit": kit, "items": items, "is_far": geometry.is_far, "broken_rules": broken_rules}
-    page = _template().render(values, detectors=[] if geometry.camera else detectors)
+    page = _template().render(values, detectors=[] if is_read_whole(design) else detectors)
     (folder / _SHEET).write_text(page, encoding="utf-8", newline="\n")
 
 
