@@ -15,15 +15,24 @@ from d2fab.cli import app
 
 
 def test_public_names():
-    classes = ["Build", "Design", "InputError", "Network", "Prediction", "SimulatedBench"]
+    classes = [
+        "Build",
+        "Design",
+        "FormedImage",
+        "InputError",
+        "Network",
+        "ObjectFrames",
+        "Prediction",
+        "SimulatedBench",
+    ]
     assert d2fab.__all__ == [*classes, "build", "close_loop", "import_layers", "load"]
 
 
 def test_public_members_arguments_and_flags(small_build):
     """These may only grow."""
     members = (
-        "calibrate check classes compare design evaluate export fields levels manifest network objects path predict "
-        "report retrain thickness"
+        "calibrate check classes compare design evaluate export fields figures images levels manifest network "
+        "object_frames objects path predict report retrain thickness"
     )
     assert [name for name in dir(small_build) if not name.startswith("_")] == members.split()
     arguments = {
@@ -37,8 +46,11 @@ def test_public_members_arguments_and_flags(small_build):
         small_build.check: "overrides measured scan_unit scan_pitch scan_mirrored progress device memory",
         small_build.fields: "objects model",
         d2fab.load: "folder",
-        d2fab.Prediction: "index label powers path",
+        d2fab.Prediction: "index label powers path head_scores",
         small_build.evaluate: "model shift scale rotation errors as_designed device memory",
+        small_build.figures: "model shift scale rotation errors as_designed device memory",
+        small_build.images: "pictures model",
+        small_build.object_frames: "panel out pictures count threshold progress",
         small_build.compare: "readings camera as_designed progress",
         small_build.calibrate: "readings camera progress",
         small_build.retrain: "out keep overrides progress device memory",
@@ -59,7 +71,8 @@ def test_public_members_arguments_and_flags(small_build):
         "calibrate": f"folder --readings --camera --forget {machine}",
         "retrain": f"folder --bench --keep --out --set {scans} {machine} --forget-settings",
         "evaluate": f"folder --model --shift --scale --rotation --error --as-designed --json {machine}",
-        "predict": "folder images --model --json",
+        "predict": "folder images --model --out --json",
+        "objects": "folder images --pixels --pitch --panel --sign --stroke --bits --threshold --count --out",
         "init": "--preset --wavelength --process --out",
         "schema": "",
     }
