@@ -42,7 +42,8 @@ def main() -> None:
         spread = report["tolerance"].get("other_figures", {})
         worst = "".join(f"  {spread[key][0]:.2%}" for key in ("efficiency", "uniformity") if key in spread)
         best = f"{BEST_KNOWN[count]:.2f}%" if count in BEST_KNOWN else "-"
-        print(f"{count:5}  {best:>10}  {files['efficiency']:10.2%}  {files['other_figures']['uniformity']:10.2%}{worst}")
+        uniformity = files["other_figures"]["uniformity"]
+        print(f"{count:5}  {best:>10}  {files['efficiency']:10.2%}  {uniformity:10.2%}{worst}")
 
 
 if __name__ == "__main__":

@@ -135,9 +135,7 @@ class Geometry:
     @property
     def zeroth_order(self) -> Detector | None:
         """In the far field, the square about the axis that holds the beam as it would leave flat layers."""
-        if not self.is_far:
-            return None
-        return Detector(0, 1, 0, 0, min(2 * self.medium_wavelength / self.lit_width, self.output_grid.width))
+        return Detector(0, 1, 0, 0, self.output.beam_side) if self.output and self.is_far else None
 
     def across(self, extent: float) -> str:
         """Write a place or a size on the detectors' plane for a message: as a length, or else as an angle."""

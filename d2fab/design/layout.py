@@ -88,6 +88,9 @@ def _without_detectors(design: Design) -> tuple[Layers, Geometry]:
         slants=hardware.slants(len(gaps)),
         hardware=hardware,
     )
+    if geometry.output and geometry.is_far:
+        beam_side = min(2 * geometry.medium_wavelength / geometry.lit_width, geometry.output.grid.width)
+        geometry = replace(geometry, output=replace(geometry.output, beam_side=beam_side))
     return layers, geometry
 
 

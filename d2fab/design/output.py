@@ -76,10 +76,12 @@ class OutputPlane:
     Attributes:
         grid: The samples. In the far field its pitch is a difference of sines.
         far_distance: For the far field, the distance in metres from which a screen sees it. It is 0 for a plane.
+        beam_side: For the far field, the side of the square that holds the beam as designed, which is its zeroth order.
     """
 
     grid: Grid
     far_distance: float = 0
+    beam_side: float = 0
 
 
 @dataclass(frozen=True)

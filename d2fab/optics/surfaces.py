@@ -14,6 +14,7 @@ from d2fab.design.plate import Plate
 
 # Gauss–Legendre nodes crowd towards a pixel's edges, which is where blur changes the height.
 _NODES, _WEIGHTS = (torch.from_numpy(part / 2) for part in np.polynomial.legendre.leggauss(10))
+_FEW_NODES, _FEW_WEIGHTS = (torch.from_numpy(part / 2) for part in np.polynomial.legendre.leggauss(4))
 _SHARP = 1e-8  # of a pixel
 
 # From the distances of pixel edges past each pixel's centre, and the blur, to the share that lies before each edge.
@@ -109,6 +110,25 @@ def mean_transmission(made: FabricatedStack, layer: int) -> Tensor:
         mask = plate.transmission(made.thickness[layer]) * plate.substrate_transmission
         return torch.from_numpy(mask).to(torch.complex64)
     return Surface.of_plate(made, layer).mean_exponential(plate.exponent) * _base_transmission(plate)
+
+
+def blurred_transmission(plate: Plate, relief: Tensor, blur: float) -> Tensor:
+    """Return about what `mean_transmission` does for a wide `blur`, with the true gradient of a `relief` [rows, cols].
+
+    That gradient knows that a step between neighbours costs light. `blur` is the Gaussian's σ in pixels.
+    """
+
+    def at_nodes(edges: Tensor, blur: float) -> Tensor:
+        return torch.special.ndtr((edges - _FEW_NODES[:, None]) / blur)
+
+    rows, cols = relief.shape
+    down, across = (_shares(side, 0, blur, at_nodes).to(relief.real) for side in relief.shape)
+    heights = down @ relief.real @ across.T
+    if relief.is_complex():
+        heights = torch.complex(heights, down @ relief.imag @ across.T)
+    values = transmission(plate, heights).view(rows, len(_FEW_NODES), cols, len(_FEW_NODES))
+    weights = _FEW_WEIGHTS.to(values)
+    return weights @ (values @ weights)
 
 
 def mean_relief(made: FabricatedStack, layer: int, samples: int) -> Tensor:

@@ -83,7 +83,7 @@ class FixedInputs(Objective):
         rng = generator(design.seed, Stream.START)
         with torch.no_grad():
             phases = self._start.phases(Problem(self.task, wanted, Beamline(geometry), inputs, design.layers.cell, rng))
-        return as_levels(phases, geometry.plate)
+        return as_levels(phases, geometry)
 
     def has_start(self, design: Design, geometry: Geometry) -> bool:
         """Tell whether training starts from a classical answer. The user's own loss may want another thing."""

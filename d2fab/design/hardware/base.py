@@ -105,6 +105,10 @@ class Hardware(ABC):
         """Return the geometry and the thickness that the light meets, given those that were designed."""
         return geometry, thickness
 
+    def furthest_from_wraps(self, plate: Plate) -> float:
+        """Return the phase above level 0, in radians, about which the layers can vary most before they wrap."""
+        return min(plate.exponent.imag * plate.relief, math.tau) / 2
+
     @abstractmethod
     def headline_format(self, design: Design) -> str:
         """Name the format whose files give a build its headline figure."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -10,7 +11,7 @@ import numpy as np
 
 from d2fab.design.hardware.base import Thickness
 from d2fab.design.hardware.relief import ReliefLayers
-from d2fab.design.plate import NO_SUBSTRATE
+from d2fab.design.plate import NO_SUBSTRATE, Plate
 from d2fab.design.process import OWN_ERRORS
 from d2fab.design.values import KeyProblem
 
@@ -48,6 +49,12 @@ class Modulators(ReliefLayers):
         clear = replace(plate, kappa=0, bottom=0, top=top, bits=_BITMAP_BITS, uneven=(), substrate=NO_SUBSTRATE)
         greys = np.rint(thickness / clear.step) % 2**_BITMAP_BITS
         return replace(geometry, plate=clear), clear.thickness(greys)
+
+    def furthest_from_wraps(self, plate: Plate) -> float:
+        """Return the phase of the middle grey, if the levels reach it. A bitmap's phase counts the plate's base too."""
+        if plate.relief + plate.step < plate.wave_thickness * (1 - 1e-9):
+            return super().furthest_from_wraps(plate)
+        return (math.pi - plate.exponent.imag * plate.bottom) % math.tau
 
     def headline_format(self, design: Design) -> str:
         """Name the bitmaps."""

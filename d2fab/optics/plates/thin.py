@@ -9,7 +9,9 @@ from d2fab.design.plate import Plate
 from d2fab.optics.elements.mask import Mask
 from d2fab.optics.plates.base import PlateModel, with_relief
 from d2fab.optics.processor import processor_of
-from d2fab.optics.surfaces import mean_transmission, transmission
+from d2fab.optics.surfaces import blurred_transmission, mean_transmission, transmission
+
+_WIDE_BLUR = 0.2  # of a pixel, as a modulator's crosstalk is
 
 
 class Thin(PlateModel):
@@ -22,10 +24,15 @@ class Thin(PlateModel):
         return Mask(transmission(plate, relief))
 
     def masks(self, made: FabricatedStack, relief: Tensor | None) -> Tensor:
-        """Return t averaged over each pixel. The gradient is that of raising a pixel as a whole, blur and all."""
+        """Return t averaged over each pixel. Under a slight blur, the gradient is that of raising a pixel as a whole."""
         geometry = made.geometry
         if relief is not None and made.is_sharp:
             return transmission(geometry.plate, relief)
+        blurs = (made.blurs / geometry.grid.pitch).tolist()
+        if relief is not None and min(blurs) >= _WIDE_BLUR and not made.overlays.any():
+            return torch.stack(
+                [blurred_transmission(geometry.plate, *each) for each in zip(relief, blurs, strict=True)]
+            )
         made = with_relief(made, relief)
         masks = torch.stack([mean_transmission(made, layer) for layer in range(geometry.layers)])
         if relief is None:

@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from d2fab.design.geometry import Geometry
-from d2fab.design.plate import Plate
 from d2fab.optics.beam import beam_values
 from d2fab.optics.beamline import Beamline
 from d2fab.tasks.fixed_inputs import FixedInputTask
@@ -73,14 +72,16 @@ class Start(ABC):
         """Return the phase of each layer in radians, as [layers, rows, cols]."""
 
 
-def as_levels(phases: Tensor, plate: Plate) -> NDArray[np.float64]:
+def as_levels(phases: Tensor, geometry: Geometry) -> NDArray[np.float64]:
     """Return the levels that have these phases, apart from a constant in each layer. They are not whole numbers.
 
-    That constant puts each layer's mean half way up, so that a weak phase has no wraps.
+    That constant puts each layer's mean far from where the phase wraps, so that a weak phase has no wraps.
     """
+    plate = geometry.plate
+    middle = geometry.hardware.furthest_from_wraps(plate)
     step = plate.exponent.imag * plate.step
     top = min(plate.top_level * step, 2 * np.pi)
     mean = torch.exp(1j * phases).sum((1, 2), keepdim=True).angle()
     margin = np.pi - top / 2  # the phases that no level has go half to either end
-    wrapped = ((phases - mean).double().numpy() + top / 2 + margin) % (2 * np.pi) - margin
+    wrapped = ((phases - mean).double().numpy() + middle + margin) % (2 * np.pi) - margin
     return (wrapped / step).clip(-_OVERHANG, plate.top_level + _OVERHANG)
