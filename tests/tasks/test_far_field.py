@@ -1,6 +1,7 @@
 import json
 import math
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,10 +9,13 @@ import torch
 
 import d2fab
 from d2fab.compiler.plan import make_plan
+from d2fab.design.fabricated import as_designed, draw_fabricated_stack
 from d2fab.design.source import source_of
 from d2fab.fab.format import Surround
+from d2fab.optics.plates.thin import Thin
 from d2fab.tolerance.fixed_inputs import FixedInputEvaluation
 from d2fab.tolerance.modelled import ModelledStack
+from d2fab.train.starts import as_levels
 
 STEP = f"{math.asin(1 / 96)!r} rad"  # the orders of a cell of 24 pixels
 DESIGN = {
@@ -143,3 +147,39 @@ def test_a_far_field_that_cannot_be_is_refused(overrides, message):
 def test_a_spot_between_two_orders_draws_a_warning():
     assert not [each for each in plan({}).warnings if each.startswith("layers.cell")]
     assert any("spot 1 lies between two" in each for each in plan({"target.spots": [["0.3 deg", "0 deg"]]}).warnings)
+
+
+def test_errors_of_the_beam_leave_the_samples_that_are_read_alone():
+    """A stack's solves are carried over to its copies sample by sample."""
+    own = plan({"process.beam_waist": 0.5, "process.wavelength": 0.2})
+    stack = ModelledStack(own.geometry, own.geometry.plate.thickness(np.zeros((1, 96, 96), int)), "thin")
+    made = draw_fabricated_stack(
+        stack.geometry, stack.thickness, own.design.process, np.random.default_rng(0), extreme=1
+    )
+    assert torch.equal(stack.assemble(made).whole().detectors.pixels, stack.system.detectors.pixels)
+
+
+@pytest.mark.parametrize("base", ["1 um", "1.5 um", "2 um"])
+def test_a_start_for_bitmaps_keeps_a_flat_phase_in_the_middle_of_the_greys(base):
+    geometry = plan({"layers.thickness": [base, "auto"], "process.name": "slm"}).geometry
+    levels = as_levels(torch.full((1, 96, 96), 0.3), geometry).round().astype(int)
+    _, shown = geometry.hardware.as_shown(geometry, geometry.plate.thickness(levels))
+    assert shown / geometry.plate.wave_thickness == pytest.approx(0.5, abs=0.01)
+
+
+def test_a_wide_blur_has_the_value_of_the_fine_quadrature_and_its_own_slope():
+    own = plan({"layers.pixels": 24, "light.waist": "30 um"})
+    plate = own.geometry.plate
+    relief = torch.from_numpy(np.random.default_rng(0).uniform(0, plate.relief / 2, (1, 24, 24)))
+    made = as_designed(own.geometry, plate.bottom + relief.numpy())
+    made = replace(made, blurs=np.array([0.3 * own.geometry.grid.pitch]))
+    assert (Thin().masks(made, relief) - Thin().masks(made, None)).abs().max() < 0.01
+
+    def passed(heights):
+        return Thin().masks(made, heights).abs().square().sum()
+
+    (slope,) = torch.autograd.grad(passed(relief.requires_grad_()), relief)
+    step = 1e-4 * plate.relief * slope.sign()
+    assert (slope * step).sum() == pytest.approx(
+        float(passed(relief.detach() + step) - passed(relief.detach())), rel=0.01
+    )
