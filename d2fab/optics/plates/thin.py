@@ -24,7 +24,7 @@ class Thin(PlateModel):
         return Mask(transmission(plate, relief))
 
     def masks(self, made: FabricatedStack, relief: Tensor | None) -> Tensor:
-        """Return t averaged over each pixel. Under a slight blur, the gradient is that of raising a pixel as a whole."""
+        """Return t averaged over each pixel. Under a slight blur, the gradient is that of raising a whole pixel."""
         geometry = made.geometry
         if relief is not None and made.is_sharp:
             return transmission(geometry.plate, relief)
