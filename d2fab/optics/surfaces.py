@@ -14,7 +14,7 @@ from d2fab.design.plate import Plate
 
 # Gauss–Legendre nodes crowd towards a pixel's edges, which is where blur changes the height.
 _NODES, _WEIGHTS = (torch.from_numpy(part / 2) for part in np.polynomial.legendre.leggauss(10))
-_FEW_NODES, _FEW_WEIGHTS = (torch.from_numpy(part / 2) for part in np.polynomial.legendre.leggauss(4))
+_FEW_NODES, _FEW_WEIGHTS = (torch.from_numpy(part / 2) for part in np.polynomial.legendre.leggauss(5))
 _SHARP = 1e-8  # of a pixel
 
 # From the distances of pixel edges past each pixel's centre, and the blur, to the share that lies before each edge.
