@@ -1,5 +1,6 @@
 """The physical layout that a design describes, with nothing left to decide."""
 
+import math
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
 
@@ -140,6 +141,13 @@ class Geometry:
     def across(self, extent: float) -> str:
         """Write a place or a size on the detectors' plane for a message: as a length, or else as an angle."""
         return short_angle(extent) if self.is_far else short_length(extent)
+
+    def across_detector(self) -> str:
+        """Write a detector's side for a message. About the far field's axis, each half of it has its own sine."""
+        first, *others = self.detectors
+        if not self.is_far or others or first.x or first.y:
+            return self.across(first.size)
+        return f"{2 * math.degrees(math.asin(min(first.size / 2, 1))):.4g} deg"
 
     def drawn(self, positions: list[float]) -> list[float]:
         """Return the z of each layer and of the detectors, with a far field brought near enough to be drawn."""

@@ -36,7 +36,7 @@ def _length(geometry: Geometry) -> str:
 
 
 def _detectors(design: Design, geometry: Geometry) -> str:
-    size = geometry.across(geometry.detectors[0].size)
+    size = geometry.across_detector()
     outputs = f"{geometry.classes} {design.task.output_word}"
     if camera := geometry.camera:
         pixels = f"{camera.grid.rows} x {camera.grid.cols} pixels of {size}"

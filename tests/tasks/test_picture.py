@@ -63,6 +63,13 @@ def test_ray_mapping_alone_turns_a_gaussian_beam_into_a_flat_top(tmp_path, layou
     assert files["correlation"] > 0.93 and files["efficiency"] > 0.85
 
 
+def test_a_wide_far_field_is_described_by_its_full_angle():
+    far = {"layers.spacing": ["0 mm", "12 mm", "far"], "target.size": "60 deg"}
+    geometry = make_plan(source_of(DESIGN), far).geometry
+    with_margin = 2 * np.degrees(np.arcsin(1.25 * 0.5))
+    assert float(geometry.across_detector().removesuffix(" deg")) == pytest.approx(with_margin, abs=1.5)
+
+
 @given(st.integers(0, 999), st.floats(-20, 5))
 def test_the_correlation_is_pearsons_however_faint_the_light(seed, decades):
     made, wanted = np.random.default_rng(seed).random((2, 1, 5, 7))

@@ -70,7 +70,7 @@ def is_read_whole(design: Design) -> bool:
 
 def _readout(design: Design, geometry: Geometry) -> Item:
     first = geometry.detectors[0]
-    size = geometry.across(first.size)
+    size = geometry.across_detector()
     if camera := geometry.camera:
         note = (
             f"{camera.grid.rows} by {camera.grid.cols} pixels of {size}, or blocks of finer ones; each holds "

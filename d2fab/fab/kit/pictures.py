@@ -104,7 +104,7 @@ def detector_map(geometry: Geometry, classes: Sequence[str]) -> Picture:
             SubElement(svg, "path", {"class": "opening", "d": circle})
         else:
             _rectangle(svg, "opening", x - half, y - half, x + half, y + half)
-    size = geometry.across(geometry.detectors[0].size)
+    size = geometry.across_detector()
     if geometry.camera or len(geometry.detectors) == 1:
         caption = f"Where the light is read, from behind. Each {geometry.detectors[0].shape} is {size} wide."
         return Picture(caption, tostring(svg, encoding="unicode"))

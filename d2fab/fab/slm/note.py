@@ -99,7 +99,7 @@ def _sizes(geometry: Geometry) -> str:
     return (
         f"The wavelength is {short_length(geometry.plate.wavelength)}. The object's whole picture is "
         f"{short_length(geometry.object_size)} across, and each detector is a {geometry.detectors[0].shape} of "
-        f"{geometry.across(geometry.detectors[0].size)}."
+        f"{geometry.across_detector()}."
     ) + (
         " The light is read in the far field, so the camera's place below is that of a lens, with the sensor in its "
         "focal plane."
