@@ -70,7 +70,7 @@ def test_a_mistake_in_the_base_is_blamed_on_the_base(design_file, old, new, key)
 def test_the_papers_designs_differ_only_as_their_names_say(repository):
     plans = {path.stem: make_plan(path) for path in (repository / "designs" / "paper").glob("*.toml")}
     reference = make_plan(repository / "designs" / "mnist_shift.toml").geometry
-    assert len(plans) == 24
+    assert len(plans) == 23
     for name, plan in plans.items():
         design, geometry, words = plan.design, plan.geometry, name.split("_")
         wider = {"wide4": 2, "wide9": 3}.get(words[-1], 1)
@@ -78,9 +78,9 @@ def test_the_papers_designs_differ_only_as_their_names_say(repository):
         assert geometry.grid.shape == (200 * wider, 200 * wider)
         assert geometry.gaps == pytest.approx([wider * gap for gap in reference.gaps])
         assert geometry.differential == (words[-1] == "differential")
-        assert design.detectors.is_camera == (name == "hybrid")
-        own_keys = {"steps", "batch", "augment"} if name == "hybrid" else {"steps"}
-        assert design.train.model_dump(exclude=own_keys) == plans["standard"].design.train.model_dump(exclude=own_keys)
+        assert design.train.model_copy(update={"steps": 0}) == plans["standard"].design.train.model_copy(
+            update={"steps": 0}
+        )
         ranges = {"shift": 2.12, "scale": 0.4, "rotation": 10}
         if words[1:] and words[1][0].isdigit():
             ranges[words[0]] = float(words[1])
