@@ -72,6 +72,8 @@ nav:
       - modes.md
       - imaging.md
       - hybrid.md
+      - spectra.md
+      - coherence.md
       - linear-maps.md
       - unitary.md
       - python.md

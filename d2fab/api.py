@@ -17,6 +17,7 @@ from d2fab.compiler.inference import Inference
 from d2fab.compiler.keeping.plates import require_replaceable
 from d2fab.compiler.keeping.settings import carry_settings
 from d2fab.compiler.objects import place_pictures
+from d2fab.compiler.other_light import in_other_light
 from d2fab.compiler.plan import make_plan
 from d2fab.compiler.prediction import FormedImage, Prediction, form_images, predict_files
 from d2fab.compiler.scans import Scans
@@ -94,10 +95,12 @@ class Build:
         """Place pictures as the design says.
 
         Args:
-            pictures: Greys from 0 to 255, as uint8 [count, height, width].
+            pictures: Greys from 0 to 255, as uint8 [count, height, width]. With `input.colour`, they may have a last
+                axis of red, green and blue.
 
         Returns:
-            The objects' transmissions [count, rows, cols], which are complex for phase objects.
+            The objects' transmissions [count, rows, cols], which are complex for phase objects. With `input.colour`,
+            they are [count, 3, rows, cols].
         """
         return place_pictures(self.design, self._stored.plan.geometry, pictures)
 
@@ -121,6 +124,7 @@ class Build:
         scale: float = 0,
         rotation: str = "0 deg",
         errors: Mapping[str, object] | None = None,
+        overrides: Mapping[str, object] | None = None,
         as_designed: bool = False,
         device: str = "auto",
         memory: str | None = None,
@@ -136,6 +140,7 @@ class Build:
             scale: The half-width of the random scale, as a fraction.
             rotation: The half-width of the random rotation, such as "10 deg".
             errors: Definite errors, such as {"plate2.x": "0.2 mm"}. They add to those of a calibrated bench.
+            overrides: Keys that give other light than the build's own, such as {"light.bandwidth": "30 nm"}.
             as_designed: Whether to leave out the bench that `calibrate` has stored.
             device: As in `d2fab.build`.
             memory: As in `d2fab.build`.
@@ -149,6 +154,7 @@ class Build:
             scale=scale,
             rotation=rotation,
             errors=errors,
+            overrides=overrides,
             as_designed=as_designed,
             device=device,
             memory=memory,
@@ -165,6 +171,7 @@ class Build:
         scale: float = 0,
         rotation: str = "0 deg",
         errors: Mapping[str, object] | None = None,
+        overrides: Mapping[str, object] | None = None,
         as_designed: bool = False,
         device: str = "auto",
         memory: str | None = None,
@@ -178,7 +185,8 @@ class Build:
         """
         bench = self._stored.what_if(_dotted(errors, "errors"), as_designed)
         ranges = read_ranges(self.design, shift=shift, scale=scale, rotation=rotation)
-        inference = self._inference(model, read_machine(device, memory), bench)
+        stored = in_other_light(self._stored, _dotted(overrides, "overrides"), Progress(True))
+        inference = stages_for(self.design).inference(stored, model, read_machine(device, memory), errors=bench)
         return inference.evaluate(ranges).to_json(self.design.task.score)
 
     @refusing_lack_of_memory()
@@ -464,7 +472,10 @@ def build(
         require_replaceable(folder, by_own_layers=network is not None or loss is not None)
         if dataset is not None:
             samples = draft.input.size / draft.layers.pitch
-            copy = save_items(folder / DATA, dataset, test_dataset, draft.input.invert, samples, draft.input.classes)
+            wanted = draft.input
+            copy = save_items(
+                folder / DATA, dataset, test_dataset, wanted.invert, samples, wanted.classes, wanted.colour
+            )
             settings["input.dataset"] = copy
         elif test_dataset is not None:
             raise InputError("test_dataset: give a dataset to train on as well")

@@ -366,6 +366,10 @@ def evaluate(
         list[str] | None,
         typer.Option("--error", metavar="KEY=VALUE", help='One definite error: plate2.x="0.2 mm". May be repeated.'),
     ] = None,
+    settings: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help='Other light: light.bandwidth="30 nm". May be repeated.'),
+    ] = None,
     as_designed: AsDesigned = False,
     as_json: AsJson = False,
     device: Processor = "auto",
@@ -373,15 +377,17 @@ def evaluate(
 ) -> None:
     """Measure the accuracy on the test set, or the figures of a [target]."""
     with _plain_errors("Run the same command to resume." if model and model.lower() == "maxwell" else ""):
+        from d2fab.compiler.other_light import in_other_light
         from d2fab.compiler.stages import stages_for
         from d2fab.compiler.stored import read_build
-        from d2fab.design.file import read_ranges
+        from d2fab.design.file import parse_overrides, read_ranges
         from d2fab.design.machine import read_machine
         from d2fab.design.what_if import parse_errors
         from d2fab.report.answers import evaluation_lines
+        from d2fab.runtime.progress import Progress
 
         def work(ranks: Ranks) -> None:
-            stored = read_build(folder)
+            stored = in_other_light(read_build(folder), parse_overrides(settings or ()), Progress(True))
             design = stored.plan.design
             bench = stored.what_if(parse_errors(errors or ()), as_designed)
             ranges = read_ranges(design, shift=shift, scale=scale, rotation=rotation)

@@ -57,13 +57,17 @@ def light_grid(geometry: Geometry) -> Grid:
 
 def intensity(system: DesignSystem, objects: Tensor) -> Array:
     """Return the light on the detectors' plane, as [object, rows, cols] on the design's `light_grid`."""
+    return system.summed(_coherent_intensity, objects).double().numpy(force=True)
+
+
+def _coherent_intensity(system: DesignSystem, objects: Tensor) -> Tensor:
     fields = system.on_detector_plane(objects)
     if system.geometry.output:
-        return (fields.real**2 + fields.imag**2).double().numpy(force=True)
+        return fields.real**2 + fields.imag**2
     shape = system.object_grid.refined(2).shape
     if fields.shape[1:] == system.object_grid.shape:
         fields = refine(fields, 2)
-    return adaptive_avg_pool2d(fields.real**2 + fields.imag**2, shape).double().numpy(force=True)
+    return adaptive_avg_pool2d(fields.real**2 + fields.imag**2, shape)
 
 
 class _Samples(NamedTuple):

@@ -14,6 +14,7 @@ from d2fab.design.kinds import PLATE_MODELS
 from d2fab.optics.assembly import Assembly
 from d2fab.optics.constant import Cache
 from d2fab.optics.design_system import DesignSystem
+from d2fab.optics.mixed import assemble
 from d2fab.tolerance.judged import Judged
 
 _OF_MASKS = (*OF_MATERIAL, "panel")  # the errors that change what a layer does to a plane wave
@@ -74,7 +75,7 @@ class BenchModel:
         stack = self.judged.stack
         samples = 1 if stack.geometry.device else stack.samples  # a panel's samples would refine the whole window
         made = as_designed(stack.geometry.with_errors(errors), self.thickness)
-        return Assembly(made, stack.model, samples, stack.slices)
+        return assemble(made, stack.model, samples, stack.slices)
 
     def _masks_with(self, errors: BenchErrors) -> Tensor:
         """Errors of the material and the depth count as a thin factor on a thick plate's equivalent masks.
@@ -84,13 +85,16 @@ class BenchModel:
         if not (errors and PLATE_MODELS[self.judged.stack.model].has_depth):
             return self._assembly(errors).masks()
         masks = self._masks.get(NO_ERRORS, lambda: self._assembly(NO_ERRORS).masks())
-        plate = self.geometry.plate
-        found = self._assembly(errors).made.geometry.plate
-        exponent = found.exponent * errors.depth_factor - plate.exponent
-        return masks * torch.from_numpy(np.exp(exponent * (self.thickness - plate.bottom))).to(masks)
+        relief = self.thickness - self.geometry.plate.bottom
+        factors = []
+        for designed, found in zip(self._assembly(NO_ERRORS).by_line, self._assembly(errors).by_line, strict=True):
+            exponent = found.made.geometry.plate.exponent * errors.depth_factor - designed.made.geometry.plate.exponent
+            factors.append(np.exp(exponent * relief))
+        return masks * torch.from_numpy(np.concatenate(factors)).to(masks)
 
     def _present(self, masks: Tensor) -> Tensor:
-        return torch.stack([torch.ones_like(mask) if n in self.absent else mask for n, mask in enumerate(masks)])
+        is_absent = torch.tensor([number % self.geometry.layers in self.absent for number in range(len(masks))])
+        return torch.where(is_absent.to(masks.device)[:, None, None], 1, masks)
 
     @property
     def _lengthening(self) -> BenchErrors:

@@ -67,7 +67,7 @@ class ClassifierScorer(Scorer):
     def trial_loss(self, system: DesignSystem) -> Tensor:
         """Return the `cross_entropy` of the training pictures."""
         fields, weights = self._trial_basis
-        powers = system.detectors.powers(weights @ system.on_detectors(fields).cpu())
+        powers = system.powers_of_sums(fields, weights).cpu()
         return cross_entropy(system.detectors, powers, self.training.labels)
 
     def trial_score(self, system: DesignSystem) -> float:

@@ -15,9 +15,12 @@ from d2fab.design.grid import Grid
 from d2fab.design.process import Process
 from d2fab.design.schema import Design
 from d2fab.design.seeds import Stream, generator
+from d2fab.design.spectra.lines import OWN_LINE
 from d2fab.optics.beamline import Beamline
+from d2fab.optics.colour import of_equal_power
 from d2fab.optics.design_system import DesignSystem
 from d2fab.optics.head import Head
+from d2fab.optics.mixed.assembly import in_own_light
 from d2fab.report.model import Hybrid
 from d2fab.tolerance.classifier_draws import ClassifierDraws
 from d2fab.tolerance.evaluation import Evaluation
@@ -77,8 +80,7 @@ def save_head(folder: Path, head: HeadWeights, classes: tuple[str, ...]) -> None
 def without_layers(design: Design, geometry: Geometry, training: Split, test: Split) -> Hybrid:
     """Return the test accuracy of the same camera and kind of head, trained again with the layers taken out."""
     camera = _camera(geometry)
-    clear = torch.ones(geometry.layers, *geometry.grid.shape, dtype=torch.complex64)
-    free_space = DesignSystem.of_masks(Beamline(geometry), clear)
+    free_space = _free_space(geometry)
     to_train = Evaluation(design, geometry, training).transformed
     to_test = Evaluation(design, geometry, test).upright
 
@@ -92,12 +94,20 @@ def without_layers(design: Design, geometry: Geometry, training: Split, test: Sp
     )
 
 
+def _free_space(geometry: Geometry) -> DesignSystem:
+    """Return the system whose layers are clear, in the design's own light."""
+    clear = torch.ones(geometry.layers, *geometry.grid.shape, dtype=torch.complex64)
+    by_line = [DesignSystem.of_masks(Beamline(geometry.in_line(line)), clear) for line in geometry.lines or [OWN_LINE]]
+    return in_own_light(geometry, by_line)
+
+
 def _imaged(objects: PosedTestSet, geometry: Geometry) -> Tensor:
     """Return the powers [objects, pixels] if a perfect lens fills the camera with each object."""
     pixels = _camera(geometry).grid
     sensor = replace(pixels, pitch=geometry.object_size / max(pixels.shape))
     powers = []
-    for chunk in objects.objects():
+    for each in objects.objects():
+        chunk = of_equal_power(each, geometry)
         window = Grid(chunk.shape[1], chunk.shape[2], geometry.grid.pitch)
         by_row, by_col = (torch.from_numpy(shares).float() for shares in window.shares_in(sensor))
         powers.append((by_row @ chunk.abs().square() @ by_col.T).flatten(1))

@@ -53,7 +53,8 @@ class Judge:
         self.solving = solving
         self._last_solved: Judged | None = None
         self._design = plan.design
-        self._geometry = plan.geometry
+        self._geometry = plan.geometry.with_line_count(sampling.wavelengths if sampling else None)
+        self._has_settled_lines = bool(sampling and sampling.wavelengths)
         self._kept = kept
         self.samples = sampling.samples if sampling else None
         self._slices: Slices | None = None
@@ -134,20 +135,36 @@ class Judge:
         return MASK_MODEL if files.hardware == Modulators.name else self.finest_model
 
     def settle_samples(self, thickness: Thickness, objects: Callable[[], Tensor]) -> Sampling:
-        """Choose `samples` on the first few of these objects, if the design asks for the fine model."""
-        if not self._design.check.thick:
-            self.samples = None
-            return Sampling(samples=None, change=None, settled=None)
-        return self._settled(thickness, objects)
+        """On the first few of these objects, choose the fine model's `samples` and the lines that sample a band."""
+        self.samples = None
+        sampling = Sampling(samples=None, change=None, settled=None)
+        if self._design.check.thick:
+            sampling = self._settled(thickness, objects)
+        return sampling.model_copy(update=self.settle_lines(thickness, objects))
+
+    def settle_lines(self, thickness: Thickness, objects: Callable[[], Tensor]) -> dict[str, float]:
+        """Choose the lines that sample a band, if the light is one. Return the fields of `Sampling` that say so."""
+        from d2fab.tolerance.modelled import settle_lines
+
+        if not self._geometry.band:
+            return {}
+        stack = self.in_model(thickness, self.finest_model)
+        count, change = settle_lines(stack, objects()[:_OBJECTS_TO_SETTLE_ON], self._watched)
+        self._geometry = self._geometry.with_line_count(count)
+        self._has_settled_lines = True
+        self._stacks = []
+        return {"wavelengths": count, "wavelengths_change": change}
 
     def prepare_for(self, model: str, thickness: Thickness, objects: Callable[[], Tensor]) -> None:
-        """Choose `samples` for a model that the build itself has not been simulated in."""
+        """Choose `samples` for a model, and the lines of a band, that the build itself has not been simulated in."""
         if kinds.PLATE_MODELS[model].has_depth and self.samples is None:
             self._settled(thickness, objects)
+        if not self._has_settled_lines:
+            self.settle_lines(thickness, objects)
 
     def move_to(self, geometry: Geometry) -> None:
         """Judge the same optics with another readout. The sampling and the solves still hold."""
-        self._geometry = geometry
+        self._geometry = geometry.with_line_count(self._geometry.line_count)
         self._stacks = []
         self._last_solved = None
 

@@ -13,7 +13,11 @@ from pydantic import BaseModel, ConfigDict, StringConstraints
 from d2fab import __version__
 from d2fab.compiler.freshness import training_inputs
 from d2fab.compiler.plan import Plan
+from d2fab.design.geometry import Geometry
+from d2fab.design.spectra.colour import channel_shares
+from d2fab.design.spectra.lines import OWN_LINE
 from d2fab.errors import InputError
+from d2fab.tolerance.records import Sampling
 
 MANIFEST = "manifest.json"
 BUILD_FORMAT = 1
@@ -55,9 +59,9 @@ class Manifest(BaseModel):
     shared_data: tuple[str, ...] | None = None  # the copies in data/ that other builds may read
 
 
-def describe(plan: Plan, settings: Origins, shared_data: tuple[str, ...]) -> Manifest:
+def describe(plan: Plan, sampling: Sampling | None, settings: Origins, shared_data: tuple[str, ...]) -> Manifest:
     """Return the manifest of a build, without its files, which are listed when they are published."""
-    geometry = plan.geometry
+    geometry = plan.geometry.with_line_count(sampling.wavelengths if sampling else None)
     plate = geometry.plate
     *layer_z, detector_z = geometry.planes()
     *plate_z, plate_detector_z = geometry.mounts()
@@ -70,6 +74,7 @@ def describe(plan: Plan, settings: Origins, shared_data: tuple[str, ...]) -> Man
         versions={"d2fab": __version__, "python": platform.python_version()} | libraries,
         geometry={
             "wavelength": plate.wavelength,
+            "spectrum": _spectrum(geometry),
             "pitch": geometry.grid.pitch,
             "pixels": geometry.grid.shape,
             "n": plate.n,
@@ -102,6 +107,18 @@ def describe(plan: Plan, settings: Origins, shared_data: tuple[str, ...]) -> Man
         settings=settings,
         shared_data=shared_data,
     )
+
+
+def _spectrum(geometry: Geometry) -> list[dict[str, Any]]:
+    """Return the wavelengths that the figures add up, each with its share of the power and the plates' index."""
+    plates = [(line.weight, line.through(geometry.plate)) for line in geometry.lines or [OWN_LINE]]
+    spectrum: list[dict[str, Any]] = [
+        {"wavelength": each.wavelength, "weight": weight, "n": each.n, "kappa": each.kappa} for weight, each in plates
+    ]
+    if geometry.primaries:
+        for line, shares in zip(spectrum, channel_shares(geometry.primaries, geometry.lines), strict=True):
+            line["colour"] = shares.tolist()
+    return spectrum
 
 
 def _output_plane(plan: Plan) -> dict[str, Any]:

@@ -231,7 +231,8 @@ class _Objects:
         shape = self._stored.plan.data.picture_shape
         whites = self._stored.report.picture_whites
         paths = (source for source in self._sources if isinstance(source, Path))
-        return {path: read_picture(path, shape, self._design.input.invert, whites, self._warn) for path in paths}
+        settings = self._design.input
+        return {path: read_picture(path, shape, settings.invert, whites, self._warn, settings.colour) for path in paths}
 
     def _placed(self, path: Path) -> Tensor:
         return place_pictures(self._design, self._geometry, self._greys[path][None])

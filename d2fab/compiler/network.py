@@ -38,6 +38,7 @@ _KEYS_OF_PART = {
     "methods": "layers.propagation",
     "slants": "device.incidence or the carrier",
     "object_size": "input.size",
+    "primaries": "input.colour",
 }
 
 
@@ -72,6 +73,7 @@ class Network(network.Network):
     def _of_build(cls, stored: Stored, judged: Judged) -> Self:
         """Return a build's levels, for light that meets them as it does the `judged` stack."""
         geometry = stored.plan.geometry.with_errors(judged.stack.geometry.bench)
+        geometry = dataclasses.replace(geometry, lines=judged.stack.geometry.lines)
         shown = judged.stack.geometry.plate  # modulators absorb nothing, and have no substrate
         plate = dataclasses.replace(geometry.plate, kappa=shown.kappa, substrate=shown.substrate)
         stack = dataclasses.replace(
@@ -93,6 +95,7 @@ class Network(network.Network):
 
         Args:
             objects: Real or complex transmissions [batch, rows, cols] on the layers' grid, as `objects` gives them.
+                With `input.colour`, they may be [batch, 3, rows, cols].
         """
         return super().forward(checked_objects(self.geometry, objects))
 
@@ -119,7 +122,10 @@ class Network(network.Network):
         return super().scores(powers)
 
     def objects(self, pictures: NDArray[np.uint8]) -> Tensor:
-        """Place pictures [count, height, width] of 0 to 255 as the design says, as objects [count, rows, cols]."""
+        """Place pictures [count, height, width] of 0 to 255 as the design says, as objects [count, rows, cols].
+
+        With `input.colour`, the pictures are [count, height, width, 3], and the objects [count, 3, rows, cols].
+        """
         return place_pictures(self._plan.design, self._plan.geometry, pictures).to(self.phase.device)
 
     def training_set(self) -> Pictures:
@@ -142,13 +148,15 @@ class Network(network.Network):
         inputs = input_fields(task, self.geometry).to(self.phase.device)
         system = self.system()
         gains = self.phase.new_ones(len(self.geometry.detectors))
-        return task.readings(system.detectors, system.on_detectors(inputs), gains, self.geometry)
+        return task.scoring(system.geometry).readings(
+            system.detectors, system.on_detectors(inputs), gains, self.geometry
+        )
 
     def target_score(self, readings: Tensor) -> Tensor:
         """Return the task's own score of such `readings`, such as the fidelity, as a scalar with a gradient."""
         task = self._fixed_input_task()
         wanted = task.wanted(self.geometry, np.asarray(self._plan.target))
-        return task.score_of(readings, torch.as_tensor(wanted, device=readings.device))
+        return task.scoring(self.geometry).score_of(readings, torch.as_tensor(wanted, device=readings.device))
 
     def _fixed_input_task(self) -> FixedInputTask:
         task = self._plan.design.task

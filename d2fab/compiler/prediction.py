@@ -127,12 +127,13 @@ def save_images(images: Sequence[FormedImage], folder: Path) -> list[Path]:
 
 
 def read_pictures(stored: Stored, paths: Sequence[Path], progress: Progress) -> list[tuple[Path, NDArray[np.uint8]]]:
-    """Return each file with its greys, in the shape of the training pictures. A folder stands for its pictures."""
+    """Return each file with its picture, prepared as those of the training were. A folder stands for its pictures."""
     warn = progress.warn
     shape = stored.plan.data.picture_shape
-    invert = stored.plan.design.input.invert
+    settings = stored.plan.design.input
     whites = stored.report.picture_whites
-    return [(path, read_picture(path, shape, invert, whites, warn)) for path in with_folders_listed(paths, warn)]
+    files = with_folders_listed(paths, warn)
+    return [(path, read_picture(path, shape, settings.invert, whites, warn, settings.colour)) for path in files]
 
 
 def _placed(stored: Stored, inference: Inference, paths: Sequence[Path], progress: Progress) -> Iterator[_Placed]:

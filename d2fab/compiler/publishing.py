@@ -46,7 +46,8 @@ def publish(compilation: Compilation, levels: Levels, measured: Plates, unchange
         shown = ", ".join(retiring[:_MOST_NAMES_SHOWN])
         more = " ..." if len(retiring) > _MOST_NAMES_SHOWN else ""
         compilation.progress.note(f"Removing what this design no longer has: {shown}{more}")
-    manifest = describe(plan, compilation.carried.origins(plan.design), shared_copies(space.folder, plan))
+    origins = compilation.carried.origins(plan.design)
+    manifest = describe(plan, report.sampling, origins, shared_copies(space.folder, plan))
     space.publish(manifest, dict(unchanged))
 
 

@@ -104,7 +104,7 @@ class Solving:
         from d2fab.tolerance.solves import solve_images, with_sampling_change
         from d2fab.train.checkpoint import save_arrays
 
-        geometry = self._plan.geometry
+        geometry = stack.geometry
         self._plan.check_solvable(most_solves(self._plan.design, geometry, wanted))
         images = self._images(wanted, ranges)
         problem = self._problem(stack)
@@ -185,10 +185,12 @@ def _request(stack: ModelledStack, wanted: int, ranges: Robustness) -> str:
 
 
 def _plates(stack: ModelledStack) -> str:
-    """Return a digest of the plates, and of all the errors of their bench that the light meets."""
+    """Return a digest of the plates, of the errors of their bench that the light meets, and of any lines."""
     errors = stack.geometry.bench.without(".gain", ".weight")
     of_bench = repr(errors.items).encode() if errors else b""
-    return hashlib.sha256(stack.thickness.astype(np.float32).tobytes() + of_bench).hexdigest()
+    lines = np.round([[line.ratio, line.index_change.real] for line in stack.geometry.lines], 6)
+    of_light = lines.tobytes()
+    return hashlib.sha256(stack.thickness.astype(np.float32).tobytes() + of_bench + of_light).hexdigest()
 
 
 def _digest(*parts: object) -> str:

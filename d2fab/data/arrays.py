@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from d2fab.data.depth import WHITE_OF_16_BITS, Whites, to_bytes, white_of
-from d2fab.data.pictures import colour_to_grey
+from d2fab.data.pictures import colour_to_grey, in_colour, with_channels
 from d2fab.data.selection import chosen_classes
 from d2fab.data.splits import Dataset, Request, Split, Summary, check_counts, class_names, hold_out_a_fifth, too_few
 from d2fab.data.store import Pictures, check_size, gathered
@@ -34,18 +34,22 @@ class PictureArray:
         height, width = self._stored_shape()[:2]
         return (width, height) if self.transposed else (height, width)
 
-    def to_grey(self, wanted: Mask, white: int) -> Pictures:
-        """Return the wanted pictures as bytes [count, height, width]."""
+    def to_pictures(self, wanted: Mask, white: int, colour: bool) -> Pictures:
+        """Return the wanted pictures as bytes [count, height, width], with a last axis of 3 for `colour`."""
         shape = self._stored_shape()
 
-        def greys() -> Iterator[Pictures]:
+        def converted() -> Iterator[Pictures]:
             for part, mask in self.masked_parts(wanted):
                 if mask.any():
                     values = to_bytes(part[mask].reshape(-1, *shape), white)
-                    grey = colour_to_grey(values) if shape[2:] == (3,) else values.reshape(-1, *shape[:2])
-                    yield grey.swapaxes(1, 2) if self.transposed else grey
+                    if shape[2:] != (3,):
+                        values = values.reshape(-1, *shape[:2])
+                    elif not colour:
+                        values = colour_to_grey(values)
+                    upright = values.swapaxes(1, 2) if self.transposed else values
+                    yield in_colour(upright) if colour else upright
 
-        return gathered(greys(), int(wanted.sum()), self.picture_shape)
+        return gathered(converted(), int(wanted.sum()), with_channels(self.picture_shape, colour))
 
     def masked_parts(self, wanted: Mask) -> Iterator[tuple[np.ndarray, Mask]]:
         """Yield each part of the array, with the stretch of `wanted` that belongs to it."""
@@ -150,7 +154,7 @@ class LabelledArrays:
         arrays = [(each.pictures, own >= 0) for each, own in zip(self._given(), numbers, strict=True)]
         white, whites = (self.white, {}) if self.white else shared_white(arrays)
         splits = [
-            Split(array.to_grey(wanted, white), own[wanted])
+            Split(array.to_pictures(wanted, white, request.colour), own[wanted])
             for (array, wanted), own in zip(arrays, numbers, strict=True)
         ]
         chosen = chosen_classes(classes, request.classes)

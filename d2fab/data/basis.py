@@ -26,7 +26,7 @@ class BasisImages:
     """The leading singular vectors of a set of objects, strongest first.
 
     Attributes:
-        fields: The basis images, which are orthonormal, as [images, rows, cols].
+        fields: The basis images, which are orthonormal, as [images, rows, cols]. In colour, each has three channels.
         kept: At index i, the share of the objects' energy that the first i + 1 images hold.
     """
 
@@ -53,7 +53,8 @@ class BasisImages:
         """Return at most `count` images, each scaled so that the sum of its squares is its share of the energy."""
         shares = self._shares[:count]
         count = max(int((shares > _ROUNDING).sum()), 1)
-        return self.fields[:count] * shares[:count, None, None].clamp_min(0).sqrt().float().to(self.fields.device)
+        sizes = shares[:count].clamp_min(0).sqrt().float().to(self.fields.device)
+        return (self.fields[:count].flatten(1) * sizes[:, None]).unflatten(1, self.fields.shape[1:])
 
     def needed_for(self, energy: float) -> int:
         """Return how many images keep this share of the energy, or the number of all if they fall short."""

@@ -23,12 +23,12 @@ def find_cifar(folder: Path) -> Path | None:
     return find_copy(folder, ARCHIVE, ARCHIVE.removesuffix(".gz"), _UNPACKED)
 
 
-def load_cifar(path: Path) -> tuple[Split, Split]:
-    """Return the training and test splits, in grey."""
+def load_cifar(path: Path, colour: bool = False) -> tuple[Split, Split]:
+    """Return the training and test splits, in grey or in `colour`."""
     batches = [read_unpacked(path / name) for name in _BATCHES] if path.is_dir() else _read_archive(path)
     full_size = max(len(batch) for batch in batches)  # all six are equally long
     records = [_records(path, name, batch, full_size) for name, batch in zip(_BATCHES, batches, strict=True)]
-    return _to_split(np.concatenate(records[:-1])), _to_split(records[-1])
+    return _to_split(np.concatenate(records[:-1]), colour), _to_split(records[-1], colour)
 
 
 def _read_archive(path: Path) -> list[bytes]:
@@ -50,5 +50,6 @@ def _records(path: Path, name: str, batch: bytes, full_size: int) -> np.ndarray:
     return records
 
 
-def _to_split(records: np.ndarray) -> Split:
-    return Split(colour_to_grey(np.moveaxis(records["planes"], 1, -1)), records["label"].astype(np.int64))
+def _to_split(records: np.ndarray, colour: bool) -> Split:
+    colours = np.moveaxis(records["planes"], 1, -1)
+    return Split(colours.copy() if colour else colour_to_grey(colours), records["label"].astype(np.int64))

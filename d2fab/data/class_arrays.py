@@ -8,6 +8,7 @@ import numpy as np
 from d2fab.data.arrays import PictureArray, common_shape, shared_white
 from d2fab.data.files import data_files
 from d2fab.data.npy import StoredArray
+from d2fab.data.pictures import with_channels
 from d2fab.data.selection import chosen_classes
 from d2fab.data.splits import Dataset, Request, Split, Summary, hold_out_a_fifth, in_class_order, too_few
 from d2fab.data.store import check_size, gathered, stretches
@@ -35,10 +36,11 @@ class ClassArrays:
         check_size(self.folder, sum(counts), shape)
         wanted = [(array, np.ones(array.shape[0], bool)) for array in arrays.values()]
         white, whites = shared_white(wanted)
-        classes = (array.to_grey(everything, white) for array, everything in wanted)
-        parts = (pictures[part] for pictures in classes for part in stretches(len(pictures), shape))
+        classes = (array.to_pictures(everything, white, request.colour) for array, everything in wanted)
+        stored = with_channels(shape, request.colour)
+        parts = (pictures[part] for pictures in classes for part in stretches(len(pictures), stored))
         labels = np.repeat(np.arange(len(counts), dtype=np.int64), counts)
-        whole = Split(gathered(parts, sum(counts), shape), labels)
+        whole = Split(gathered(parts, sum(counts), stored), labels)
         return replace(hold_out_a_fifth(self.folder, tuple(arrays), whole), whites=whites)
 
     def _arrays(self, request: Request) -> dict[str, PictureArray]:

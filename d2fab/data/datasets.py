@@ -10,6 +10,7 @@ import numpy as np
 
 from d2fab.data import class_arrays, folders, idx, npz, separate_arrays, tables
 from d2fab.data.files import visible
+from d2fab.data.pictures import in_colour
 from d2fab.data.published import PUBLISHED, folder_of
 from d2fab.data.selection import inverted, resized, with_classes
 from d2fab.data.splits import Dataset, Reader, Request, Split, Summary
@@ -35,7 +36,11 @@ _MOST_WRAPPERS = 3
 
 
 def load_dataset(
-    source: str, classes: Sequence[str] | None = None, invert: bool = False, shape: tuple[int, int] | None = None
+    source: str,
+    classes: Sequence[str] | None = None,
+    invert: bool = False,
+    shape: tuple[int, int] | None = None,
+    colour: bool = False,
 ) -> Dataset:
     """Load a data set, as a design asks for it.
 
@@ -44,17 +49,18 @@ def load_dataset(
         classes: The classes to keep, which are numbered in this order. By default, all are kept.
         invert: Whether to exchange black and white.
         shape: The height and width to fit the pictures to. By default, they keep their own.
+        colour: Whether the pictures have a last axis of red, green and blue. Otherwise they are grey.
 
     Raises:
         InputError: The data set is missing or faulty.
     """
     with _refusing_unreadable(source):
         if source in PUBLISHED:
-            dataset = PUBLISHED[source].load(folder_of(source))
+            dataset = PUBLISHED[source].load(folder_of(source), colour)
         elif source == "xor":
-            dataset = _xor()
+            dataset = _xor(colour)
         else:
-            dataset = _reader_of(_path_of(source)).load(Request(classes, invert, shape))
+            dataset = _reader_of(_path_of(source)).load(Request(classes, invert, shape, colour))
     if classes:
         dataset = with_classes(dataset, classes)
 
@@ -90,13 +96,14 @@ def describe_dataset(source: str, classes: Sequence[str] | None = None) -> Summa
         return _reader_of(_path_of(source)).describe(Request(classes))
 
 
-def _xor() -> Dataset:
+def _xor(colour: bool = False) -> Dataset:
     """Return the four cases of exclusive or, which are both splits.
 
     A picture has a row for each bit, lit on the left for 0 and on the right for 1.
     """
     bits = np.array([[0, 0], [0, 1], [1, 0], [1, 1]], np.int64)
-    cases = Split(255 * np.eye(2, dtype=np.uint8)[bits], bits[:, 0] ^ bits[:, 1])
+    greys = 255 * np.eye(2, dtype=np.uint8)[bits]
+    cases = Split(in_colour(greys) if colour else greys, bits[:, 0] ^ bits[:, 1])
     return Dataset(("0", "1"), cases, cases)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from d2fab.data.decoding import open_picture
 from d2fab.data.depth import DeepPicture, GreyScale, on_one_scale
 from d2fab.data.files import visible
-from d2fab.data.pictures import EXTENSIONS, fitted, fitting_shape, left_out, picture_files, to_grey
+from d2fab.data.pictures import EXTENSIONS, fitted, fitting_shape, left_out, picture_files, to_image, with_channels
 from d2fab.data.selection import chosen_classes
 from d2fab.data.splits import Dataset, Request, Split, Summary, hold_out_a_fifth, in_class_order, interleave, too_few
 from d2fab.data.store import gathered
@@ -54,7 +54,7 @@ class ClassFolders:
         folders = self._splits()
 
         def read(scale: GreyScale) -> list[Split]:
-            return [_read_split(folder, chosen, shape, request.pale_ground, scale) for folder in folders]
+            return [_read_split(folder, chosen, shape, request, scale) for folder in folders]
 
         splits, whites = on_one_scale(read, _unchosen_deep_pictures(folders, chosen))
         if len(splits) == 1:
@@ -136,9 +136,10 @@ def _unchosen_deep_pictures(splits: list[Path], chosen: tuple[str, ...]) -> Iter
 
 
 def _read_split(
-    folder: Path, chosen: tuple[str, ...], shape: tuple[int, int], pale_ground: bool, scale: GreyScale
+    folder: Path, chosen: tuple[str, ...], shape: tuple[int, int], request: Request, scale: GreyScale
 ) -> Split:
     files = [path for class_folder in _class_folders(folder, chosen) for path in picture_files(class_folder)]
-    greys = (to_grey(open_picture(path), pale_ground, scale) for path in files)
-    pictures = gathered((fitted(grey, shape, pale_ground)[None] for grey in greys), len(files), shape)
+    images = (to_image(open_picture(path), request.pale_ground, scale, request.colour) for path in files)
+    parts = (fitted(image, shape, request.pale_ground)[None] for image in images)
+    pictures = gathered(parts, len(files), with_channels(shape, request.colour))
     return Split(pictures, np.array([chosen.index(path.parent.name) for path in files], np.int64))

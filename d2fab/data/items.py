@@ -12,7 +12,7 @@ import numpy as np
 from d2fab.data.decoding import as_picture
 from d2fab.data.depth import GreyScale, on_one_scale
 from d2fab.data.npz import NAMES, WHITE
-from d2fab.data.pictures import fitted, fitting_shape, reduced_shape, to_grey
+from d2fab.data.pictures import fitted, fitting_shape, reduced_shape, to_image, with_channels
 from d2fab.data.selection import is_among
 from d2fab.data.splits import Request
 from d2fab.data.store import Pictures, check_size, gathered, taken
@@ -24,7 +24,13 @@ if TYPE_CHECKING:
 
 
 def save_items(
-    folder: Path, train: Any, test: Any, invert: bool, samples: float = math.inf, classes: Sequence[str] | None = None
+    folder: Path,
+    train: Any,
+    test: Any,
+    invert: bool,
+    samples: float = math.inf,
+    classes: Sequence[str] | None = None,
+    colour: bool = False,
 ) -> Path:
     """Save the items in a file that is named for its content, so that no other file is ever replaced.
 
@@ -35,8 +41,9 @@ def save_items(
         invert: Whether the design inverts its pictures. Here it only decides the ground's colour.
         samples: The object's samples across. Much finer pictures are reduced to them.
         classes: Those that the design selects. A faulty item of another class is left out.
+        colour: Whether the pictures keep their red, green and blue.
     """
-    request = Request(classes, invert)
+    request = Request(classes, invert, colour=colour)
     arrays, whites = on_one_scale(lambda scale: _arrays(train, test, request, samples, scale))
     arrays |= {WHITE + number_type: np.array(white) for number_type, white in whites.items()}
     path = folder / name_of_copy(arrays)
@@ -101,7 +108,7 @@ def _read(
     length = len(items) if hasattr(items, "__len__") else sum(1 for _ in items)
     labels: list[Any] = []
 
-    def greys() -> Iterator["Image.Image"]:
+    def images() -> Iterator["Image.Image"]:
         count = 0
         for count, pair in enumerate(islice(items, length), 1):  # Python counts through items that have only an index.
             source = f"{name}[{count - 1}]"
@@ -109,22 +116,22 @@ def _read(
             try:
                 picture, given_label = pair
                 label = np.asarray(given_label).item()
-                grey = to_grey(as_picture(picture, source), request.pale_ground, scale)
+                image = to_image(as_picture(picture, source), request.pale_ground, scale, request.colour)
             except (TypeError, ValueError, OSError) as error:
                 if label is None or is_among(_class_of(items, label), request.classes):
                     raise InputError(f"{source} is not a picture and one label: {error}") from None
             else:
                 labels.append(label)
-                yield grey
+                yield image
         if count != length or not labels:
             raise InputError(f"{name} gave {len(labels)} pictures of {length}; give a data set that can be read twice")
 
-    pictures = greys()
+    pictures = images()
     first = next(pictures)
     shape = shape_for(first)
     check_size(name, length, shape)
     parts = (fitted(each, shape, request.pale_ground)[None] for each in chain([first], pictures))
-    return gathered(parts, length, shape)[: len(labels)], np.array(labels)
+    return gathered(parts, length, with_channels(shape, request.colour))[: len(labels)], np.array(labels)
 
 
 def _class_of(items: Any, label: Any) -> str:

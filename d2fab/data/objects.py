@@ -6,7 +6,8 @@ sampled once, bilinearly, at the centres of the grid's pixels. With g the grey f
     t = g                        for an amplitude object,
     t = exp(j g max_phase)       for a phase object,
 
-and 0 outside the picture in both cases.
+and 0 outside the picture in both cases. Colour pictures [count, height, width, 3] give objects [count, 3, rows, cols],
+in which each channel is placed as a grey picture would be.
 """
 
 import math
@@ -72,7 +73,8 @@ class ObjectPlane:
     def in_chunks(self, pictures: Pictures, poses: Poses) -> Iterator[Tensor]:
         """Yield the objects on the `window`, in chunks [count, rows, cols] that stay small in memory."""
         window = self.window
-        samples = max(window.rows * window.cols, math.prod(pictures.shape[1:]))
+        channels = math.prod(pictures.shape[3:])
+        samples = max(window.pixels * channels, math.prod(pictures.shape[1:]))
         chunk = max(_SAMPLES_PER_CHUNK // samples, 2)
         for start in range(0, len(pictures), chunk):
             yield self.place(pictures[start : start + chunk], poses[start : start + chunk], window)
@@ -83,6 +85,9 @@ class ObjectPlane:
 
     def place(self, pictures: Pictures, poses: Poses, window: Grid) -> Tensor:
         """Return the objects of these pictures, each in its pose, as [count, window rows, window cols]."""
+        if pictures.ndim == 4:
+            by_channel = np.ascontiguousarray(np.moveaxis(pictures, 3, 0))
+            return torch.stack([self.place(each, poses, window) for each in by_channel], dim=1)
         sample = sample_turned if poses[:, _ANGLE].any() else sample_upright
         grey, inside = sample(torch.from_numpy(pictures).float() / 255, poses, window, self.input.size)
         if self.input.threshold is not None:  # after sampling, so that edges are as sharp as a stencil's
@@ -97,11 +102,14 @@ class ObjectPlane:
         Args:
             fields: Columns of [window samples, count].
             pose: One pose, [4].
-            shape: The pictures' height and width.
+            shape: The pictures' height and width, and their channels if they are in colour.
 
         Returns:
             Columns of [picture pixels, count].
         """
+        if len(shape) == 3:
+            by_channel = [self.pull_back(each, pose, shape[:2]) for each in fields.chunk(shape[2])]
+            return torch.stack(by_channel, dim=1).flatten(0, 1)
         height, width = shape
         u, v = (each.flatten().numpy() for each in _on_picture(pose[None], self.window, self.input.size, shape))
         inside = (abs(u) <= 1) & (abs(v) <= 1)

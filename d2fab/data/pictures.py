@@ -1,6 +1,7 @@
-"""Turn the user's pictures into 8-bit grey, in the shape of a data set."""
+"""Turn the user's pictures into 8-bit grey or colour, in the shape of a data set."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,6 +11,8 @@ from numpy.typing import NDArray
 from d2fab.data.decoding import Picture, open_picture
 from d2fab.data.depth import WHITE_OF_16_BITS, DeepPicture, GreyScale, Whites, on_one_scale
 from d2fab.data.files import visible
+from d2fab.data.store import Pictures
+from d2fab.design.spectra.colour import CHANNELS
 from d2fab.errors import InputError
 from d2fab.runtime.files import natural_order
 
@@ -29,8 +32,9 @@ def read_picture(
     pale_ground: bool = False,
     trained_whites: Whites | None = None,
     warn: Callable[[str], None] | None = None,
+    colour: bool = False,
 ) -> NDArray[np.uint8]:
-    """Read one picture in grey, scaled to fit `shape` (height, width) and centred on black, or else on white.
+    """Read one picture, scaled to fit `shape` (height, width) and centred on black, or else on white.
 
     Args:
         path: The picture's file.
@@ -38,16 +42,17 @@ def read_picture(
         pale_ground: Whether white, and not black, lies round the picture and behind its transparent parts.
         trained_whites: Those of the training set, so that a dark picture stays as dark as it would be there.
         warn: Is told if the number of bits had to be judged from this picture alone.
+        colour: Whether the result has a last axis of red, green and blue. Otherwise it is grey.
     """
     picture = open_picture(path)
-    grey, whites = on_one_scale(lambda scale: to_grey(picture, pale_ground, scale), least_whites=trained_whites)
+    image, whites = on_one_scale(partial(to_image, picture, pale_ground, colour=colour), least_whites=trained_whites)
     white = whites.get("uint16")
     if warn and white and white < WHITE_OF_16_BITS and white != (trained_whites or {}).get("uint16"):
         warn(
             f"{path} is read as {white.bit_length()} bits, since no value is above {white:,}; "
             "if it is a dark picture of 16 bits, save it with 8"
         )
-    return fitted(grey, shape, pale_ground)
+    return fitted(image, shape, pale_ground)
 
 
 def picture_files(folder: Path, extensions: tuple[str, ...] = EXTENSIONS) -> list[Path]:
@@ -100,13 +105,13 @@ def _scaled(sides: tuple[int, int], factor: float) -> tuple[int, int]:
 
 
 def fitted(picture: "Image.Image", shape: tuple[int, int], pale_ground: bool) -> NDArray[np.uint8]:
-    """Scale a grey picture to fit `shape` (height, width), keeping its proportions, and centre it on the ground."""
+    """Scale an image to fit `shape` (height, width), keeping its proportions, and centre it on the ground."""
     from PIL import Image
 
     height, width = shape
     scale = min(width / picture.width, height / picture.height)
     resized = picture.resize(_scaled(picture.size, scale), Image.Resampling.BILINEAR)
-    canvas = Image.new("L", (width, height), 255 if pale_ground else 0)
+    canvas = Image.new(picture.mode, (width, height), "white" if pale_ground else "black")
     canvas.paste(resized, ((width - resized.width) // 2, (height - resized.height) // 2))
     return np.array(canvas)
 
@@ -119,8 +124,18 @@ def colour_to_grey(colours: NDArray[np.uint8]) -> NDArray[np.uint8]:
     return np.array(rows.convert("L")).reshape(colours.shape[:-1])
 
 
-def to_grey(picture: Picture, pale_ground: bool, scale: GreyScale) -> "Image.Image":
-    """Return 8-bit grey, with the ground's colour behind any transparent part."""
+def in_colour(pictures: Pictures) -> Pictures:
+    """Return pictures as [count, height, width, 3]. Grey ones get three equal channels."""
+    return pictures if pictures.ndim == 4 else pictures[..., None].repeat(len(CHANNELS), axis=3)
+
+
+def with_channels(shape: tuple[int, int], colour: bool) -> tuple[int, ...]:
+    """Return the shape of the array of one picture, given its height and width."""
+    return (*shape, len(CHANNELS)) if colour else shape
+
+
+def to_image(picture: Picture, pale_ground: bool, scale: GreyScale, colour: bool = False) -> "Image.Image":
+    """Return 8-bit grey or colour, with the ground's colour behind any transparent part."""
     from PIL import Image
 
     image = scale.to_8_bits(picture) if isinstance(picture, DeepPicture) else picture
@@ -131,4 +146,4 @@ def to_grey(picture: Picture, pale_ground: bool, scale: GreyScale) -> "Image.Ima
     if image.has_transparency_data:
         ground = Image.new("RGBA", image.size, "white" if pale_ground else "black")
         image = Image.alpha_composite(ground, image.convert("RGBA"))
-    return image.convert("L")
+    return image.convert("RGB" if colour else "L")

@@ -24,12 +24,12 @@ class PublishedIdx:
         """Tell whether `folder` has all the files."""
         return set(idx.FILES) <= set(idx.mnist_files(folder))
 
-    def load(self, folder: Path) -> Dataset:
+    def load(self, folder: Path, colour: bool = False) -> Dataset:
         """Read the data set from `folder`, after downloading any file that is missing there."""
         present = idx.mnist_files(folder)
         files = zip(idx.FILES, self.md5, strict=True)
         download(folder, {name: md5 for name, md5 in files if name not in present}, self.mirrors)
-        numbered = idx.reader(folder, idx.mnist_files(folder), self.content_sha256).load(Request())
+        numbered = idx.reader(folder, idx.mnist_files(folder), self.content_sha256).load(Request(colour=colour))
         return Dataset(self.summary.classes, numbered.train, numbered.test)
 
 
@@ -45,13 +45,13 @@ class PublishedCifar:
         """Tell whether `folder` has the archive, or its content."""
         return cifar.find_cifar(folder) is not None
 
-    def load(self, folder: Path) -> Dataset:
+    def load(self, folder: Path, colour: bool = False) -> Dataset:
         """Read the data set from `folder`, after downloading it if it is missing there."""
         path = cifar.find_cifar(folder)
         if path is None:
             download(folder, {cifar.ARCHIVE: self.md5}, self.mirrors)
             path = folder / cifar.ARCHIVE
-        return Dataset(self.summary.classes, *cifar.load_cifar(path))
+        return Dataset(self.summary.classes, *cifar.load_cifar(path, colour))
 
 
 _GARMENTS = ("T-shirt/top", "Trouser", "Pullover", "Dress", "Coat", "Sandal", "Shirt", "Sneaker", "Bag", "Ankle boot")

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from d2fab.data.pictures import fitted
+from d2fab.data.pictures import colour_to_grey, fitted
 from d2fab.data.splits import Dataset, Split
 from d2fab.data.store import Pictures, gathered, stretches
 from d2fab.design.schema import Input
@@ -90,10 +90,10 @@ def resized(split: Split, shape: tuple[int, int]) -> Split:
     """Return the split with each picture fitted to `shape` (height, width), on black."""
     from PIL import Image
 
-    if split.pictures.shape[1:] == shape:
+    if split.pictures.shape[1:3] == shape:
         return split
     parts = (fitted(Image.fromarray(picture), shape, False)[None] for picture in split.pictures)
-    return Split(gathered(parts, len(split), shape), split.labels)
+    return Split(gathered(parts, len(split), shape + split.pictures.shape[3:]), split.labels)
 
 
 def data_warnings(settings: Input, dataset: Dataset) -> Iterator[str]:
@@ -105,7 +105,10 @@ def data_warnings(settings: Input, dataset: Dataset) -> Iterator[str]:
             "input.invert: the objects come out dark on a pale ground, whose light will drown theirs; "
             f"set this to {other}, unless the real ones are like that"
         )
-    is_dim = _a_few(pictures).max((1, 2)) < _DIM
+    few = _a_few(pictures)
+    if settings.colour and (few == few[..., :1]).all():
+        yield "input.colour: the pictures are grey, so all wavelengths meet the same object; remove this key"
+    is_dim = few.reshape(len(few), -1).max(1) < _DIM
     if is_dim.mean() > _MOST_OF_THEM:
         yield (
             "input.dataset: most objects come out black, or nearly. For ink on a transparent ground, set input.invert "
@@ -122,7 +125,9 @@ def data_warnings(settings: Input, dataset: Dataset) -> Iterator[str]:
 
 def looks_inverted(pictures: Pictures) -> bool:
     """Say whether most of the pictures are dark objects on a pale ground."""
-    return bool(np.mean([_has_pale_ground(picture) for picture in _a_few(pictures)]) > _MOST_OF_THEM)
+    few = _a_few(pictures)
+    greys = colour_to_grey(few) if few.ndim == 4 else few
+    return bool(np.mean([_has_pale_ground(picture) for picture in greys]) > _MOST_OF_THEM)
 
 
 def _a_few(pictures: Pictures) -> Pictures:

@@ -15,9 +15,9 @@ from d2fab.errors import InputError
 
 @dataclass(frozen=True)
 class Split:
-    """Labelled pictures in 8-bit grey, such as those to train on or those to test on."""
+    """Labelled pictures of 8 bits, such as those to train on or those to test on."""
 
-    pictures: NDArray[np.uint8]  # [count, height, width]
+    pictures: NDArray[np.uint8]  # [count, height, width], or [count, height, width, 3] in colour
     labels: NDArray[np.int64]  # [count], indices into the data set's classes
 
     def __len__(self) -> int:
@@ -55,6 +55,7 @@ class Request:
     classes: Sequence[str] | None = None  # None asks for all
     pale_ground: bool = False  # round a picture, and behind its transparent parts
     shape: tuple[int, int] | None = None  # A reader may already fit its pictures to this.
+    colour: bool = False  # whether the pictures keep their red, green and blue
 
 
 class Reader(Protocol):

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from d2fab.errors import InputError
 
-Pictures = NDArray[np.uint8]  # [count, height, width]
+Pictures = NDArray[np.uint8]  # [count, height, width], with a last axis of red, green and blue if they are in colour
 
 MOST_PICTURES = 20_000_000
 LONGEST_SIDE = 4096  # pixels

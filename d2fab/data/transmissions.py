@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from d2fab.data.decoding import open_picture
 from d2fab.data.depth import on_one_scale
 from d2fab.data.npy import StoredArray
-from d2fab.data.pictures import to_grey
+from d2fab.data.pictures import to_image
 from d2fab.errors import InputError
 
 MOST_SIDE = 4096
@@ -73,5 +73,5 @@ def read_map(path: Path, wanted: str) -> NDArray[Any]:
 
 def _greys(path: Path) -> NDArray[Any]:
     picture = open_picture(path)
-    grey, _ = on_one_scale(lambda scale: to_grey(picture, False, scale))
+    grey, _ = on_one_scale(lambda scale: to_image(picture, False, scale))
     return np.asarray(grey)

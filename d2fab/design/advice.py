@@ -12,6 +12,7 @@ from d2fab.design.geometry import Geometry
 from d2fab.design.resolution import unresolved_elements
 from d2fab.design.sampling import walking_distance
 from d2fab.design.schema import Design
+from d2fab.design.spectra.scope import light_advice
 from d2fab.design.units import short_length
 
 if TYPE_CHECKING:
@@ -32,6 +33,7 @@ def physics_warnings(design: Design, geometry: Geometry, data: Summary) -> list[
         "small detectors": _small_detectors(geometry),
         "aliasing": _aliasing(design, geometry),
         "beam": _beam(design, geometry),
+        "light": light_advice(design, geometry),
         "elements": _elements(geometry),
         "connection": _connection(design, geometry),
         "levels": hardware.level_advice(geometry),

@@ -34,7 +34,8 @@ BUCKETS = UsualSize(of_field=0.2, of_cell=0.8)  # they catch most of the light, 
 class Detector:
     """A square of side `size` centred on (x, y), whose power counts for (+1) or against (-1) a class.
 
-    It reads `sensitivity` times that power. If it `is_round`, it is the circle within that square.
+    It reads `sensitivity` times that power. If it `is_round`, it is the circle within that square. If it has a `line`,
+    it sees only the wavelength of that number.
     """
 
     label: int
@@ -44,6 +45,7 @@ class Detector:
     size: float
     sensitivity: float = 1.0
     is_round: bool = False
+    line: int | None = None
 
     @property
     def shape(self) -> str:

@@ -35,6 +35,7 @@ _STAND_INS: dict[str, object] = {
 # If one of these is misspelt, the keys that it would make needless are not also said to be missing.
 _MAKES_NEEDLESS = {
     "light.frequency": ("light.wavelength",),
+    "light.spectrum": ("light.wavelength",),
     "material.name": ("material.n",),
     "material.file": ("material.n",),
     "substrate.name": ("substrate.n",),

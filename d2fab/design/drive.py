@@ -37,6 +37,7 @@ class Drive:
         offsets: [layer]: the constant phase that the driver adds, in radians.
         corrections: [layer, degree in y, degree in x]: the flatness correction that it adds, in radians, as a series
             of Legendre polynomials over the whole panel.
+        line_ratio: The light's wavelength over that of the frames. Every optical path is taken to be the same at both.
     """
 
     device: Device
@@ -45,6 +46,7 @@ class Drive:
     flicker: Phase
     offsets: Phase
     corrections: Phase
+    line_ratio: float = 1
 
     @classmethod
     def faultless(cls, device: Device, geometry: Geometry) -> Self:

@@ -11,6 +11,7 @@ from d2fab.design.drive import Drive, draw_corrections
 from d2fab.design.geometry import Geometry
 from d2fab.design.light import Light
 from d2fab.design.process import Process
+from d2fab.design.spectra.lines import Line, widened
 
 Array = NDArray[np.float64]
 Uniform = Callable[..., Array]  # from a shape to numbers between -1 and 1
@@ -65,6 +66,13 @@ class FabricatedStack:
     def is_sharp(self) -> bool:
         """Whether every pixel has one height all over."""
         return not (self.blurs.any() or self.overlays.any())
+
+    def in_line(self, line: Line) -> "FabricatedStack":
+        """Return the same stack as coherent light of one wavelength finds it."""
+        geometry = self.geometry.in_line(line)
+        offsets = self.mounting.offsets + _staying_in_place(self.geometry, geometry)
+        drive = self.drive and replace(self.drive, line_ratio=line.ratio)
+        return replace(self, geometry=geometry, mounting=replace(self.mounting, offsets=offsets), drive=drive)
 
 
 def as_designed(geometry: Geometry, thickness: Array) -> FabricatedStack:
@@ -145,8 +153,11 @@ def draw_fabricated_stack(
     crosstalk = geometry.hardware.crosstalk(process)
     unmade = np.array([layer not in measured for layer in range(layers)])
     blur = math.hypot(process.blur, crosstalk * geometry.grid.pitch / geometry.binning)
+    widening, lengthening = (1 + np.array([process.bandwidth, process.coherence]) * uniform(2)).tolist()
+    lines = widened(geometry.lines, widening) if geometry.band else geometry.lines
+    light = light.model_copy(update={"coherence": lengthening * light.coherence})
     drawn = FabricatedStack(
-        geometry=replace(geometry, plate=as_made, light=light),
+        geometry=replace(geometry, plate=as_made, light=light, lines=lines),
         thickness=np.where(unmade[:, None, None], heights, thickness),
         blurs=np.where(unmade, blur, 0.0),
         etches=etches if process.overlay else etches[:, :0],
@@ -168,9 +179,7 @@ def _with_bench_errors(made: FabricatedStack) -> FabricatedStack:
     plate = geometry.plate
     material = replace(plate, n=plate.n + errors["index"], kappa=max(plate.kappa + errors["kappa"], 0))
     found = replace(geometry, plate=material)
-    offsets = made.mounting.offsets + errors.offsets(geometry.layers)
-    # The clear gaps are worked out from the index, but real plates stay where they were mounted.
-    offsets[1:, 2] += np.cumsum(np.subtract(geometry.clear_gaps(), found.clear_gaps()))
+    offsets = made.mounting.offsets + errors.offsets(geometry.layers) + _staying_in_place(geometry, found)
     rotations = made.mounting.rotations + errors.rotations(geometry.layers)
     return replace(
         made,
@@ -178,6 +187,13 @@ def _with_bench_errors(made: FabricatedStack) -> FabricatedStack:
         thickness=made.thickness + errors["depth_scale"] * (made.thickness - plate.bottom),
         mounting=replace(made.mounting, offsets=offsets, rotations=rotations),
     )
+
+
+def _staying_in_place(mounted: Geometry, found: Geometry) -> Array:
+    """Return the offsets that keep plates where they were mounted, since clear gaps are worked out from the index."""
+    offsets = np.zeros((mounted.layers + 2, 3))
+    offsets[1:, 2] = np.cumsum(np.subtract(mounted.clear_gaps(), found.clear_gaps()))
+    return offsets
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import tomllib
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ from pydantic import ValidationError
 
 from d2fab.design.draft import Draft, draft_design
 from d2fab.design.earlier import belongs_to_a_build
-from d2fab.design.light import Light
+from d2fab.design.light import SPECTRAL_KEYS, Light
 from d2fab.design.messages import explain
 from d2fab.design.process import PROCESS_WORDS
 from d2fab.design.schema import Design, Robustness
@@ -47,11 +48,18 @@ def read_design(source: Source, overrides: Mapping[str, object] | None = None) -
 def read_draft(source: Source, overrides: Mapping[str, object]) -> Draft:
     """Read as much of a design as its mistakes allow. Only a file that cannot be parsed raises InputError."""
     values = read_tables(source, overrides).values
-    wavelength = _wavelength(values.get("light"))
-    has_stored_name = _belongs_to_a_build(source) and "name" not in overrides
-    process = _default_process(values, wavelength or _ANY_WAVELENGTH)
-    draft = draft_design(values, Context(wavelength or _ANY_WAVELENGTH, folder_of(source), has_stored_name, process))
-    if not wavelength:  # a material cannot be looked up at a wavelength that could not be read
+    light = _spectrum(values.get("light"), folder_of(source))
+    wavelength = light.wavelength if light else _ANY_WAVELENGTH
+    context = Context(
+        wavelength,
+        folder_of(source),
+        stored=_belongs_to_a_build(source) and "name" not in overrides,
+        process=_default_process(values, wavelength),
+        spectrum=tuple(own for own, _ in light.shares()) if light else (),
+        uncertain=_uncertain(light, values.get("light")),
+    )
+    draft = draft_design(values, context)
+    if not light:  # a material cannot be looked up at a wavelength that could not be read
         draft.doubtful.add("light.wavelength")
         draft.problems = [(key, text) for key, text in draft.problems if key not in _LOOKED_UP]
     return draft
@@ -145,12 +153,19 @@ def _default_process(values: Mapping[str, Any], wavelength: float) -> str:
     return suited_process(wavelength, pitch, formats)
 
 
-def _wavelength(light: object) -> float | None:
-    """Read the wavelength by itself, because other lengths may be given in wavelengths."""
+def _spectrum(light: object, folder: Path) -> Light | None:
+    """Read the wavelengths by themselves. Other lengths may be given in them, and materials are looked up at them."""
     if not isinstance(light, dict):
         return None
-    given = {key: light[key] for key in ("wavelength", "frequency") if key in light}
-    try:
-        return Light.model_validate(given).wavelength
-    except ValidationError:
-        return None
+    for keys in (SPECTRAL_KEYS, ("wavelength", "frequency")):  # the schema will report what is wrong with the others
+        with suppress(ValidationError):
+            given = {key: light[key] for key in keys if key in light}
+            return Light.model_validate(given, context=Context(_ANY_WAVELENGTH, folder))
+    return None
+
+
+def _uncertain(spectrum: Light | None, light: object) -> tuple[str, ...]:
+    """Name the errors that only some light has."""
+    has_band = bool(spectrum and spectrum.is_band)
+    has_length = isinstance(light, dict) and lower_case(light.get("coherence", "full")) not in ("full", "none")
+    return ("bandwidth",) * has_band + ("coherence",) * has_length

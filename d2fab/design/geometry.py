@@ -19,6 +19,8 @@ from d2fab.design.output import OutputPlane, short_angle
 from d2fab.design.placed import PlacedElement
 from d2fab.design.plate import Plate
 from d2fab.design.sampling import alias_free_distance, connecting_distance
+from d2fab.design.spectra.colour import Primaries
+from d2fab.design.spectra.lines import Line, Lines, sampled, without_dispersion
 from d2fab.design.units import short_length
 
 _DEEP_RELIEF = 0.25  # λ relief / pitch²: light spreads by half a pixel on its way through
@@ -54,6 +56,9 @@ class Geometry:
         methods: How the light is propagated across each gap.
         detectors: The detectors, in the order of their readings.
         object_size: The longer side of a picture, or the side of the square that holds a task's inputs.
+        lines: The wavelengths whose powers add on the detectors. There are none if the plate's own is the only one.
+        band: The continuous spectrum that those sample, if they do.
+        primaries: The wavelengths of red, green and blue over the plate's, if the objects are in colour.
         ports: The squares on the object's plane where a linear map's inputs come in.
         elements: The fixed optics, in the order in which the light meets them.
         output: The detectors' plane, if it is not the layers' own window.
@@ -77,6 +82,9 @@ class Geometry:
     methods: tuple[str, ...]
     detectors: tuple[Detector, ...]
     object_size: float
+    lines: Lines = ()
+    band: Lines = field(default=(), compare=False, repr=False)
+    primaries: Primaries = ()
     ports: tuple[Detector, ...] = ()
     elements: tuple[PlacedElement, ...] = ()
     output: OutputPlane | None = None
@@ -100,6 +108,11 @@ class Geometry:
     def classes(self) -> int:
         """The number of classes, or of a target's outputs."""
         return self.camera.classes if self.camera else sum(detector.sign > 0 for detector in self.detectors)
+
+    @property
+    def openings(self) -> tuple[Detector, ...]:
+        """The detectors as things on the bench. Those that see one wavelength each are a single one."""
+        return self.detectors if self.detectors[0].line is None else self.detectors[:1]
 
     @property
     def differential(self) -> bool:
@@ -127,6 +140,44 @@ class Geometry:
     def has_varying_elements(self) -> bool:
         """Whether any fixed element is drawn anew, so that no two steps of training see the same."""
         return any(each.varies for each in self.elements)
+
+    @property
+    def has_plain_light(self) -> bool:
+        """Whether the light is coherent, and of the plate's own wavelength."""
+        return not self.lines and self.light.is_coherent
+
+    @property
+    def line_count(self) -> int:
+        """How many wavelengths are simulated."""
+        return len(self.lines) or 1
+
+    @property
+    def wavelengths(self) -> list[float]:
+        """Those wavelengths, in vacuum."""
+        return [line.through(self.plate).wavelength for line in self.lines] or [self.plate.wavelength]
+
+    def with_line_count(self, count: int | None) -> "Geometry":
+        """Return the geometry whose band is sampled by so many lines. Without a band or a count, it is this one."""
+        if not (count and self.band) or count == len(self.lines):
+            return self
+        return replace(self, lines=sampled(self.band, count))
+
+    def in_line(self, line: Line) -> "Geometry":
+        """Return the same layout in coherent light of one wavelength. All of them share the spare memory."""
+        own = replace(
+            self,
+            plate=line.through(self.plate),
+            light=self.light.model_copy(update={"coherence": np.inf}),
+            lines=(),
+            band=(),
+            primaries=(),
+            machine=replace(self.machine, spare=self.machine.spare // self.line_count),
+        )
+        return own.without_aliasing() if line.ratio < 1 else own
+
+    def without_dispersion(self) -> "Geometry":
+        """Return the geometry for layers whose optical path is the same at every wavelength."""
+        return replace(self, lines=without_dispersion(self.lines), band=without_dispersion(self.band))
 
     @property
     def lit_width(self) -> float:

@@ -15,10 +15,20 @@ from d2fab.design.grid import Grid
 from d2fab.design.output import OutputPlane, far_distance, far_field, scaled_plane
 from d2fab.design.schema import Design, Layers
 from d2fab.design.scope import misplaced_keys
+from d2fab.design.spectra.colour import has_several_wavelengths, primaries_of
+from d2fab.design.spectra.lines import OWN_LINE, Lines, lines_of
+from d2fab.design.spectra.sampling import lines_for_training
 from d2fab.design.training import filled_training
 from d2fab.design.values import KeyProblem, KeyProblems
 
-_DECIDE_THE_READOUT = ("layers.spacing", "output", "target.spots", "target.spot_size", "target.size")
+_DECIDE_THE_READOUT = (
+    "layers.spacing",
+    "output",
+    "target.spots",
+    "target.spot_size",
+    "target.size",
+    "target.per_wavelength",
+)
 
 
 def lay_out(
@@ -74,6 +84,8 @@ def _without_detectors(design: Design) -> tuple[Layers, Geometry]:
     layers, plate = hardware.levels(design)
     grid = Grid(*layers.pixels, layers.pitch)
     gaps = (*layers.gaps[:-1], far_distance(design)) if layers.is_far else layers.gaps
+    lines = lines_of(design, plate)
+    shortest = min((line.ratio for line in lines), default=1) * plate.wavelength / plate.n_medium
     geometry = Geometry(
         grid=grid,
         plate=plate,
@@ -83,7 +95,7 @@ def _without_detectors(design: Design) -> tuple[Layers, Geometry]:
         detectors=(),
         object_size=design.input.size,
         elements=in_order_of_light(design.elements),
-        output=_output_plane(design, grid, plate.wavelength / plate.n_medium, gaps[-1]),
+        output=_output_plane(design, grid, shortest, gaps[-1]),
         device=design.device,
         slants=hardware.slants(len(gaps)),
         hardware=hardware,
@@ -91,7 +103,20 @@ def _without_detectors(design: Design) -> tuple[Layers, Geometry]:
     if geometry.output and geometry.is_far:
         beam_side = min(2 * geometry.medium_wavelength / geometry.lit_width, geometry.output.grid.width)
         geometry = replace(geometry, output=replace(geometry.output, beam_side=beam_side))
-    return layers, geometry
+    if design.input.colour and has_several_wavelengths(design):
+        geometry = replace(geometry, primaries=primaries_of(lines, design.light.is_band))
+    return layers, with_spectrum(geometry, lines, design.light.is_band)
+
+
+def with_spectrum(geometry: Geometry, lines: Lines, is_band: bool) -> Geometry:
+    """Return the geometry in light of these wavelengths. If they are a band, a few lines sample it."""
+    if geometry.primaries and not lines:  # only a line can pick its transmission from a colour object
+        return replace(geometry, lines=(OWN_LINE,), band=())
+    if not is_band:
+        return replace(geometry, lines=lines, band=())
+    geometry = replace(geometry, lines=(), band=lines)
+    count = max(lines_for_training(geometry), len(geometry.primaries))  # each channel needs one
+    return geometry.with_line_count(count)
 
 
 def _output_plane(design: Design, grid: Grid, wavelength: float, last_gap: float) -> OutputPlane | None:

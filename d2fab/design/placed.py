@@ -1,6 +1,7 @@
 """One table of [[elements]]: a fixed optical element, and where it stands."""
 
 import difflib
+import re
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar
@@ -70,9 +71,21 @@ class PlacedElement(TableWithPaths):
 
     def summary(self) -> str:
         """Say in one line what the element is and where it stands."""
-        own_keys = self.model_dump(exclude=set(PlacedElement.model_fields), exclude_none=True)
         place = f"{self.kind} at {short_length(self.at)} in gap {self.gap}"
-        return ", ".join([place, *(f"{key} = {value}" for key, value in own_keys.items())])
+        return ", ".join([place, *self.own_keys()])
+
+    def own_keys(self) -> list[str]:
+        """Return "key = value" for each key of the element's kind, with numbers in six digits."""
+        keys = self.model_dump(mode="json", exclude=set(PlacedElement.model_fields), exclude_none=True)
+        return [f"{key} = {_readable(value)}" for key, value in keys.items()]
+
+
+def _readable(value: object) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(_readable, value))}]"
+    if isinstance(value, bool):
+        return str(value).lower()
+    return re.sub(r"^-?\d+\.\d{6,}", lambda number: f"{float(number[0]):.6g}", str(value))
 
 
 def draw_for_training(number: int) -> int:

@@ -46,6 +46,7 @@ _BENCH = {
     "beam_tilt": "0.05 deg",
     "detector_gain": 0.02,
 }
+_OF_LIGHT = {"bandwidth": 0.1, "coherence": 0.2}  # for light that has a band, and a coherence length
 
 # The errors that belong to one way of making a layer. Every other error is the bench's.
 OWN_ERRORS = {
@@ -85,6 +86,8 @@ class Process(Table):
     tilt: SmallAngle = 0.0
     bow: Distance = 0.0
     wavelength: Annotated[Number, Field(ge=0, le=0.5)] = 0.002
+    bandwidth: Share = 0.0
+    coherence: Share = 0.0
     beam_waist: Annotated[Number, Field(ge=0, le=10)] = 0.0
     beam_curvature: Distance = 0.0
     beam_tilt: SmallAngle = 0.0
@@ -102,7 +105,9 @@ class Process(Table):
         if not isinstance(table, dict):
             return table
         name = str(table.get("name")).strip().lower()
-        return (_preset(name) if name in _LENGTHS else _assumed(context_of(info).process)) | table
+        context = context_of(info)
+        of_light = {key: _OF_LIGHT[key] for key in context.uncertain}
+        return (_preset(name) if name in _LENGTHS else _assumed(context.process)) | of_light | table
 
     def alone(self, key: str, size: float) -> "Process":
         """Return the process with this one error, and no other."""

@@ -35,6 +35,7 @@ from d2fab.design.output import Output
 from d2fab.design.placed import PlacedElement, check_list, read_element
 from d2fab.design.process import Process
 from d2fab.design.source import Provenance, Source, hold_dict
+from d2fab.design.spectra.colour import CHANNELS
 from d2fab.design.substrate import Substrate
 from d2fab.design.suited import suited_process
 from d2fab.design.task import Task, read_task
@@ -167,6 +168,7 @@ class Input(TableWithPaths):
     dataset: PathText | None  # most targets have none
     classes: Annotated[tuple[_ClassName, ...], Field(min_length=2)] | None = None
     invert: Flag = False
+    colour: Flag = False
     size: Size
     encoding: Annotated[Literal["amplitude", "phase"], AnyCase] = "amplitude"
     max_phase: Annotated[Radians, angle(1, 360)] = math.pi
@@ -179,7 +181,12 @@ class Input(TableWithPaths):
 
     def object_bytes(self, window: Grid) -> int:
         """Return the size of one object that is drawn on this window."""
-        return window.pixels * self.value_bytes
+        return window.pixels * self.value_bytes * (len(CHANNELS) if self.colour else 1)
+
+    @property
+    def suits_stencils(self) -> bool:
+        """Whether a stencil can stand for an object. It blocks the light, and all wavelengths alike."""
+        return self.encoding == "amplitude" and not self.colour
 
     @classmethod
     def located(cls, key: str, text: str, context: Context) -> str:
@@ -193,7 +200,7 @@ class Input(TableWithPaths):
 class Detectors(Table):
     """What reads the light behind the last layer: single detectors, or a camera with a digital head."""
 
-    scheme: Annotated[Literal["standard", "differential", "camera"], AnyCase] = "standard"
+    scheme: Annotated[Literal["standard", "differential", "camera", "spectral"], AnyCase] = "standard"
     size: Size | None = None
     field: Size | None = None
     positions: tuple[tuple[SignedLength, SignedLength], ...] | None = None

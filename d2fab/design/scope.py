@@ -5,6 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
+from d2fab.design.spectra.colour import colour_keys
+from d2fab.design.spectra.scope import light_keys
+
 if TYPE_CHECKING:
     from d2fab.design.schema import Design
 
@@ -21,6 +24,8 @@ def misplaced_keys(design: Design) -> Iterator[tuple[str, str]]:
     yield from design.task.misplaced_keys(design)
     yield from design.hardware.misplaced_keys(design)
     yield from _readout_keys(design)
+    yield from light_keys(design)
+    yield from colour_keys(design)
 
 
 def has_aperture_plate(design: Design) -> bool:
@@ -42,6 +47,8 @@ def _readout_keys(design: Design) -> Iterator[tuple[str, str]]:
         yield "layers.cell", "only layers for target.spots can repeat a cell; remove this key"
     if detectors.is_camera and not task.takes_camera:
         yield "detectors.scheme", "a camera with a head is for a classifier of fixed layers; remove this key"
+    if detectors.scheme == "spectral" and design.unitary:
+        yield "detectors.scheme", "a design with [unitary] is for one wavelength; remove this key"
     foreign = ("field", "positions", "shape") if detectors.is_camera else _CAMERA_KEYS
     for key in foreign:
         if getattr(detectors, key) is not None:

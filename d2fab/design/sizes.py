@@ -6,6 +6,7 @@ from d2fab.design.full_wave.counts import most_solves, solves_in_training
 from d2fab.design.geometry import Geometry
 from d2fab.design.process import PROCESS_WORDS
 from d2fab.design.schema import Design
+from d2fab.design.spectra.scope import light_sizes
 from d2fab.design.units import short_length
 
 
@@ -15,6 +16,7 @@ def size_table(design: Design, geometry: Geometry, memory_bytes: int) -> dict[st
     methods = geometry.named_methods if len(set(geometry.named_methods)) > 1 else geometry.methods[:1]
     return {
         **hardware.sizes(geometry),
+        **light_sizes(design, geometry),
         **_elements(design),
         "length": _length(geometry),
         "detectors": _detectors(design, geometry),
@@ -41,6 +43,8 @@ def _detectors(design: Design, geometry: Geometry) -> str:
     if camera := geometry.camera:
         pixels = f"{camera.grid.rows} x {camera.grid.cols} pixels of {size}"
         return f"a camera of {pixels}, with a {design.detectors.head} head for {outputs}"
+    if design.detectors.scheme == "spectral":
+        return f"one of {size}, read at a wavelength for each of {outputs}"
     if design.task.is_one_stack and not design.task.has_openings(design):
         return f"a camera, on a square of {size}"
     return f"{len(geometry.detectors)} of {size} for {outputs}"

@@ -16,19 +16,22 @@ from d2fab.design.source import HeldTables, Source, folder_of, plain_value
 from d2fab.design.task import displaced_keys
 from d2fab.design.toml_file import read_toml
 from d2fab.design.tree import inner_tables
-from d2fab.design.values import Context, Table, TableWithPaths
+from d2fab.design.values import Context, Table, TableWithPaths, lower_case
 from d2fab.errors import InputError
 
 _INDEX_KEYS = {
-    "name": ("file", "n", "kappa", "alpha"),
-    "file": ("name", "n", "kappa", "alpha"),
+    "name": ("file", "n", "kappa", "alpha", "dispersion"),
+    "file": ("name", "n", "kappa", "alpha", "dispersion"),
+    "dispersion": ("name", "file", "n", "kappa", "alpha"),
     "kappa": ("alpha",),
     "alpha": ("kappa",),
 }
 # Keys that say the same thing in another way: giving one drops the earlier value of the others.
 _REPLACES = {
-    "light.wavelength": ("frequency",),
-    "light.frequency": ("wavelength",),
+    "light.wavelength": ("frequency", "weights", "spectrum"),
+    "light.frequency": ("wavelength", "weights", "spectrum"),
+    "light.bandwidth": ("spectrum",),
+    "light.spectrum": ("bandwidth", "weights"),
     "light.fibre": ("waist", "curvature", "profile", "profile_size"),
     "light.waist": ("fibre",),
     "check.required": ("required_accuracy",),
@@ -81,6 +84,7 @@ def read_tables(source: Source, overrides: Mapping[str, object]) -> Tables:
 
     if isinstance(source, Path) and belongs_to_a_build(source):
         _free_detectors(values, overrides)
+    _change_readout(values.get("detectors"), overrides.get("detectors.scheme"))
     for key, value in overrides.items():
         if key.startswith("elements."):
             _override_element(source, values, key, value)
@@ -110,8 +114,14 @@ def _free_detectors(values: dict[str, Any], overrides: Mapping[str, object]) -> 
     scheme = overrides.get("detectors.scheme")
     if isinstance(detectors, dict) and isinstance(scheme, str) and scheme.lower() != detectors.get("scheme"):
         detectors.pop("positions", None)
-        if "camera" in (scheme.lower(), detectors.get("scheme")):  # the two kinds share no key's meaning
-            detectors.clear()
+
+
+def _change_readout(earlier: object, scheme: object) -> None:
+    """Empty an `earlier` [detectors] if a later scheme turns to a camera or from one. No key means the same to both."""
+    if isinstance(earlier, dict) and scheme is not None:
+        was_camera, is_camera = (lower_case(each) == "camera" for each in (earlier.get("scheme"), scheme))
+        if was_camera != is_camera:
+            earlier.clear()
 
 
 def _own_tables(source: Source) -> dict[str, Any]:
@@ -157,6 +167,8 @@ def _locate_paths(values: dict[str, Any], classes: list[type[Table]], context: C
 
 def _lay_over(below: dict[str, Any], above: dict[str, Any], prefix: str = "") -> list[str]:
     """Write the keys of `above` into `below`, and return them as dotted keys."""
+    if prefix == "detectors.":
+        _change_readout(below, above.get("scheme"))
     for name in above:
         for rival in _rivals(prefix + name, below):
             below.pop(rival, None)

@@ -47,7 +47,10 @@ class Task(TableWithPaths):
         takes_output_plane: Whether the design may have an [output] table.
         takes_far_field: Whether its last gap may be "far". The task then gives its `far_reach`.
         takes_camera: Whether `detectors.scheme` may be "camera".
+        takes_colour: Whether its objects may be colour pictures.
         takes_cell: Whether its layers may repeat a `layers.cell`.
+        has_own_beams: Whether its inputs are beams in their own right, and not objects that a beam lights.
+        reads_phase: Whether its figures are of the field, and not of the intensity alone.
     """
 
     score: ClassVar[Score]
@@ -64,7 +67,10 @@ class Task(TableWithPaths):
     takes_output_plane: ClassVar[bool] = False
     takes_far_field: ClassVar[bool] = False
     takes_camera: ClassVar[bool] = False
+    takes_colour: ClassVar[bool] = False
     takes_cell: ClassVar[bool] = False
+    has_own_beams: ClassVar[bool] = False
+    reads_phase: ClassVar[bool] = False
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -129,6 +135,10 @@ class Task(TableWithPaths):
     def input_count(self, geometry: Geometry) -> int:
         """Return the number of the task's fixed inputs. It has none if its objects come from a data set."""
         return 0
+
+    def needs_listed_lines(self, design: Design) -> bool:
+        """Tell whether each wavelength has a part of its own in the task, so that they must be a list."""
+        return False
 
     def has_openings(self, design: Design) -> bool:
         """Tell whether each detector gathers the light of one opening. If not, the light is read as a picture."""

@@ -29,6 +29,7 @@ from d2fab.design.units import format_angle, format_length, format_power, parse_
 # Nothing on a bench is outside these, and squares of such lengths would leave the range of single precision.
 _SHORTEST = 1e-10
 _LONGEST = 1e4
+_ABOVE_ZERO = "greater than 0 (from 0.1 nm)"
 
 
 @dataclass(frozen=True)
@@ -40,12 +41,16 @@ class Context:
         folder: Where relative paths start.
         stored: Whether the design, with its name, is a build's own.
         process: The process whose errors are the defaults of a table that names none.
+        spectrum: All the wavelengths of light that has several.
+        uncertain: The keys of [process] for what else this light has: "bandwidth", "coherence", or both.
     """
 
     wavelength: float
     folder: Path
     stored: bool = False
     process: str = "resin"
+    spectrum: tuple[float, ...] = ()
+    uncertain: tuple[str, ...] = ()
 
     def locate(self, path: str) -> Path:
         """Return the absolute path of a file that the design names."""
@@ -141,14 +146,22 @@ def context_of(info: ValidationInfo) -> Context:
     return info.context
 
 
-def _length(shortest: float, sign_rule: str, in_wavelengths: bool = True) -> BeforeValidator:
+def read_wavelength(text: object) -> float:
+    """Read a length in metres that cannot itself be given in wavelengths. Raises ValueError with advice."""
+    return _within(text, parse_length(text), _SHORTEST, _ABOVE_ZERO)
+
+
+def _length(shortest: float, sign_rule: str) -> BeforeValidator:
     def parse(text: object, info: ValidationInfo) -> float:
-        metres = parse_length(text, context_of(info).wavelength if in_wavelengths else None)
-        if not shortest <= metres <= _LONGEST:
-            raise ValueError(f"{text!r} is out of range; give a length {sign_rule} and up to 10,000 m")
-        return metres
+        return _within(text, parse_length(text, context_of(info).wavelength), shortest, sign_rule)
 
     return BeforeValidator(parse)
+
+
+def _within(text: object, metres: float, shortest: float, sign_rule: str) -> float:
+    if not shortest <= metres <= _LONGEST:
+        raise ValueError(f"{text!r} is out of range; give a length {sign_rule} and up to 10,000 m")
+    return metres
 
 
 def lower_case(text: object) -> object:
@@ -208,8 +221,8 @@ Sign = Annotated[Whole, AfterValidator(_sign), WithJsonSchema({"type": "integer"
 Metres = Annotated[float, PlainSerializer(format_length), _written_as("length")]
 SignedLength = Annotated[Metres, _length(-_LONGEST, "of either sign")]
 Distance = Annotated[Metres, _length(0, "of 0 or more")]
-Size = Annotated[Metres, _length(_SHORTEST, "greater than 0 (from 0.1 nm)")]
-Wavelength = Annotated[Metres, _length(_SHORTEST, "greater than 0 (from 0.1 nm)", in_wavelengths=False)]
+Size = Annotated[Metres, _length(_SHORTEST, _ABOVE_ZERO)]
+Wavelength = Annotated[Metres, BeforeValidator(read_wavelength)]
 
 
 def angle(low: float, high: float) -> BeforeValidator:

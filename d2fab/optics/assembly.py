@@ -13,6 +13,7 @@ from d2fab.design.sampling import Slices
 from d2fab.optics.beamline import Beamline
 from d2fab.optics.constant import Cache
 from d2fab.optics.design_system import DesignSystem
+from d2fab.optics.detectors import DetectorArray
 from d2fab.optics.elements.base import Element
 from d2fab.optics.elements.mask import Mask
 from d2fab.optics.elements.mounted import Mounted
@@ -45,6 +46,16 @@ class Assembly:
         self.model = Displayed(samples) if made.geometry.device else plate_model(model, samples, slices)
         self._model_name = model
         self._beamlines = Cache(2)  # for the masks, and for the model in full
+
+    @property
+    def by_line(self) -> Sequence["Assembly"]:
+        """The assembly of each wavelength. `d2fab.optics.mixed.assemble` makes those that have several."""
+        return (self,)
+
+    @property
+    def detectors(self) -> DetectorArray:
+        """The readout of `as_masks`."""
+        return self.between_masks.detectors
 
     def whole(self, relief: Tensor | None = None) -> DesignSystem:
         """Return the system in the full plate model."""

@@ -13,6 +13,7 @@ from torch import Tensor
 from d2fab.design.geometry import Geometry
 from d2fab.design.output import OutputPlane
 from d2fab.design.placed import PlacedElement
+from d2fab.optics.colour import of_equal_power
 from d2fab.optics.detectors import detectors_of
 from d2fab.optics.elements.base import Element
 from d2fab.optics.elements.free_space import FreeSpace
@@ -89,8 +90,9 @@ class Beamline:
         return Plane(self.geometry.grid, self.geometry.medium_wavelength, like.device, dtype)
 
     def power_leaving(self, objects: Tensor) -> Tensor:
-        """Return the power behind each of `objects` [batch, r, c], in the detectors' unit."""
-        return self.source.power_behind(objects, self.plane(torch.empty(0, dtype=torch.complex128)))
+        """Return the power behind each of `objects` [batch, r, c] or [batch, 3, r, c], in the detectors' unit."""
+        colourless = of_equal_power(objects, self.geometry)
+        return self.source.power_behind(colourless, self.plane(torch.empty(0, dtype=torch.complex128)))
 
     def on_first_layer(self, objects: Tensor) -> Tensor:
         """Return the light [batch, rows, cols] that `objects` send to the first layer. No training changes it."""

@@ -7,6 +7,7 @@ A stack is linear. So an object is split into a weighted sum of some images that
 g is the one factor that brings the thick model nearest to the solves. The remainder is all that is not exact.
 """
 
+from collections.abc import Sequence
 from copy import copy
 from functools import partial
 
@@ -46,6 +47,11 @@ class MaxwellDifference:
         self.gain = float(factor.abs())
         self.fields = by_maxwell / factor - pad(by_slices, (0, by_maxwell.shape[1] - pixels))
         self._duals = torch.linalg.pinv(images.flatten(1), rtol=1e-5).T.reshape(images.shape)
+
+    @property
+    def by_line(self) -> Sequence["MaxwellDifference"]:
+        """The difference of each wavelength."""
+        return (self,)
 
     def first(self, count: int) -> "MaxwellDifference":
         """Return the difference as the first `count` solves alone would give it."""
@@ -90,8 +96,7 @@ class CorrectedSystem(DesignSystem):
     """A `scalar` system whose light on the detectors has the `difference` added. At other planes it has not."""
 
     def __init__(self, scalar: DesignSystem, difference: MaxwellDifference) -> None:
-        like = torch.empty(0, dtype=scalar.plane.dtype, device=scalar.plane.device)
-        super().__init__(scalar.beamline, scalar.layers, like, scalar.object_grid)
+        super().__init__(scalar.beamline, scalar.layers, scalar.like, scalar.object_grid)
         components = difference.fields.shape[1] // len(scalar.detectors.pixels)
         self.detectors = VectorDetectors(self.geometry, self.geometry.output_grid, components)
         self.scalar = scalar

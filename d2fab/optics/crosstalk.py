@@ -34,6 +34,7 @@ class ShownTile:
         crosstalk: The σ of the Gaussian that blurs the delays, in the panel's pixels.
         modulated: The share of the field that takes the delay.
         wraps: Whether a pixel that passes the last grey starts again at the first.
+        wrap: The delay that it then loses, which is a whole wave only at the wavelength that the frames are for.
     """
 
     delays: Tensor
@@ -41,6 +42,7 @@ class ShownTile:
     crosstalk: float
     modulated: float
     wraps: bool
+    wrap: float = math.tau
 
 
 def panel_mask(tile: ShownTile, change: Tensor, refinement: int = 1) -> Tensor:
@@ -122,9 +124,9 @@ class _PanelMask(torch.autograd.Function):
         if tile.wraps and tile.crosstalk:
             # The pixels just below a wrap would drop by a wave, and those just above it would rise by one. What that
             # does to the field at a sample is shared among them as their blur reaches it.
-            for direction, near in ((1, tile.delays > math.tau - _NEAR_A_WRAP), (-1, tile.delays < _NEAR_A_WRAP)):
+            for direction, near in ((1, tile.delays > tile.wrap - _NEAR_A_WRAP), (-1, tile.delays < _NEAR_A_WRAP)):
                 reach = (blur_down @ near.to(modulated) @ blur_across.T).clamp_min(1e-4)
-                jump = -direction * math.tau * reach
+                jump = -direction * tile.wrap * reach
                 of_jump = ((jump.cos() - 1) * of_growth + jump.sin() * of_turn) / reach
                 of_phase += direction / (2 * _NEAR_A_WRAP) * near * (blur_down.T @ of_jump @ blur_across)
 

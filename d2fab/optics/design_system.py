@@ -1,6 +1,6 @@
 """The system of a design: a linear map from objects to the light on the detectors."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import torch
@@ -15,8 +15,12 @@ from d2fab.optics.elements.mask import Mask
 from d2fab.optics.field import Field
 from d2fab.optics.fusion import carry_through, fuse
 from d2fab.optics.matrix import Matrix
+from d2fab.optics.mixing import Mixer
 from d2fab.optics.pixels import centred, coarsen, lit_pixels, refine
 from d2fab.optics.system import System
+
+# From a coherent system and some objects, to anything that is quadratic in their light, with a row for each object.
+Quadratic = Callable[["DesignSystem", Tensor], Tensor]
 
 
 class DesignSystem(System):
@@ -35,8 +39,10 @@ class DesignSystem(System):
         geometry: The beamline's layout.
         detectors: What turns the result of `on_detectors` into powers and scores.
         layer_names: What `named_fields` calls each of the `layers`.
+        is_linear: Whether `on_detectors` is linear in the objects, but for any `stray_light`.
     """
 
+    is_linear = True
     _samples_per_part = 1 << 20  # few enough fields at a time for the memory to be reused
 
     def __init__(
@@ -67,8 +73,31 @@ class DesignSystem(System):
     def with_draw(self, number: int) -> "DesignSystem":
         """Return the system with another draw of the fixed elements that vary. It shares all else with this one."""
         beamline = self.beamline.with_draw(number)
-        like = torch.empty(0, dtype=self.plane.dtype, device=self.plane.device)
-        return self if beamline is self.beamline else DesignSystem(beamline, self.layers, like, self.object_grid)
+        return self if beamline is self.beamline else DesignSystem(beamline, self.layers, self.like, self.object_grid)
+
+    @property
+    def like(self) -> Tensor:
+        """An empty tensor with the system's processor and precision."""
+        return torch.empty(0, dtype=self.plane.dtype, device=self.plane.device)
+
+    # `d2fab.optics.mixed` has the systems that answer these four differently.
+
+    @property
+    def by_line(self) -> Sequence["DesignSystem"]:
+        """The coherent system of each wavelength."""
+        return (self,)
+
+    def with_lines(self, by_line: Sequence["DesignSystem"]) -> "DesignSystem":
+        """Return the system in the same light that has others in the place of those `by_line`."""
+        return by_line[0]
+
+    def line(self, number: int) -> "DesignSystem":
+        """Return the system in one of its wavelengths alone."""
+        return self.by_line[number]
+
+    def summed(self, quadratic: Quadratic, objects: Tensor) -> Tensor:
+        """Return an intensity or a power, added up over the parts of the light that do not interfere."""
+        return quadratic(self, objects)
 
     @property
     def is_quick(self) -> bool:
@@ -85,6 +114,18 @@ class DesignSystem(System):
         if self._matrix is not None and len(objects):
             return self._matrix(objects)
         return self._carried(objects, self.detectors.places)
+
+    def powers_of_sums(self, fields: Tensor, coefficients: Tensor, rough: bool = False) -> Tensor:
+        """Return the powers [objects, detectors] of objects that are weighted sums of a few `fields` [count, r, c].
+
+        The `coefficients` are [objects, count]. `Mixer.of` explains `rough`.
+        """
+        arrived = self.on_detectors(fields)
+        if self.stray_light is not None:  # it is one more field, which every object has once
+            stray = self.stray_light.to(arrived)
+            arrived = torch.cat([arrived - stray, stray])
+            coefficients = torch.nn.functional.pad(coefficients, (0, 1), value=1)
+        return Mixer.of(self.detectors, arrived, coefficients.dtype, rough)(coefficients)
 
     def on_detector_plane(self, objects: Tensor) -> Tensor:
         """Return the light behind the last gap as far as `object_grid` reaches, on the system's own pixels.
@@ -105,6 +146,9 @@ class DesignSystem(System):
 
     def intensity_on_output(self, objects: Tensor) -> Tensor:
         """Return the power on each pixel of the design's own output plane or window, as [batch, rows, cols]."""
+        return self.summed(DesignSystem._coherent_intensity, objects)
+
+    def _coherent_intensity(self, objects: Tensor) -> Tensor:
         intensity = self.on_detector_plane(objects).abs().square()
         if self.geometry.output:
             return intensity
@@ -151,10 +195,11 @@ class DesignSystem(System):
         part = self._fields_per_part
         top, left = self.object_grid.margins((0, *window.shape))
         entries = torch.empty(*window.shape, len(pixels), dtype=torch.complex64, device=self.plane.device)
-        for columns, lit in zip(entries.split(part, 2), pixels.split(part), strict=True):
-            sent_back = self.adjoint(self.plane.field(lit_pixels(lit, self.plane.grid)))
-            light = coarsen(sent_back.values, self._refinement)
-            columns.copy_(light[:, top : top + window.rows, left : left + window.cols].permute(1, 2, 0).conj())
+        for first in range(0, len(pixels), part):
+            lit = lit_pixels(pixels[first : first + part], self.plane.grid).to(self.plane.device)
+            light = coarsen(self.adjoint(self.plane.field(lit)).values, self._refinement)
+            within = light[:, top : top + window.rows, left : left + window.cols]
+            entries[:, :, first : first + part] = within.permute(1, 2, 0).conj()
         return Matrix(entries, window)
 
     def matrix_from_objects(self, window: Grid) -> Matrix:

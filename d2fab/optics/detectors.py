@@ -66,6 +66,10 @@ class DetectorArray:
         """How many numbers of `fields` each object has."""
         return len(self.pixels)
 
+    def by_line(self, fields: Tensor) -> list[tuple["DetectorArray", Tensor]]:
+        """Return the readout of each wavelength, with its part of the `fields`. Here there is one."""
+        return [(self, fields)]
+
     def from_scalar(self, fields: Tensor) -> Tensor:
         """Return the `fields` of a scalar model's light [batch, pixels]. Here, they are just that."""
         return fields
@@ -188,12 +192,12 @@ class VectorDetectors(DetectorArray):
 
     def __init__(self, geometry: Geometry, grid: Grid, components: int) -> None:
         super().__init__(geometry.detectors, grid, geometry.zeroth_order, head_of(geometry))
-        self._components = components
+        self.components = components
 
     @property
     def width(self) -> int:
         """How many numbers of `fields` each object has."""
-        return self._components * len(self.pixels)
+        return self.components * len(self.pixels)
 
     def picked(self, light: Tensor) -> Tensor:
         """Return the `fields` of light [batch, own crossed, rows, cols], whose samples may be finer than the pixels."""
@@ -205,11 +209,11 @@ class VectorDetectors(DetectorArray):
 
     def from_scalar(self, fields: Tensor) -> Tensor:
         """Return the `fields` of light [batch, pixels] that has only the first component."""
-        return torch.nn.functional.pad(fields, (0, (self._components - 1) * fields.shape[1]))
+        return torch.nn.functional.pad(fields, (0, (self.components - 1) * fields.shape[1]))
 
     def intensity(self, fields: Tensor) -> Tensor:
         """Return that of all components together."""
-        return super().intensity(fields).unflatten(1, (self._components, len(self.pixels))).sum(1)
+        return super().intensity(fields).unflatten(1, (self.components, len(self.pixels))).sum(1)
 
     def amplitudes(self, fields: Tensor) -> Tensor:
         """Return the overlap with a flat field that has the beam's polarisation."""
@@ -217,7 +221,7 @@ class VectorDetectors(DetectorArray):
 
     def by_detector(self, fields: Tensor) -> Tensor:
         """Return each detector's samples of one component after another."""
-        return torch.cat([*map(super().by_detector, fields.chunk(self._components, dim=1))], dim=2)
+        return torch.cat([*map(super().by_detector, fields.chunk(self.components, dim=1))], dim=2)
 
 
 def detectors_of(geometry: Geometry) -> DetectorArray:

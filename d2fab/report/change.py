@@ -164,7 +164,8 @@ def train_longer(evidence: Evidence) -> Change | None:
     if training.steps >= _FEWEST_STEPS / 2 and not _was_still_learning(evidence):
         return None
     steps = max(2 * evidence.design.train.steps, _FEWEST_STEPS)
-    return _training(evidence, "train.steps", steps, "since it was still learning")
+    reason = "since it was still learning" if training.steps else "since it has had no training"
+    return _training(evidence, "train.steps", steps, reason)
 
 
 def more_epochs(evidence: Evidence) -> Change | None:

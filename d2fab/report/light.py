@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from d2fab.design.geometry import Geometry
 from d2fab.design.grid import Grid
-from d2fab.report.pictures import GLOW, GREY, ColourBar, picture, side_for
+from d2fab.report.pictures import GLOW, ColourBar, object_picture, picture, side_for
 
 LIGHT_BAR = ColourBar(GLOW, "dark", "brightest")
 
@@ -52,7 +52,7 @@ class Outline:
 
 def window(geometry: Geometry) -> Grid:
     """Return the centre of the grid that is shown. On the whole grid, the detectors may be too small to see."""
-    furthest = max(max(abs(each.x), abs(each.y)) + each.size / 2 for each in geometry.detectors)
+    furthest = max(max(abs(each.x), abs(each.y)) + each.size / 2 for each in geometry.openings)
     return geometry.grid.within(_SURROUNDINGS * furthest)
 
 
@@ -72,7 +72,7 @@ def samples(geometry: Geometry, classes: Sequence[str], light: Mapping[str, NDAr
             name=classes[label],
             read_as=classes[read_as],
             correct=read_as == label,
-            object=picture(light["pictures"][number], 0, 255, GREY, side_for(count, _OBJECT_PIXELS), average=True),
+            object=object_picture(light["pictures"][number], side_for(count, _OBJECT_PIXELS)),
             light=picture(intensity, 0, float(intensity.max()), GLOW, side_for(count, _LIGHT_PIXELS), average=True),
         )
         found.append(sample)
@@ -95,5 +95,5 @@ def outlines_on(geometry: Geometry, grid: Grid) -> list[Outline]:
             side=round(detector.size / grid.pitch, 2),
             rounding=round(detector.is_round * detector.size / grid.pitch / 2, 2),
         )
-        for detector in geometry.detectors
+        for detector in geometry.openings
     ]

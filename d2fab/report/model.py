@@ -6,7 +6,7 @@ from typing import Any, Self, TypeVar
 from d2fab.bench.records import Bench, Comparison, Expected, TrainedFor
 from d2fab.design.score import Score
 from d2fab.runtime.record import Record
-from d2fab.tolerance.records import Sampling, Signal, Solves, Stencils, Sweeps, Tolerance
+from d2fab.tolerance.records import ByWavelength, Sampling, Signal, Solves, Stencils, Sweeps, Tolerance
 from d2fab.train.record import Training
 from d2fab.unitary.records import UnitaryFigures
 
@@ -234,6 +234,7 @@ class Report(Record):
         scores: The task's score of the levels, by plate model. A name that ends in "_transformed" is with the
             objects shifted, scaled and rotated. A digital network has "training", "test" and "test_averaged".
         by_model: For a task that shapes light, all the figures of the levels, by plate model.
+        by_wavelength: The score of the headline's files at each wavelength alone, if there are several.
         designed: For a retrained build, the `scores` of the build that it started from.
         kept: The plates that were made and measured before this build was trained.
         model: The plate model of `efficiency`, `confusion` and `sweeps`.
@@ -256,6 +257,7 @@ class Report(Record):
     test_images: int | None = None
     scores: Mapping[str, float] = {}
     by_model: Mapping[str, Figures] = {}
+    by_wavelength: ByWavelength | None = None
     hybrid: Hybrid | None = None
     designed: Mapping[str, float] = {}
     kept: tuple[ScannedPlate, ...] = ()

@@ -119,16 +119,8 @@ class Mounting:
 
 
 def _fixed_part(element: PlacedElement, tag: str, z: float) -> Part:
-    own_keys = element.model_dump(mode="json", exclude=set(PlacedElement.model_fields), exclude_none=True)
-    details = "; ".join(f"{key} = {_written(value)}" for key, value in own_keys.items())
-    return Part(f"{element.kind} ({tag})", z, tag, details)
+    return Part(f"{element.kind} ({tag})", z, tag, "; ".join(element.own_keys()))
 
 
 def _degrees(sine: float) -> str:
     return f"{math.degrees(math.asin(sine)):z.6g}"
-
-
-def _written(value: object) -> str:
-    if isinstance(value, list):
-        return f"[{', '.join(map(_written, value))}]"
-    return str(value)

@@ -12,7 +12,7 @@ from d2fab.design.geometry import Geometry
 from d2fab.design.plate import Levels
 from d2fab.design.schema import Design
 from d2fab.design.units import short_length
-from d2fab.report import bench
+from d2fab.report import bench, spectrum
 from d2fab.report.charts import draw
 from d2fab.report.contents import file_rows, kit_links
 from d2fab.report.layers import layer_maps, measured_plates
@@ -66,6 +66,7 @@ def render_page(
         maps=layer_maps(geometry, levels, presenter.hardware),
         heights=presenter.hardware.uneven_heights(geometry.plate),
         measured=measured_plates(geometry.plate, levels, scanned, report),
+        spectrum=spectrum.chart(report, presenter.score),
         kit=kit_links(design, files),
         files=file_rows(design, geometry, files, presenter.light_purpose),
         **_of_bench(report, classes, presenter, compared or {}),
@@ -131,6 +132,7 @@ def _sizes_on_the_bench(presenter: Presenter, sizes: Mapping[str, str]) -> list[
         rows.append(("inputs", sizes["inputs"]))
     else:
         rows.append(("object", f"{short_length(presenter.design.input.size)} across"))
+    rows += [(label, sizes[label]) for label in ("spectrum", "coherence") if label in sizes]
     rows.append(("detectors", sizes["detectors"]))
     if "process" in sizes:
         rows.append(("process", sizes["process"]))

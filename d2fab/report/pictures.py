@@ -53,6 +53,19 @@ def picture(values: NDArray[Any], low: float, high: float, colours: Colours, sid
     reduced.thumbnail((side, side), resampling, reducing_gap=None)
     image = Image.fromarray(np.rint(255 * np.clip(np.asarray(reduced), 0, 1)).astype(np.uint8))
     image.putpalette(_palette(colours))
+    return _data_uri(image)
+
+
+def object_picture(values: NDArray[np.uint8], side: int) -> str:
+    """Return a data set's picture, [row, col] in grey or [row, col, 3] in colour, averaged down to at most `side`."""
+    if values.ndim == 2:
+        return picture(values, 0, 255, GREY, side, average=True)
+    image = Image.fromarray(values)
+    image.thumbnail((side, side), Image.Resampling.BOX, reducing_gap=None)
+    return _data_uri(image)
+
+
+def _data_uri(image: Image.Image) -> str:
     buffer = io.BytesIO()
     image.save(buffer, format="png")
     return "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()

@@ -29,6 +29,8 @@ MEANINGS = {
     "tilt": "a plate not square to the beam",
     "bow": "a plate curved, centre to edge",
     "wavelength": "the wavelength is off, as a fraction",
+    "bandwidth": "the band is wider or narrower, as a fraction of its width",
+    "coherence": "the coherence length is off, as a fraction",
     "beam_waist": "the beam's width is off, as a fraction",
     "beam_curvature": "a curved wavefront, at the object's edge",
     "beam_tilt": "the beam comes in at an angle",
@@ -141,15 +143,15 @@ def _error_chart(error: ErrorCurve, score: Score, required: float, worst_shown: 
     return Chart(error.key, x, y, points, marks, size=SMALL)
 
 
-def signal_rows(signal: Signal, required_accuracy: float) -> list[Row]:
-    """List the power on the correct detector, and what the detectors' noise leaves of the accuracy."""
+def signal_rows(signal: Signal, required_accuracy: float, has_camera: bool) -> list[Row]:
+    """List the power on the correct detector or the camera, and what the detectors' noise leaves of the accuracy."""
     on_detector = f"{percentage(signal.share)} of the source's power"
     if signal.power is not None:
         on_detector = f"{short_power(signal.power)}, {on_detector}"
     source = "not given: set process.source_power to count the noise"
     if signal.source_power:
         source = short_power(signal.source_power)
-    rows = [("on the correct detector, median", on_detector), ("source", source)]
+    rows = [(f"on the {'camera' if has_camera else 'correct detector'}, median", on_detector), ("source", source)]
     if not signal.detector_noise:
         return [*rows, ("detector noise", "none")]
 

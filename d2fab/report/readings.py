@@ -1,10 +1,12 @@
 """What each detector reads for each of a task's fixed inputs, as a table for the page."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from numpy.typing import NDArray
 
+from d2fab.design.units import short_length
 from d2fab.report.tables import percentage
 
 _MOST_DETECTORS = 32
@@ -49,6 +51,14 @@ def reading_table(made: NDArray[Any], target: NDArray[Any], are_powers: bool) ->
     if shown.shape != made.shape:
         note += f" The table has {shown.size:,} of the {made.size:,} readings, and light.npz has them all."
     return ReadingTable(note, list(columns), [list(row) for row in zip(*columns.values(), strict=True)])
+
+
+def spectral_table(shares: NDArray[Any], wavelengths: Sequence[float]) -> ReadingTable:
+    """Tabulate the `shares` [spots, wavelengths] of each wavelength's power that land in each spot."""
+    shown = shares[:_MOST_DETECTORS, :_MOST_INPUTS]
+    headings = ["spot", *map(short_length, wavelengths[:_MOST_INPUTS])]
+    rows = [[str(number), *map(percentage, row)] for number, row in enumerate(shown)]
+    return ReadingTable("Each reading is a share of that wavelength's power.", headings, rows)
 
 
 def _three_digits(value: complex) -> str:

@@ -9,6 +9,7 @@ from d2fab.design.camera import place_camera
 from d2fab.design.detectors import BUCKETS
 from d2fab.design.memory import Footprint, most_basis_images, object_window, pool_bytes, training_footprint
 from d2fab.design.score import ACCURACY
+from d2fab.design.values import KeyProblem
 from d2fab.tasks.data_set import DataSetTask
 
 if TYPE_CHECKING:
@@ -32,19 +33,35 @@ class Classifier(DataSetTask):
     detector_size = BUCKETS
     takes_stencils = True
     takes_camera = True
+    takes_colour = True
 
     def training_defaults(self, design: Design) -> dict[str, object]:
         """Leave the weight of the light to the training, and add stencils where the objects will be such."""
         has_plates = design.hardware.headline_format(design) in ("stl", "gds")
-        has_stencils = self.takes_stencils and has_plates and design.input.encoding == "amplitude"
+        has_stencils = self.takes_stencils and has_plates and design.input.suits_stencils
         return super().training_defaults(design) | {"efficiency": "auto", "stencils": _STENCILS * has_stencils}
 
     def place_detectors(self, design: Design, geometry: Geometry, outputs: int) -> tuple[Detectors, Geometry]:
         """Lay out the detectors of the classes, or else the pixels of a camera."""
+        if design.detectors.scheme == "spectral":
+            return self._one_for_all_lines(design, geometry, outputs)
         if not design.detectors.is_camera:
             return super().place_detectors(design, geometry, outputs)
         table, camera = place_camera(design.detectors, outputs, geometry.grid, design.input.size)
         return table, replace(geometry, detectors=camera.detectors(), camera=camera)
+
+    def needs_listed_lines(self, design: Design) -> bool:
+        """Tell whether the classes are wavelengths."""
+        return design.detectors.scheme == "spectral"
+
+    def _one_for_all_lines(self, design: Design, geometry: Geometry, classes: int) -> tuple[Detectors, Geometry]:
+        """Give each class a detector that sees only its wavelength. All of them are in one place."""
+        if len(design.light.wavelengths) != classes:
+            problem = f'the scheme "spectral" needs one for each of the {classes} classes'
+            raise KeyProblem("light.wavelength", f"{problem}, and there are {geometry.line_count}; list that many")
+        table, geometry = super().place_detectors(design, geometry, 1)
+        detectors = tuple(replace(geometry.detectors[0], label=line, line=line) for line in range(classes))
+        return table, replace(geometry, detectors=detectors)
 
     def footprint(self, design: Design, geometry: Geometry) -> Footprint:
         """Estimate the memory of training on single pictures, or on basis images with a pool of their coefficients."""

@@ -70,7 +70,9 @@ class DataSetTask(Task):
         """Read the pictures, which must still have the classes that `data` describes."""
         settings = design.input
         try:
-            dataset = load_dataset(str(settings.dataset), settings.classes, settings.invert, data.picture_shape)
+            dataset = load_dataset(
+                str(settings.dataset), settings.classes, settings.invert, data.picture_shape, settings.colour
+            )
         except InputError as error:
             raise KeyProblem(self.data_key, str(error)) from None
         if dataset.classes != data.classes or len(dataset.train) < 2:

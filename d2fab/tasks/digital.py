@@ -35,6 +35,7 @@ class DigitalClassifier(Classifier):
     title = "a digital network"
     detector_size = SPOTS
     takes_stencils = False
+    takes_colour = False
     is_one_stack = False
     needless_advice = ("wide pixels",)  # its frames are computed for thin masks
     has_yield = False

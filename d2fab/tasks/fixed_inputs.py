@@ -17,6 +17,7 @@ from d2fab.design.scope import classifier_keys
 from d2fab.design.task import task_class
 from d2fab.design.units import short_length
 from d2fab.design.values import KeyProblem
+from d2fab.tasks.scoring import MeanOverLines, Scoring
 from d2fab.tasks.target import TargetTask
 
 if TYPE_CHECKING:
@@ -128,6 +129,12 @@ class FixedInputTask(TargetTask):
         score = float(self.score_of(readings, target))
         efficiency = float(self.efficiency(readings, target))
         return {self.score.key: score, "efficiency": efficiency, **self.other_figures(readings, target)}
+
+    def scoring(self, geometry: Geometry) -> Scoring:
+        """Return what reads and scores a geometry's wavelengths. If their powers just add, it is the task."""
+        if geometry.lines and self.reads_phase:
+            return MeanOverLines(self, [line.weight for line in geometry.lines])
+        return self
 
     # The rest serves the planning of a build. Few tasks need to change it.
 

@@ -45,6 +45,7 @@ class LinearMap(FixedInputTask):
     path_keys = ("matrix",)
     dependent_keys = ("ports", "layer")
     takes_output_plane = True
+    reads_phase = True
 
     matrix: PathText
     ports: Annotated[Whole, Field(ge=2, le=MOST_PORTS)] | None = None

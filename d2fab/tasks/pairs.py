@@ -48,6 +48,8 @@ class Pairs(ReadAsPicture, FixedInputTask):
         "map is |T|² from −40 dB to 0 dB, with a row for each output."
     )
     poor_score = 0.2
+    has_own_beams = True
+    reads_phase = True
     start = "d2fab.train.starts.wavefront_matching:WavefrontMatching"
     needless_advice = ("connection", "small detectors", "window")
 

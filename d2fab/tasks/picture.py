@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,12 +15,14 @@ from d2fab.data.transmissions import MOST_SIDE, as_intensity, read_map
 from d2fab.design.grid import Grid
 from d2fab.design.output import Width
 from d2fab.design.score import Score
+from d2fab.design.spectra.band import MOST_LINES
 from d2fab.design.units import short_length
-from d2fab.design.values import Context, KeyProblem, PathText
+from d2fab.design.values import Context, Flag, KeyProblem, PathText
 from d2fab.errors import InputError
 from d2fab.tasks import reach
 from d2fab.tasks.correlation import DARK, LIT, correlation, power_in_picture
 from d2fab.tasks.fixed_inputs import FixedInputTask
+from d2fab.tasks.scoring import PER_WAVELENGTH, Scoring, TargetForEachLine, one_for_each_line
 from d2fab.tasks.target import ReadAsPicture
 
 if TYPE_CHECKING:
@@ -39,7 +41,7 @@ _FEWEST_FOCI = 4  # likewise
 
 
 class Picture(ReadAsPicture, FixedInputTask):
-    """The target is the wanted intensity, as [1, rows, cols] on the picture's own pixels with a peak of 1."""
+    """The target is the wanted intensity, as [pictures, rows, cols] on their own pixels, each with a peak of 1."""
 
     score = Score("correlation", key="correlation", curve_key="correlation")
     purpose = "forms a picture"
@@ -56,36 +58,39 @@ class Picture(ReadAsPicture, FixedInputTask):
     takes_output_plane = True
     takes_far_field = True
 
-    picture: PathText = Field(
+    picture: PathText | Annotated[tuple[PathText, ...], Field(min_length=1, max_length=MOST_LINES)] = Field(
         description=f"a picture or a .npy file of the wanted intensity, with up to {MOST_SIDE:,} pixels a side; or "
         + ", ".join(f'`"{name}"`' for name in SHAPES)
     )
     size: Width = Field(description="the length of the picture's longer side, or its angle in the far field")
+    per_wavelength: Flag = Field(False, description=PER_WAVELENGTH)
 
     def read_target(self, seed: int) -> NDArray[Any]:
-        """Return the picture's intensity."""
-        if self.picture in SHAPES:
-            return draw_shape(self.picture)[None].astype(np.float32)
-        path = Path(self.picture)
-        try:
-            intensity = as_intensity(path, read_map(path, "the wanted intensity"))
-        except InputError as error:
-            raise KeyProblem("picture", str(error)) from None
-        if not intensity.any():
-            raise KeyProblem("picture", f"{path} is black everywhere; draw the wanted light bright on a dark ground")
-        return (intensity / intensity.max())[None].astype(np.float32)
+        """Return the intensity of each picture."""
+        pictures = [*map(_intensity, self._names)]
+        if len(shapes := {each.shape for each in pictures}) > 1:
+            raise KeyProblem("picture", f"these have {len(shapes)} different sizes in pixels; save them all alike")
+        return np.stack(pictures).astype(np.float32)
 
     def wanted(self, geometry: Geometry, target: NDArray[Any]) -> NDArray[Any]:
-        """Return the picture on the middle of the `sensor`, as far as it is judged.
+        """Return the pictures on the middle of the `sensor`, as far as they are judged.
 
         A picture of one grey has no contrast to correlate, so it is judged with the darkness round it.
         """
         sensor = self.sensor(geometry)
-        on_sensor = sensor.averaged(target[0], self._span)
-        if target.min() > 1 - LIT:
-            return on_sensor[None]
+        on_sensor = np.stack([sensor.averaged(each, self._span) for each in target])
+        if target.min((1, 2)).max() > 1 - LIT:
+            return on_sensor
         is_covered = sensor.averaged(np.ones_like(target[0]), self._span) > 0
-        return on_sensor[is_covered.any(1)][:, is_covered.any(0)][None]
+        return on_sensor[:, is_covered.any(1)][:, :, is_covered.any(0)]
+
+    def scoring(self, geometry: Geometry) -> Scoring:
+        """Judge each wavelength by its own picture, if it has one."""
+        return TargetForEachLine(self, [*map(short_length, geometry.wavelengths)]) if self.per_wavelength else self
+
+    def needs_listed_lines(self, design: Design) -> bool:
+        """Tell whether each wavelength has its own picture."""
+        return self.per_wavelength
 
     def sensor(self, geometry: Geometry) -> Grid:
         """Return the samples that are read: those of the picture, and of a margin round it."""
@@ -138,11 +143,11 @@ class Picture(ReadAsPicture, FixedInputTask):
 
     def subject(self, geometry: Geometry) -> str:
         """Name the picture."""
-        return "a picture"
+        return "a picture for each wavelength" if self.per_wavelength else "a picture"
 
     def achievement(self, geometry: Geometry) -> str:
         """Name the picture."""
-        return "form the picture"
+        return "form the pictures, in the worst of their wavelengths," if self.per_wavelength else "form the picture"
 
     @property
     def far_reach(self) -> float:
@@ -164,7 +169,7 @@ class Picture(ReadAsPicture, FixedInputTask):
         if self._span < _FEWEST_SAMPLES * grid.pitch:
             least = geometry.across(_FEWEST_SAMPLES * grid.pitch)
             raise KeyProblem("target.size", f"the picture would have hardly any samples; give {least} or more")
-        if not np.ptp(self.wanted(geometry, target)) > LIT * target.mean():
+        if not np.ptp(self.wanted(geometry, target), (1, 2)).min() > LIT * target.mean():
             advice = "make it smaller, so that there is darkness round it"
             raise KeyProblem("target.size", f"on these samples the picture has one grey all over the window; {advice}")
         return geometry
@@ -177,6 +182,9 @@ class Picture(ReadAsPicture, FixedInputTask):
         """Refuse a size in the wrong kind of unit, too."""
         yield from super().misplaced_keys(design)
         yield from reach.in_wrong_units(design, "target.size", [self.size])
+        yield from one_for_each_line(design, "target.picture", len(self._names))
+        if len(self._names) > 1 and not self.per_wavelength:
+            yield "target.picture", "a list has one for each wavelength; set target.per_wavelength = true, or give one"
 
     def advice(self, design: Design, geometry: Geometry) -> Iterator[str]:
         """Warn of a picture that the layers cannot turn the light to, or cannot resolve."""
@@ -197,9 +205,27 @@ class Picture(ReadAsPicture, FixedInputTask):
         return text.lower() if text.lower() in SHAPES else super().located(key, text, context)
 
     @property
+    def _names(self) -> tuple[str, ...]:
+        return (self.picture,) if isinstance(self.picture, str) else self.picture
+
+    @property
     def _span(self) -> float:
         """The longer side on the detectors' plane. In the far field, each half of the angle has its own sine."""
         return 2 * np.sin(self.size.value / 2) if self.size.is_angle else self.size.value
+
+
+def _intensity(name: str) -> NDArray[np.floating]:
+    """Return a built-in picture or a file's, as [rows, cols] with a peak of 1."""
+    if name in SHAPES:
+        return draw_shape(name)
+    path = Path(name)
+    try:
+        intensity = as_intensity(path, read_map(path, "the wanted intensity"))
+    except InputError as error:
+        raise KeyProblem("picture", str(error)) from None
+    if not intensity.any():
+        raise KeyProblem("picture", f"{path} is black everywhere; draw the wanted light bright on a dark ground")
+    return intensity / intensity.max()
 
 
 def _middle(readings: Tensor, wanted: Tensor) -> Tensor:

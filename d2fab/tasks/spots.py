@@ -16,9 +16,11 @@ from d2fab.design.grid import Grid
 from d2fab.design.output import Coordinate, Extent, Width
 from d2fab.design.schema import Detectors
 from d2fab.design.score import Score
-from d2fab.design.values import KeyProblem, Number, Table, Whole, listed
+from d2fab.design.values import Flag, KeyProblem, Number, Table, Whole, listed
 from d2fab.tasks import reach
+from d2fab.tasks.demultiplexing import Demultiplexing
 from d2fab.tasks.fixed_inputs import MOST_OUTPUTS, FixedInputTask
+from d2fab.tasks.scoring import PER_WAVELENGTH, Scoring, one_for_each_line
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -64,7 +66,8 @@ class Spots(FixedInputTask):
     explanation = (
         "Efficiency is the share of the input's power that lands in the spots. Usable efficiency is what would be "
         "left if every spot were dimmed to match the weakest, so the two are equal only if the spots have just their "
-        "weights. Uniformity is 1 − (max − min) / (max + min), of each spot's power over its weight."
+        "weights. Uniformity is 1 − (max − min) / (max + min), of each spot's power over its weight. "
+        "If each spot has a wavelength of its own, the shares are of that wavelength's power."
     )
     poor_score = 0.05  # even plates that absorb much pass more, so some spot must be nearly dark
     start = "d2fab.train.starts.gerchberg_saxton:WeightedGerchbergSaxton"
@@ -88,6 +91,7 @@ class Spots(FixedInputTask):
     weights: tuple[Annotated[Number, Field(gt=0)], ...] | None = Field(
         None, description="each spot's power, in any unit. By default they are equal"
     )
+    per_wavelength: Flag = Field(False, description=PER_WAVELENGTH)
 
     def read_target(self, seed: int) -> NDArray[Any]:
         """Return each spot's share."""
@@ -111,6 +115,14 @@ class Spots(FixedInputTask):
         least, most = map(float, (readings[0] / target.to(readings)).aminmax())
         return {"uniformity": 2 * least / (most + least) if most else 0}
 
+    def scoring(self, geometry: Geometry) -> Scoring:
+        """Return the figures of a demultiplexer, if each spot has its own wavelength."""
+        return Demultiplexing(self) if self.per_wavelength else self
+
+    def needs_listed_lines(self, design: Design) -> bool:
+        """Tell whether each spot has its own wavelength."""
+        return self.per_wavelength
+
     def wanted_light(self, geometry: Geometry, target: NDArray[Any]) -> NDArray[np.float64]:
         """Return each spot's square, as bright as its share."""
         covered = [geometry.output_grid.coverage(each.x, each.y, each.size) for each in geometry.detectors]
@@ -123,6 +135,8 @@ class Spots(FixedInputTask):
 
     def achievement(self, geometry: Geometry) -> str:
         """Count the spots."""
+        if self.per_wavelength:
+            return f"send {len(self.centres)} wavelengths each to its own spot"
         return f"light {self.subject(geometry)}"
 
     def readings(self, detectors: DetectorArray, light: Tensor, gains: Tensor, geometry: Geometry) -> Tensor:
@@ -177,6 +191,9 @@ class Spots(FixedInputTask):
         for key, other in instead.items():
             if getattr(design.detectors, key) is not None:
                 yield f"detectors.{key}", f"has no use with target.spots; use {other}"
+        yield from one_for_each_line(design, "target.spots", len(self.centres))
+        if self.per_wavelength and self.weights:
+            yield "target.weights", "has no use with target.per_wavelength; give light.weights, or remove it"
         spots = self.spots
         given = [spots.spacing, *spots.centre] if isinstance(spots, SpotArray) else chain.from_iterable(spots)
         yield from reach.in_wrong_units(design, "target.spots", given)

@@ -50,6 +50,13 @@ class Evaluation:
         transformed = self.transformed.accuracy(system)  # first, because it may leave a matrix that serves both
         return self.upright.accuracy(system), transformed
 
+    def line_scores(self, system: DesignSystem) -> list[float]:
+        """Return the accuracy at each wavelength. If those are the classes, it is that of each class."""
+        if self._geometry.detectors[0].line is None:
+            return [self.upright.accuracy(system.line(number)) for number in range(system.geometry.line_count)]
+        counts = np.array(self.confusion(system))
+        return (counts.diagonal() / counts.sum(1).clip(1)).tolist()
+
     def efficiency(self, system: DesignSystem) -> float:
         """Return the share of the power behind an object that reaches its class's (positive) detector, on average."""
         leaving = torch.cat([self._beamline.power_leaving(chunk) for chunk in self.upright.objects()])

@@ -12,6 +12,7 @@ from d2fab.design.geometry import Geometry
 from d2fab.optics.design_system import DesignSystem
 from d2fab.runtime.messages import shareable
 from d2fab.tasks.fixed_inputs import FixedInputTask
+from d2fab.tasks.scoring import ByLine
 from d2fab.tolerance.targets import MOST_SHOWN, Shaped, TargetEvaluation, evenly_spread
 from d2fab.train.fixed_inputs import FixedInputFields
 
@@ -38,12 +39,18 @@ class FixedInputEvaluation(TargetEvaluation):
         light = self._light(system)
         readings = self._readings(system, light, gains)
         wanted = torch.from_numpy(self._wanted)
-        others = self.task.other_figures(readings, wanted)
+        scoring = self.task.scoring(system.geometry)
+        others = scoring.other_figures(readings, wanted)
         if (on_axis := system.detectors.monitored(light)) is not None:
             others |= {"zeroth_order": float(on_axis.mean())}
-        return Shaped(
-            float(self.task.score_of(readings, wanted)), float(self.task.efficiency(readings, wanted)), others
-        )
+        return Shaped(float(scoring.score_of(readings, wanted)), float(scoring.efficiency(readings, wanted)), others)
+
+    def line_scores(self, system: DesignSystem) -> list[float]:
+        """Return the score at each of the system's wavelengths."""
+        scoring = self.task.scoring(system.geometry)
+        if not isinstance(scoring, ByLine):
+            return super().line_scores(system)
+        return scoring.line_scores(self.readings(system), torch.from_numpy(self._wanted)).tolist()
 
     def readings(self, system: DesignSystem) -> Tensor:
         """Return what the task reads, with a row for each input."""
@@ -66,7 +73,7 @@ class FixedInputEvaluation(TargetEvaluation):
     def _readings(self, system: DesignSystem, light: Tensor, gains: Tensor | None) -> Tensor:
         if gains is None:
             gains = torch.ones(len(self._geometry.detectors))
-        return self.task.readings(system.detectors, light, gains, self._geometry)
+        return self.task.scoring(system.geometry).readings(system.detectors, light, gains, self._geometry)
 
     def _for_another_rank(self) -> "partial[FixedInputEvaluation]":
         return partial(FixedInputEvaluation, self.task, self._geometry, self._target)

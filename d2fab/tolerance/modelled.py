@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,9 +12,12 @@ from d2fab.design.bench import BenchErrors
 from d2fab.design.fabricated import FabricatedStack, as_designed
 from d2fab.design.geometry import Geometry
 from d2fab.design.sampling import Slices
+from d2fab.design.spectra.sampling import counts_to_try
 from d2fab.fab.format import Surround
 from d2fab.optics.assembly import Assembly
 from d2fab.optics.design_system import DesignSystem
+from d2fab.optics.mixed import assemble
+from d2fab.optics.plates.base import SETTLED
 from d2fab.tolerance.stray import OpenAssembly
 
 Watched = Callable[[DesignSystem, Tensor], Tensor]  # from the light on its detectors to numbers of about 1
@@ -52,9 +55,8 @@ class ModelledStack:
     def assemble(self, made: FabricatedStack | None = None) -> Assembly:
         """Return what makes the systems of one fabricated copy of the plates, or else of the plates without errors."""
         made = made or as_designed(self.geometry, self.thickness)
-        if self.missing_surround:
-            return OpenAssembly(made, self.model, self.samples, self.slices, self.missing_surround)
-        return Assembly(made, self.model, self.samples, self.slices)
+        coherent = partial(OpenAssembly, surround=self.missing_surround) if self.missing_surround else Assembly
+        return assemble(made, self.model, self.samples, self.slices, coherent)
 
     def with_errors(self, errors: BenchErrors) -> "ModelledStack":
         """Return the same plates on a bench that has these errors, and no others."""
@@ -62,8 +64,13 @@ class ModelledStack:
 
     def system_without(self, surround: Surround) -> DesignSystem:
         """Return the system that these plates would make without their surrounds. It shares the work of `system`."""
-        made = as_designed(self.geometry, self.thickness)
-        return OpenAssembly(made, self.model, self.samples, self.slices, surround).opened(self.system)
+        opened = []
+        for assembly, system in zip(
+            replace(self, missing_surround=surround).assemble().by_line, self.system.by_line, strict=True
+        ):
+            assert isinstance(assembly, OpenAssembly)
+            opened.append(assembly.opened(system))
+        return self.system.with_lines(opened)
 
     def is_like(self, other: "ModelledStack") -> bool:
         """Return whether the other stack is the same, but for the rounding of heights in a file."""
@@ -83,3 +90,27 @@ def settle_samples(stack: ModelledStack, objects: Tensor, watched: Watched) -> t
         return watched(system, system.on_detectors(objects))
 
     return stack.assemble().model.settle_samples(stack.geometry, scores)
+
+
+def settle_lines(stack: ModelledStack, objects: Tensor, watched: Watched) -> tuple[int, float]:
+    """Return how many lines sample the stack's band well, and the rms change in the scores that still more make.
+
+    The plates' masks serve for this, since the long ways between the layers decide it.
+    """
+
+    def scores(count: int) -> Tensor:
+        system = replace(stack, geometry=stack.geometry.with_line_count(count)).assemble().as_masks()
+        return watched(system, system.on_detectors(objects))
+
+    counts = counts_to_try(stack.geometry.line_count)
+    count = next(counts)
+    found = scores(count)
+    change = 0.0
+    for more in counts:
+        finer = scores(more)
+        change = float((finer - found).square().mean().sqrt())
+        if change <= SETTLED / 2:
+            break
+        count = more
+        found = finer
+    return count, change

@@ -16,7 +16,6 @@ from d2fab.design.memory import most_basis_images
 from d2fab.design.schema import Robustness
 from d2fab.design.seeds import Stream, generator
 from d2fab.optics.design_system import DesignSystem
-from d2fab.optics.mixing import Mixer
 from d2fab.optics.processor import processor_of
 
 _MOST_BASIS_IMAGES = 250
@@ -40,14 +39,8 @@ class Basis:
 
     def powers(self, system: DesignSystem) -> Tensor:
         """Return the objects' powers, as [objects, detectors]."""
-        arrived = system.on_detectors(self.fields.to(processor_of(system.geometry.machine)))
-        coefficients = self.coefficients
-        if system.stray_light is not None:  # it is one more field, which every object has once
-            stray = system.stray_light.to(arrived)
-            arrived = torch.cat([arrived - stray, stray])
-            coefficients = torch.nn.functional.pad(coefficients, (0, 1), value=1)
-        mixer = Mixer.of(system.detectors, arrived, coefficients.dtype, self.rough)
-        return mixer(coefficients).cpu()
+        fields = self.fields.to(processor_of(system.geometry.machine))
+        return system.powers_of_sums(fields, self.coefficients, self.rough).cpu()
 
 
 class PosedTestSet:
@@ -73,7 +66,7 @@ class PosedTestSet:
     def powers(self, system: DesignSystem) -> Tensor:
         """Return the powers [pictures, detectors] by the cheapest exact route. Each system is simulated once."""
         if system not in self._known_powers:
-            basis = self._pixel_basis
+            basis = self._pixel_basis if system.geometry.light.coherence else None
             system.precompute(len(basis.fields) if basis else len(self.labels))
             self._known_powers[system] = basis.powers(system) if basis else self.direct_powers(system)
         return self._known_powers[system]
@@ -112,7 +105,7 @@ class PosedTestSet:
     def _pixel_basis(self) -> Basis | None:
         """The objects as exact sums of their pictures' pixels, if that is possible and saves work.
 
-        It is possible for grey amplitude objects that share one pose.
+        It is possible for amplitude objects that have no threshold and share one pose.
         """
         plane = self._plane
         greys = self._pictures.reshape(len(self._pictures), -1)

@@ -10,12 +10,25 @@ from d2fab.runtime.record import Record, stored_as
 
 
 class Sampling(Record):
-    """How finely the thick model cuts the plates, and the rms change of the scores if its samples were endless."""
+    """How finely the thick model cuts the plates, and the rms change of the scores if its samples were endless.
+
+    A band is sampled by so many `wavelengths`, and `wavelengths_change` is the rms change with half as many again.
+    """
 
     samples: int | None
     slices: int | None = None
     change: float | None
     settled: bool | None
+    wavelengths: int | None = None
+    wavelengths_change: float | None = None
+
+
+class ByWavelength(Record):
+    """The score at each simulated wavelength, which is in metres and has its share of the power as its weight."""
+
+    wavelengths: tuple[float, ...]
+    weights: tuple[float, ...]
+    scores: tuple[float, ...]
 
 
 class Sweep(Record):

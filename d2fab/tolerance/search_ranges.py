@@ -46,6 +46,8 @@ def search_ranges(design: Design, geometry: Geometry) -> dict[str, SearchRange]:
         "tilt": SearchRange("rad", depth_of_focus / edge, min(room / edge / 2, _LARGEST_ANGLE)),
         "bow": SearchRange("m", 2 * depth_of_focus, room / 2),
         "wavelength": SearchRange("", 0.01, 0.5),
+        "bandwidth": SearchRange("", 0.2, 0.9),
+        "coherence": SearchRange("", 0.2, 0.5),  # a shorter length takes ever more modes
         "beam_waist": SearchRange("", 0.5, 10),
         "beam_curvature": SearchRange("m", wavelength / 4, 100 * wavelength),
         "beam_tilt": SearchRange(

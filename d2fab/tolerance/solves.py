@@ -16,7 +16,9 @@ from d2fab.design.geometry import Geometry
 from d2fab.optics.assembly import Assembly
 from d2fab.optics.corrected import MaxwellDifference
 from d2fab.optics.design_system import DesignSystem
-from d2fab.optics.plates.full_wave import Maxwell, MaxwellSystem, solves_at_once
+from d2fab.optics.mixed import assemble
+from d2fab.optics.mixed.difference import difference_between, solve_each_line
+from d2fab.optics.plates.full_wave import Maxwell, solves_at_once
 from d2fab.runtime.messages import shareable
 from d2fab.runtime.ranks import Ranks
 from d2fab.tolerance.judged import Judged
@@ -73,7 +75,7 @@ def solve_images(
     """
     rest = images[len(known) if known else 0 :]
     at_once = solves_at_once(stack.geometry)
-    work = (stack.geometry, stack.thickness, _readout_refinement(stack), rest, at_once)
+    work = (stack.geometry, stack.thickness, _readout_refinements(stack), rest, at_once)
     with ranks.enlisted(partial(_follow, *work)):
         for fields, residuals in _solve_together(*work, ranks):
             if known:
@@ -88,17 +90,19 @@ def solve_images(
 
 def with_sampling_change(stack: ModelledStack, solved: Solved) -> Solved:
     """Solve the first image again on a finer mesh, and return the solves with the change that this makes."""
-    model = Maxwell(fineness=FINER, readout_refinement=_readout_refinement(stack))
-    finer, _ = _system(model, stack.geometry, stack.thickness).solve_images(solved.images[:1], at_once=1)
-    usual = solved.fields[:1]
-    turn = (finer * usual.conj()).sum().sgn()  # a constant phase changes no reading
-    change = (finer - turn * usual).norm() / finer.norm()
+    models = [Maxwell(fineness=FINER, readout_refinement=each) for each in _readout_refinements(stack)]
+    finer, _ = solve_each_line(models, _assembly(stack.geometry, stack.thickness), None, solved.images[:1], at_once=1)
+    by_line = zip(*(_by_line(stack, fields) for fields in (finer, solved.fields[:1])), strict=True)
+    # A constant phase changes no reading.
+    errors = [new - (new * usual.conj()).sum().sgn() * usual for new, usual in by_line]
+    change = torch.cat(errors, dim=1).norm() / finer.norm()
     return replace(solved, sampling_change=float(change.nan_to_num()))
 
 
 def difference_of(stack: ModelledStack, solved: Solved) -> MaxwellDifference:
     """Return what the solves add to the light of a stack's own model."""
-    return MaxwellDifference(solved.images, solved.fields, enclosed(stack.system).on_detectors(solved.images))
+    by_slices = [each.on_detectors(solved.images) for each in enclosed(stack.system).by_line]
+    return difference_between(solved.images, solved.fields, by_slices, is_spectral=bool(stack.geometry.lines))
 
 
 def record_of(solved: Solved, energy: float, remainder_error: float, without_solves: float) -> Solves:
@@ -152,30 +156,47 @@ def _energies(test_set: PosedTestSet, difference: MaxwellDifference) -> Tensor:
     return squared_weights * difference.images.abs().square().sum((1, 2)) / (whole or 1)
 
 
-def _readout_refinement(stack: ModelledStack) -> int:
-    """The solves are read on the grid of the system that they correct."""
-    return stack.system.plane.grid.rows // stack.geometry.grid.rows
+def _readout_refinements(stack: ModelledStack) -> list[int]:
+    """Each wavelength's solves are read on the grid of the system that they correct."""
+    return [each.plane.grid.rows // stack.geometry.grid.rows for each in stack.system.by_line]
 
 
-def _system(model: Maxwell, geometry: Geometry, thickness: NDArray[np.float64]) -> MaxwellSystem:
-    return model.system(Assembly(as_designed(geometry, thickness), "maxwell"), None)
+def _by_line(stack: ModelledStack, fields: Tensor) -> tuple[Tensor, ...]:
+    """Return each wavelength's part of some solved light."""
+    pixels = [len(each.detectors.pixels) for each in stack.system.by_line]
+    return fields.split([fields.shape[1] // sum(pixels) * count for count in pixels], dim=1)
+
+
+def _assembly(geometry: Geometry, thickness: NDArray[np.float64]) -> Assembly:
+    return assemble(as_designed(geometry, thickness), "maxwell")
 
 
 def _solve_together(
-    geometry: Geometry, thickness: NDArray[np.float64], refinement: int, images: Tensor, at_once: int, ranks: Ranks
+    geometry: Geometry,
+    thickness: NDArray[np.float64],
+    refinements: list[int],
+    images: Tensor,
+    at_once: int,
+    ranks: Ranks,
 ) -> Iterator[tuple[Tensor, Tensor]]:
     """Yield the fields and the residuals of a few images at a time, on every rank."""
-    system = _system(Maxwell(readout_refinement=refinement), geometry, thickness)
+    models = [Maxwell(readout_refinement=each) for each in refinements]
+    assembly = _assembly(geometry, thickness)
     for start in range(0, len(images), step := _SOLVES_PER_CORE * at_once * ranks.count):
         part = images[start : start + step]
-        fields, residuals = system.solve_images(part[ranks.share], at_once)
+        fields, residuals = solve_each_line(models, assembly, None, part[ranks.share], at_once)
         yield ranks.joined(fields, len(part)), ranks.joined(residuals, len(part))
 
 
 @shareable
 def _follow(
-    geometry: Geometry, thickness: NDArray[np.float64], refinement: int, images: Tensor, at_once: int, ranks: Ranks
+    geometry: Geometry,
+    thickness: NDArray[np.float64],
+    refinements: list[int],
+    images: Tensor,
+    at_once: int,
+    ranks: Ranks,
 ) -> None:
     """Do another rank's part of the first rank's solves."""
-    for _ in _solve_together(geometry, thickness, refinement, images, at_once, ranks):
+    for _ in _solve_together(geometry, thickness, refinements, images, at_once, ranks):
         pass

@@ -19,6 +19,7 @@ from d2fab.fab.objects import choose_pictures
 from d2fab.fab.stl.accessories.cutting import Mask
 from d2fab.fab.stl.accessories.stencils import Recipe
 from d2fab.optics.design_system import DesignSystem
+from d2fab.optics.pixels import centred
 from d2fab.tolerance.records import StencilFile, Stencils
 
 _SAMPLES_PER_CHUNK = 1 << 22
@@ -77,7 +78,7 @@ def stencil_figures(
 def _quickest_route(system: DesignSystem, window: Grid, count: int) -> _Route:
     """Prepare for `count` objects within a window. If its pixels are fewer, each of those is sent through instead."""
     detector_pixels = len(system.detectors.pixels)
-    is_linear = system.stray_light is None
+    is_linear = system.is_linear and system.stray_light is None
     pays = not system.is_quick and window.pixels < min(count, detector_pixels)
     if is_linear and pays and may_keep_matrix(system.geometry, window.pixels * system.detectors.width):
         return system.matrix_from_objects(window)
@@ -90,7 +91,7 @@ def _classes_read(
 ) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """Return the class that each picture's stencil is read as, with opaque walls and with bare ones.
 
-    Light is linear, so bare walls of transmission t need only one more field: openings + t (whole beam − openings).
+    In coherent light, bare walls of transmission t need only one more field: openings + t (whole beam − openings).
     """
     plate = geometry.plate
     # t is relative to an opening, which has the backing and its two faces too if there is one.
@@ -101,9 +102,14 @@ def _classes_read(
     opaque = []
     bare = []
     for start in range(0, len(pictures), at_once):
-        light = _light(send, recipe.openings(pictures[start : start + at_once], bridged))
+        openings = recipe.openings(pictures[start : start + at_once], bridged)
+        light = _light(send, openings)
         opaque.append(_classes(system, light))
-        bare.append(_classes(system, light + wall * (whole_beam - light)))
+        if system.is_linear:
+            bare.append(_classes(system, light + wall * (whole_beam - light)))
+        else:
+            is_open = centred(torch.from_numpy(openings), geometry.grid)
+            bare.append(_classes(system, send(torch.where(is_open, 1, wall).to(torch.complex64))))
     return np.concatenate(opaque), np.concatenate(bare)
 
 

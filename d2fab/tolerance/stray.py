@@ -74,8 +74,7 @@ class OpenSystem(DesignSystem):
     """
 
     def __init__(self, enclosed: DesignSystem, bare: DesignSystem, screened: DesignSystem, card_side: float) -> None:
-        like = torch.empty(0, dtype=enclosed.plane.dtype, device=enclosed.plane.device)
-        super().__init__(enclosed.beamline, enclosed.layers, like, enclosed.object_grid)
+        super().__init__(enclosed.beamline, enclosed.layers, enclosed.like, enclosed.object_grid)
         self.enclosed = enclosed
         self.detectors = enclosed.detectors
         self._card_side = card_side
@@ -155,13 +154,19 @@ class OpenSystem(DesignSystem):
 
 def enclosed(system: DesignSystem) -> DesignSystem:
     """Return a system without any light that passes round its plates."""
-    return system.enclosed if isinstance(system, OpenSystem) else system
+    if not any(isinstance(each, OpenSystem) for each in system.by_line):
+        return system
+    return system.with_lines([each.enclosed if isinstance(each, OpenSystem) else each for each in system.by_line])
 
 
 def corrected(system: DesignSystem, difference: MaxwellDifference | None) -> DesignSystem:
     """Return a system with what Maxwell's equations add to the light within its plates, if they have been solved."""
     if difference is None:
         return system
+    return system.with_lines([_corrected(*each) for each in zip(system.by_line, difference.by_line, strict=True)])
+
+
+def _corrected(system: DesignSystem, difference: MaxwellDifference) -> DesignSystem:
     within = CorrectedSystem(enclosed(system), difference)
     return system.round(within) if isinstance(system, OpenSystem) else within
 

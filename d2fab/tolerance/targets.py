@@ -66,6 +66,10 @@ class TargetEvaluation(ABC):
     def light_for_page(self, system: DesignSystem) -> dict[str, NDArray[Any]]:
         """Return the arrays of light.npz."""
 
+    def line_scores(self, system: DesignSystem) -> list[float]:
+        """Return the score at each of the system's wavelengths."""
+        return [self.simulate(system.line(number)).score for number in range(system.geometry.line_count)]
+
     def for_draws(self) -> "TargetEvaluation":
         """Return the evaluation that is quick enough for hundreds of stacks."""
         return self

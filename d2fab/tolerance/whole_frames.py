@@ -19,12 +19,15 @@ from d2fab.design.bench import BenchErrors
 from d2fab.design.geometry import Geometry
 from d2fab.design.grid import Grid
 from d2fab.design.schema import Design
+from d2fab.design.spectra.lines import OWN_LINE
 from d2fab.fab.slm.fold import Fold, Tile
 from d2fab.fab.slm.frames import Shown
 from d2fab.fab.slm.window import fringes, margins, samples_across
 from d2fab.optics.beamline import Beamline
+from d2fab.optics.design_system import DesignSystem
 from d2fab.optics.enlarged import EnlargedSystem
 from d2fab.optics.kernel.lengths import fft_length
+from d2fab.optics.mixed.assembly import in_own_light
 from d2fab.optics.mounting import rotate, unevenness
 from d2fab.optics.processor import processor_of
 from d2fab.optics.propagation import RAYLEIGH_SOMMERFELD
@@ -53,7 +56,7 @@ class _Leg:
 
 def frames_system(
     shown: Shown, design: Design, geometry: Geometry, *, whole: bool = False, samples: int | None = None
-) -> EnlargedSystem:
+) -> DesignSystem:
     """Return the system that the exported frames make.
 
     Args:
@@ -63,13 +66,24 @@ def frames_system(
         whole: Whether to keep all of every panel, and not only a window about the beam. This is a slow reference.
         samples: The samples across a design's pixel. More than the default is a slow reference too.
     """
+    if geometry.has_plain_light:
+        return _at_one_wavelength(shown, geometry, 1, whole, samples)
+    lines = geometry.lines or [OWN_LINE]
+    by_line = [_at_one_wavelength(shown, geometry.in_line(line), line.ratio, whole, samples) for line in lines]
+    return in_own_light(geometry, by_line)
+
+
+def _at_one_wavelength(
+    shown: Shown, geometry: Geometry, ratio: float, whole: bool, samples: int | None
+) -> EnlargedSystem:
+    """Return the system in coherent light whose wavelength is `ratio` times the one that the frames are for."""
     fold = shown.fold
     grid = geometry.grid
     samples = samples or samples_across(geometry)
     around = margins(fold, geometry, whole)
     rows, cols = (_padded(side, margin / grid.pitch, samples) for side, margin in zip(grid.shape, around, strict=True))
     window = Grid(rows, cols, grid.pitch / samples)
-    legs = list(_legs(shown, window, geometry))
+    legs = list(_legs(shown, window, geometry, ratio))
     rim = _soft_rim(window, fringes(fold, geometry) / 2)
     masks = np.stack([leg.mask * rim for leg in legs if leg.mask is not None]).astype(np.complex64)
     unfolded = replace(
@@ -102,7 +116,7 @@ def _soft_rim(window: Grid, width: float) -> NDArray[np.float64]:
     return np.outer(tukey(window.rows, 2 * width / window.height), tukey(window.cols, 2 * width / window.width))
 
 
-def _legs(shown: Shown, window: Grid, geometry: Geometry) -> Iterator[_Leg]:
+def _legs(shown: Shown, window: Grid, geometry: Geometry, ratio: float) -> Iterator[_Leg]:
     """Yield the legs from the object to the detectors, with the errors of the geometry's bench."""
     fold = shown.fold
     errors = geometry.bench
@@ -117,7 +131,7 @@ def _legs(shown: Shown, window: Grid, geometry: Geometry) -> Iterator[_Leg]:
         if gap == len(fold.tiles):
             yield _Leg(gap, path, None, tuple(shifts[gap]))
         else:
-            mask = torch.from_numpy(_panel_mask(shown, fold.tiles[gap], window, errors)) * uneven[gap]
+            mask = torch.from_numpy(_panel_mask(shown, fold.tiles[gap], window, errors, ratio)) * uneven[gap]
             offset = fold.residuals[gap] * (1, 1, 0) + shifts[gap]
             yield _Leg(gap, path, rotate(mask, rotations[gap]).numpy(), tuple(offset))
 
@@ -140,7 +154,7 @@ def _to_mirror(fold: Fold, gap: int, window: Grid) -> _Leg | None:
     return _Leg(gap, path, np.broadcast_to(passing, window.shape).astype(np.complex64))
 
 
-def _panel_mask(shown: Shown, tile: Tile, window: Grid, errors: BenchErrors) -> _Mask:
+def _panel_mask(shown: Shown, tile: Tile, window: Grid, errors: BenchErrors, ratio: float) -> _Mask:
     """Return the panel's field factor round one tile: drawn finely, then cut to the orders that the window holds."""
     fold = shown.fold
     device = fold.device
@@ -151,8 +165,9 @@ def _panel_mask(shown: Shown, tile: Tile, window: Grid, errors: BenchErrors) -> 
     pixels = np.ix_(rows.astype(np.intp), cols.astype(np.intp))
     delay = errors.delays(tile.panel, shown.delays[tile.panel]).astype(np.float32)[pixels]
     delay = gaussian_filter(delay, device.crosstalk * _SUBSAMPLES, mode="nearest")
-    field = device.modulated * np.exp(1j * delay) + (1 - device.modulated)
-    field *= np.exp(1j * (shown.figures[tile.panel][pixels] - fold.ramp(x, y)).astype(np.float32))
+    field = device.modulated * np.exp(1j * delay / ratio) + (1 - device.modulated)
+    # The window rides on the design's own beam, from which the carrier turns other wavelengths away.
+    field *= np.exp(1j / ratio * (shown.figures[tile.panel][pixels] - fold.ramp(x, y)).astype(np.float32))
     share = device.pitch / _SUBSAMPLES / window.pitch
     across, down = (
         (share * np.sinc((samples[:, None] - drawn) / window.pitch)).astype(np.float32)

@@ -178,7 +178,7 @@ class OnBasisImages(Method):
         """The light that meets the first layer, which only process errors change. It is kept if there is room."""
         beamline = self._setup.network.assembly.between_masks
         has_room = len(self._basis) <= fields_per_pass(beamline.geometry)  # which allows a field more than the layers
-        if self._errors.vary or not has_room:
+        if self._errors.vary or beamline.geometry.lines or not has_room:
             return None
         return beamline.on_first_layer(self._basis.fields)
 

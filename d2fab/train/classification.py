@@ -17,6 +17,7 @@ from d2fab.train.basis_images import OnBasisImages
 from d2fab.train.basis_search import find_basis
 from d2fab.train.classifier_setup import ClassifierSetup
 from d2fab.train.diagnosis import brightest_object
+from d2fab.train.incoherent import ThroughMatrix
 from d2fab.train.method import Method
 from d2fab.train.network import Network
 from d2fab.train.objective import Objective
@@ -45,6 +46,8 @@ class Classification(Objective):
         """Train on basis images where a few of them hold nearly all the objects' energy, or else on whole images."""
         setup = ClassifierSetup(design, self.split, network, ranks, self.loss)
         train = design.train
+        if not design.light.is_coherent:
+            return ThroughMatrix(setup)
         if train.method == "images":
             return OnWholeImages(setup, "as train.method asks")
         if train.method == "auto" and train.recipe == "paper":

@@ -1,11 +1,13 @@
 """What a classifier's two methods of training share."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from d2fab.data.datasets import Split
 from d2fab.data.objects import ObjectPlane
@@ -35,6 +37,19 @@ class ClassifierSetup:
     def plane(self) -> ObjectPlane:
         """What turns the pictures into objects, in the random poses that are trained for."""
         return ObjectPlane(self.network.geometry.grid, self.design.input, self.design.trained_ranges())
+
+    def objects(self, step: int, batch: int) -> Iterator[tuple[Tensor, Tensor]]:
+        """Yield this rank's share of a step's `batch` of posed objects with their labels, in chunks."""
+        split = self.split
+        share = self.ranks.share
+        processor = self.network.phase.device
+        rng = generator(self.design.seed, Stream.STEP, step)
+        chosen = rng.choice(len(split), batch, replace=batch > len(split))
+        labels = torch.from_numpy(split.labels[chosen[share]]).to(processor)
+        first = 0
+        for chunk in self.plane.draw(split.pictures[chosen], rng, share):
+            yield chunk.to(processor), labels[first : first + len(chunk)]
+            first += len(chunk)
 
     def loss(
         self, batch: int, sharpness: float, step: int, memory: Memory

@@ -45,6 +45,8 @@ def brightest_object(design: Design, beamline: Beamline, split: Split) -> Tensor
     """
     spread = np.linspace(0, len(split) - 1, min(len(split), _PICTURES_TO_TRY)).astype(np.intp)
     pictures = split.pictures[spread]
+    if design.input.colour:  # some wavelength meets the brightest channel
+        pictures = pictures.max(axis=3)
     plane = ObjectPlane(beamline.geometry.grid, design.input, Robustness())
     chunks = plane.draw(pictures, np.random.default_rng(0))  # without ranges, the poses are all the same
     brightest = max((chunk[chunk.abs().sum((1, 2)).argmax()] for chunk in chunks), key=_power)

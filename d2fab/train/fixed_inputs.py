@@ -14,11 +14,13 @@ from d2fab.design.geometry import Geometry
 from d2fab.design.schema import Design
 from d2fab.design.seeds import Stream, generator
 from d2fab.optics.beamline import Beamline
+from d2fab.optics.design_system import DesignSystem
 from d2fab.optics.elements.source import Source
 from d2fab.optics.field import Plane
 from d2fab.runtime.progress import Progress
 from d2fab.runtime.ranks import Ranks
 from d2fab.tasks.fixed_inputs import FixedInputTask
+from d2fab.tasks.scoring import Scoring
 from d2fab.train.method import Method, Simulation, StepFigures, gradient_of
 from d2fab.train.network import Network
 from d2fab.train.objective import Objective
@@ -26,6 +28,7 @@ from d2fab.train.own_loss import OwnLoss
 from d2fab.train.process_errors import ProcessErrors
 from d2fab.train.recipe import Fitting, Refining, recipe_for
 from d2fab.train.starts import Problem, Start, as_levels
+from d2fab.train.starts.level_search import searched_levels, suits_search
 
 _LEAST_EFFICIENCY_WEIGHT = 0.02  # a score that ignores a common factor would be content with no light at all
 _SLICED_AT_ONCE = 16  # inputs; the slices keep many fields for the gradient
@@ -80,6 +83,8 @@ class FixedInputs(Objective):
             return None
         inputs = input_fields(self.task, geometry)
         wanted = self.task.wanted(geometry, self.target)
+        if _is_searched(design, geometry):
+            return searched_levels(geometry, partial(self._loss_of, design, inputs, torch.from_numpy(wanted)))
         rng = generator(design.seed, Stream.START)
         with torch.no_grad():
             phases = self._start.phases(Problem(self.task, wanted, Beamline(geometry), inputs, design.layers.cell, rng))
@@ -88,7 +93,18 @@ class FixedInputs(Objective):
     def has_start(self, design: Design, geometry: Geometry) -> bool:
         """Tell whether training starts from a classical answer. The user's own loss may want another thing."""
         is_plain = not (self.loss or geometry.has_varying_elements)
-        return bool(self.task.start) and is_plain and self._start.suits(geometry)
+        if is_plain and _is_searched(design, geometry):
+            return True
+        has_one_answer = not self.task.needs_listed_lines(design)
+        return bool(self.task.start) and is_plain and has_one_answer and self._start.suits(geometry)
+
+    def _loss_of(self, design: Design, inputs: Tensor, wanted: Tensor, system: DesignSystem) -> Tensor:
+        geometry = system.geometry
+        scoring = self.task.scoring(geometry)
+        readings = scoring.readings(
+            system.detectors, system.on_detectors(inputs), torch.ones(len(geometry.detectors)), geometry
+        )
+        return _loss_with_light(scoring, readings, wanted, design)
 
     @property
     def _start(self) -> Start:
@@ -99,6 +115,16 @@ class FixedInputs(Objective):
         return input_fields(self.task, geometry)
 
 
+def _is_searched(design: Design, geometry: Geometry) -> bool:
+    return design.hardware.has_relief and not design.layers.cell and suits_search(geometry)
+
+
+def _loss_with_light(scoring: Scoring, readings: Tensor, wanted: Tensor, design: Design) -> Tensor:
+    """The logarithm rewards each doubling of the light alike, however much the plates absorb."""
+    weight = _LEAST_EFFICIENCY_WEIGHT + float(design.train.efficiency)
+    return scoring.loss(readings, wanted) - weight * scoring.efficiency(readings, wanted).log()
+
+
 class OnFixedInputs(Method):
     """Every step sends every input through the layers."""
 
@@ -106,7 +132,7 @@ class OnFixedInputs(Method):
         geometry = network.geometry
         processor = network.phase.device
         inputs = input_fields(objective.task, geometry)
-        self._task = objective.task
+        self._scoring = objective.task.scoring(geometry)
         self._own_loss = objective.loss
         self._geometry = geometry
         self._target = torch.from_numpy(objective.task.wanted(geometry, objective.target)).to(processor)
@@ -116,10 +142,10 @@ class OnFixedInputs(Method):
         self._detector_count = len(geometry.detectors)
         self._ranks = ranks
         self._errors = ProcessErrors(design, network)
-        self._efficiency_weight = _LEAST_EFFICIENCY_WEIGHT + float(design.train.efficiency)
+        self._design = design
         self.recipe = recipe_for(design.train, Refining if objective.has_start(design, geometry) else Fitting)
-        self.description = self._task.subject(geometry)
-        self.score_name = self._task.score.name
+        self.description = objective.task.subject(geometry)
+        self.score_name = objective.task.score.name
         self.facts = {"method": "ports"}
 
     def differentiate(self, step: int, done: float) -> StepFigures:
@@ -132,7 +158,7 @@ class OnFixedInputs(Method):
         def simulate(inputs: Tensor) -> Tensor:
             system = assembly.whole(leaf) if sliced else assembly.as_masks(leaf)
             fields = self._with_difference(inputs, system.on_detectors(inputs))
-            return self._task.readings(system.detectors, fields, gains.expand(self._detector_count), self._geometry)
+            return self._scoring.readings(system.detectors, fields, gains.expand(self._detector_count), self._geometry)
 
         groups = self._own_inputs.split(_SLICED_AT_ONCE) if sliced else [self._own_inputs]
         simulation = Simulation([partial(simulate, inputs) for inputs in groups])
@@ -140,7 +166,7 @@ class OnFixedInputs(Method):
         loss, gradient = self._loss_and_gradient(readings)
         simulation.backward(gradient[ranks.share])
         relief.backward(gradient_of(leaf))
-        score = self._task.score_of(readings, self._target).item()
+        score = self._scoring.score_of(readings, self._target).item()
         return StepFigures(loss, score / ranks.count)
 
     def strongest_inputs(self, count: int) -> Tensor:
@@ -152,8 +178,6 @@ class OnFixedInputs(Method):
         if self._own_loss:
             return self._own_loss.value_and_gradient(readings, self._numbers, self._ranks)
         readings = readings.detach().requires_grad_()
-        loss = self._task.loss(readings, self._target)
-        # The logarithm rewards each doubling alike, however much the plates absorb.
-        loss = loss - self._efficiency_weight * self._task.efficiency(readings, self._target).log()
+        loss = _loss_with_light(self._scoring, readings, self._target, self._design)
         (gradient,) = torch.autograd.grad(loss, readings)
         return loss.item() / self._ranks.count, gradient

@@ -10,7 +10,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from d2fab.design.geometry import Geometry
 from d2fab.optics.corrected import MaxwellDifference
+from d2fab.optics.mixed.difference import difference_between, solve_each_line
 from d2fab.optics.plates.full_wave import Maxwell, solves_at_once
 from d2fab.runtime.ranks import Ranks
 from d2fab.train.network import Network
@@ -23,6 +25,7 @@ class FullWaveFinish:
     """Solves some images in turn, and keeps the difference that they show.
 
     Args:
+        geometry: The design's.
         images: The strongest inputs [count, rows, cols], strongest first, each with its share of the energy.
         recipe: Says when they are solved, and on how fine a mesh.
         rounds: How often each is.
@@ -34,7 +37,10 @@ class FullWaveFinish:
         difference: None until the first solve.
     """
 
-    def __init__(self, images: Tensor, recipe: Recipe, rounds: int, solved: NDArray[np.complex64]) -> None:
+    def __init__(
+        self, geometry: Geometry, images: Tensor, recipe: Recipe, rounds: int, solved: NDArray[np.complex64]
+    ) -> None:
+        self._geometry = geometry
         self._images = images
         self._fineness = recipe.mesh_fineness
         self.solved = solved
@@ -55,11 +61,12 @@ class FullWaveFinish:
         own = self._images[due][ranks.share]
         relief = network.made_relief().detach().real
         by_slices = network.assembly.whole(relief).on_detectors(own)
-        system = Maxwell(fineness=self._fineness).system(network.assembly, relief)
+        models = [Maxwell(fineness=self._fineness)] * self._geometry.line_count
         slack = self._fineness**-2  # a solve need be no closer than its mesh is
-        by_maxwell, _ = system.solve_images(own, solves_at_once(network.geometry), slack)
+        at_once = solves_at_once(self._geometry)
+        by_maxwell, _ = solve_each_line(models, network.assembly, relief, own, at_once, slack, components=1)
         pixels = by_slices.shape[1]
-        renewed = [ranks.joined(fields[:, :pixels], len(due)) for fields in (by_maxwell, by_slices)]
+        renewed = [ranks.joined(fields, len(due)) for fields in (by_maxwell, by_slices)]
         # A new array, since the last step's checkpoint still refers to the old one.
         solved = self.solved.copy() if len(self.solved) else np.zeros((2, len(self._images), pixels), np.complex64)
         solved[:, due.numpy()] = torch.stack(renewed).numpy(force=True)
@@ -76,4 +83,6 @@ class FullWaveFinish:
     def _difference(self) -> MaxwellDifference | None:
         if not len(self.solved):
             return None
-        return MaxwellDifference(self._images, *torch.from_numpy(self.solved).to(self._images.device))
+        by_maxwell, by_slices = torch.from_numpy(self.solved).to(self._images.device)
+        by_line = by_slices.chunk(self._geometry.line_count, dim=1)
+        return difference_between(self._images, by_maxwell, by_line, is_spectral=bool(self._geometry.lines))

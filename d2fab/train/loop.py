@@ -195,7 +195,8 @@ class Run:
         method.memory = self.state.memory
         if self._design.train.solves:
             images = method.strongest_inputs(int(self._design.train.solves))
-            self._finish = FullWaveFinish(images, method.recipe, rounds_of_solves(self._design), self.state.solved)
+            rounds = rounds_of_solves(self._design)
+            self._finish = FullWaveFinish(self._geometry, images, method.recipe, rounds, self.state.solved)
         progress.note(self._announcement(method))
         to_come = steps[self.state.step :]
         work = [method.work((step + 1) / steps.stop) for step in to_come]
@@ -311,7 +312,7 @@ class Run:
     def _trace_light(self) -> None:
         """Raise `Untrainable` if the plates as they stand, without errors, bring no usable light to the detectors."""
         self._light_was_traced = True
-        assembly = self._network.assembly
+        assembly = self._network.assembly.by_line[0]
         objects = self._objective.probe(self._design, assembly.between_masks.geometry)
         require_light(assembly.between_masks, objects, list(assembly.masks(self._network.relief().detach())))
 

@@ -10,14 +10,16 @@ from torch import Tensor, nn
 
 from d2fab.design.fabricated import as_designed
 from d2fab.design.geometry import Geometry
-from d2fab.optics.assembly import Assembly
+from d2fab.design.spectra.lines import spread
 from d2fab.optics.constant import Constant
 from d2fab.optics.design_system import DesignSystem
 from d2fab.optics.field import Field
+from d2fab.optics.mixed import assemble
 from d2fab.optics.surfaces import phasor, transmission
 
 # Levels that cover this much of a wave are treated as a circle, so that a pixel can step from the top to the bottom.
 _WRAPS_FROM = 0.8
+WRAPS_UP_TO_SPREAD = 0.1  # of the wavenumber. In a wider spectrum, one line's whole wave is far from the others'.
 _OVERHANG = 0.98  # of half a step: how far the phase may go beyond the first and the last level
 
 
@@ -56,8 +58,8 @@ class Network(nn.Module):
         self.geometry = geometry
         self._model = model
         self.kept = dict(kept or {})
-        self.assembly = Assembly(as_designed(geometry, plate.thickness(0 * levels)), model, samples)
-        self.detectors = self.assembly.between_masks.detectors
+        self.assembly = assemble(as_designed(geometry, plate.thickness(0 * levels)), model, samples)
+        self.detectors = self.assembly.detectors
         self.softness = 0.0
         level_phases = torch.from_numpy(plate.exponent.imag * (plate.heights - plate.bottom))
         self.top_phase = float(level_phases[-1])
@@ -65,7 +67,8 @@ class Network(nn.Module):
         self._between_levels = Constant((level_phases[1:] + level_phases[:-1]) / 2)
         self._kept_reliefs = {layer: Constant(torch.tensor(each - plate.bottom)) for layer, each in self.kept.items()}
         self._half_step = plate.exponent.imag * plate.step / 2
-        self._wraps = self._half_step * 2 * 2**plate.bits >= _WRAPS_FROM * math.tau
+        spans_a_wave = self._half_step * 2 * 2**plate.bits >= _WRAPS_FROM * math.tau
+        self._wraps = spans_a_wave and spread(geometry.lines) <= WRAPS_UP_TO_SPREAD
         whole = np.round(levels)
         phase = level_phases.numpy()[whole.astype(np.intp)] + (levels - whole) * 2 * self._half_step
         self.phase = nn.Parameter(torch.from_numpy(phase).float())

@@ -17,6 +17,7 @@ from d2fab.design.sampling import fewest_samples, slices_for
 from d2fab.design.schema import Design
 from d2fab.design.seeds import Stream, generator
 from d2fab.optics.assembly import Assembly
+from d2fab.optics.mixed import assemble
 from d2fab.train.network import Network
 from d2fab.train.recipe import errors_are_mild
 
@@ -65,7 +66,7 @@ class ProcessErrors:
         height_errors = torch.from_numpy(made.thickness - made.geometry.plate.bottom - designed_relief)
         gains = torch.from_numpy(made.gains).to(network.phase)
         slices = slices_for(geometry.plate, geometry.grid.pitch / fewest_samples(geometry.plate, geometry.grid))
-        assembly = Assembly(made, network.model, slices=slices)  # as many as without errors
+        assembly = assemble(made, network.model, slices=slices)  # as many as without errors
         return StepStack(assembly, relief + height_errors.to(network.phase), gains)
 
     def _fabricated(self, thickness: NDArray[np.float64], step: int) -> FabricatedStack:

@@ -261,6 +261,15 @@ class Hardy(AgainstErrors):
     _sharpness_range = (6, 15)
 
 
+class Incoherent(AgainstErrors):
+    """For large batches of whole images in light that is not coherent, whose class scores differ only a little."""
+
+    betas = (0.9, 0.99)
+    usual_batch = 2000
+    usual_rate = 0.3
+    _sharpness_range = (30, 200)
+
+
 class Fitting(Bold):
     """For fixed inputs, all of which every step sees."""
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from functools import partial
 
-import torch
 from torch import Tensor
 
 from d2fab.design.seeds import Stream, generator
@@ -58,16 +57,6 @@ class OnWholeImages(Method):
 
     def _objects(self, step: int, sliced: bool) -> Iterator[tuple[Tensor, Tensor]]:
         """Yield this rank's share of a step's objects with their labels, as many at a time as there is room for."""
-        setup = self._setup
-        split = setup.split
-        share = setup.ranks.share
-        processor = setup.network.phase.device
-        rng = generator(setup.design.seed, Stream.STEP, step)
-        chosen = rng.choice(len(split), self.recipe.batch, replace=self.recipe.batch > len(split))
-        labels = torch.from_numpy(split.labels[chosen[share]]).to(processor)
-        first = 0
-        for chunk in setup.plane.draw(split.pictures[chosen], rng, share):
-            at_once = _SLICED_AT_ONCE if sliced else len(chunk)
-            for objects in chunk.to(processor).split(at_once):
-                yield objects, labels[first : first + len(objects)]
-                first += len(objects)
+        for objects, labels in self._setup.objects(step, self.recipe.batch):
+            at_once = _SLICED_AT_ONCE if sliced else len(objects)
+            yield from zip(objects.split(at_once), labels.split(at_once), strict=True)

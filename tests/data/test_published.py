@@ -198,6 +198,14 @@ def test_cifar_comes_upright_and_grey(tmp_path, root, url, form):
     np.testing.assert_array_equal(dataset.train.pictures, expected, strict=True)
 
 
+def test_cifar_can_keep_its_colours(root):
+    batches = cifar_batches()
+    write(root / "cifar10" / "cifar-10-batches-bin", batches, batches.values())
+    pictures = load_dataset("cifar10", colour=True).test.pictures
+    assert pictures.shape == (2, 32, 32, 3)
+    assert pictures[0, :3, 1].tolist() == [[255, 0, 0], [0, 255, 0], [0, 0, 255]]
+
+
 @pytest.mark.parametrize(
     ("archive", "problem"),
     [

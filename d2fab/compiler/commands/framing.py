@@ -55,6 +55,11 @@ def write_object_frames(
     `Build.object_frames` explains the arguments. The `table` holds the panel's keys.
     """
     plan = stored.plan
+    if plan.design.input.colour:
+        raise InputError(
+            f"input.colour: {stored.folder} takes colour pictures, and a panel's frame is one object for all "
+            "wavelengths; show the pictures in its bench/ folder on a colour display, or build without this key"
+        )
     inference = stages_for(plan.design).inference(stored).of_pictures()
     panel = panel_for(plan.design, plan.data.picture_shape, table, threshold)
     if paths and count is not None:

@@ -47,7 +47,11 @@ class InputsOnBench(OnBench):
         """Return the scorer of all the inputs."""
         evaluation = FixedInputEvaluation(self._task, self._geometry, given(self._stored.plan.target))
         wanted = self._wanted()
-        return TargetScorer(evaluation, evaluation, lambda system: self._task.loss(evaluation.readings(system), wanted))
+        return TargetScorer(
+            evaluation,
+            evaluation,
+            lambda system: self._task.scoring(system.geometry).loss(evaluation.readings(system), wanted),
+        )
 
     def in_own_terms(self, measurements: Measurements, compared: Compared, system: DesignSystem) -> dict[str, Any]:
         """Return the figures that the measurements tell.
@@ -64,7 +68,7 @@ class InputsOnBench(OnBench):
             expected = system.detectors.powers(system.on_detectors(on_this_bench)).double()
         else:
             measured, expected = _pictures(compared, self._geometry)
-        if measured.isnan().any():
+        if measured.isnan().any() or self._task.needs_listed_lines(self._design):  # the bench adds the wavelengths up
             return {}
         if measurements.powers_in is None:
             axes = tuple(range(1, measured.ndim))

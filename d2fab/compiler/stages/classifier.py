@@ -91,6 +91,7 @@ class ClassifierStages(LayerStages):
                 confusion=tuple(map(tuple, evaluation.confusion(made.system))),
                 sweeps=evaluation.sweeps(made.system),
             )
+            evaluated = evaluated.updated(self._by_wavelength(made, evaluation.line_scores))
             return self._with_solves(evaluated.updated(self._share_of_layers()), made)
 
     def simulate_errors(self, levels: Levels, measured: Plates) -> Report:
@@ -201,7 +202,7 @@ class ClassifierStages(LayerStages):
         if stack.missing_surround:
             figures = figures.updated(Exported(accuracy_with_surrounds=upright.accuracy(enclosed(system))))
             figures = figures.updated(Exported(accuracy_without_surrounds=upright.accuracy(system)))
-        elif accessories.surround and self._geometry.grid.pixels <= _MOST_PIXELS_TO_OPEN:
+        elif accessories.surround and system.is_linear and self._geometry.grid.pixels <= _MOST_PIXELS_TO_OPEN:
             accuracy = upright.accuracy(corrected(stack.system_without(accessories.surround), judged.difference))
             figures = figures.updated(Exported(accuracy_without_surrounds=accuracy))
         return figures

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -38,9 +38,10 @@ from d2fab.fab.exports import format_named
 from d2fab.fab.format import ACCESSORY_FIGURES, Accessories, ReadBack
 from d2fab.report.model import Exported, Figures, Measured, Report, ScannedPlate
 from d2fab.tolerance.judged import Judged
-from d2fab.tolerance.records import Solves, Tolerance
+from d2fab.tolerance.records import ByWavelength, Solves, Tolerance
 
 if TYPE_CHECKING:  # torch loads only in the stages that simulate light
+    from d2fab.optics.design_system import DesignSystem
     from d2fab.tolerance.draws import Draws
     from d2fab.tolerance.modelled import ModelledStack
     from d2fab.train.loop import Trained
@@ -51,6 +52,7 @@ _EVALUATED = (
     "test_images",
     "scores",
     "by_model",
+    "by_wavelength",
     "hybrid",
     "model",
     "efficiency",
@@ -296,6 +298,17 @@ class LayerStages(Stages):
         np.savez_compressed(self._staged / LIGHT, **light)
         name = self._design.hardware.headline_format(self._design)
         save_read_back(self._staged / READ_BACK, name, self._headline_files)
+
+    def _by_wavelength(self, made: Judged, line_scores: Callable[[DesignSystem], Sequence[float]]) -> Report:
+        """Give the score of the headline's files at each wavelength, if there are several."""
+        geometry = made.stack.geometry
+        if not geometry.lines:
+            return Report()
+        weights = tuple(line.weight for line in geometry.lines)
+        scores = tuple(line_scores(made.system))
+        return Report(
+            by_wavelength=ByWavelength(wavelengths=tuple(geometry.wavelengths), weights=weights, scores=scores)
+        )
 
     def _with_solves(self, evaluated: Report, made: Judged) -> Report:
         """Add the solves of the headline's files to the `evaluated` part of the report, and stage them."""

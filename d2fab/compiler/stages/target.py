@@ -41,7 +41,8 @@ class TargetStages(LayerStages):
                 model=made.stack.model,
                 efficiency=self._figures(made).efficiency,
             )
-            return self._with_solves(evaluated, made)
+            by_wavelength = self._by_wavelength(made, self._evaluation.line_scores)
+            return self._with_solves(evaluated.updated(by_wavelength), made)
 
     def simulate_errors(self, levels: Levels, measured: Plates) -> Report:
         """Give the tolerance."""

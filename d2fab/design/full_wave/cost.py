@@ -29,11 +29,13 @@ class Cost:
         layers: The plates.
         cells: The samples in all the slices of one.
         ringing: See the function of that name.
+        lines: The wavelengths, at each of which an image is solved.
     """
 
     layers: int
     cells: int
     ringing: float
+    lines: int
 
     @classmethod
     def of(cls, geometry: Geometry, fineness: float = 1) -> Cost:
@@ -44,12 +46,14 @@ class Cost:
         samples = factor * math.ceil(round(fineness * samples_across(plate, grid)) / factor)
         guard = 2 * guard_pixels(plate, grid)
         slices = round(fineness * slices_in(plate, plate.relief)) + 2
-        return cls(geometry.layers, (grid.rows + guard) * (grid.cols + guard) * samples**2 * slices, ringing(plate))
+        cells = (grid.rows + guard) * (grid.cols + guard) * samples**2 * slices
+        return cls(geometry.layers, cells, ringing(plate), geometry.line_count)
 
     @property
     def seconds(self) -> float:
         """The time of one solve on one core."""
-        return _SECONDS_PER_CELL * self.layers * self.cells * self.ringing**2  # more sweeps, to a lower residual
+        sweeps = self.ringing**2  # there are more, to a lower residual
+        return _SECONDS_PER_CELL * self.lines * self.layers * self.cells * sweeps
 
     @property
     def bytes_per_solve(self) -> int:

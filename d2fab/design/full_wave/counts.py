@@ -71,6 +71,10 @@ def require_solvable(design: Design, geometry: Geometry, solves: int, key: str) 
 def _require_same_light(geometry: Geometry, solves: int, key: str) -> None:
     if solves and geometry.has_varying_elements:
         raise KeyProblem(key, "a solve holds for one diffuser, and this design draws them anew; use the thick model")
+    if solves and not geometry.light.is_coherent:
+        raise KeyProblem(key, "a few solves cannot stand for light that is not coherent; use the thick model")
+    if solves and geometry.primaries:
+        raise KeyProblem(key, "there are no solves for colour pictures; use the thick model, or remove input.colour")
 
 
 def _in_training(design: Design, geometry: Geometry) -> int:
@@ -109,7 +113,7 @@ def _default_solves(design: Design, geometry: Geometry) -> int:
     is_trial = design.train.steps < _FEWEST_DEFAULT_SOLVES * _STEPS_PER_SOLVE
     if is_trial or not needs_solves(design, geometry) or Cost.of(geometry).seconds > _SLOWEST_DEFAULT_SOLVE:
         return 0
-    if geometry.has_varying_elements:
+    if geometry.has_varying_elements or geometry.primaries or not geometry.light.is_coherent:
         return 0
     return design.task.solves_for(min(design.train.steps // _STEPS_PER_SOLVE, _MOST_AFFORDABLE_SOLVES), geometry)
 

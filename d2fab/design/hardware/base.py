@@ -128,6 +128,10 @@ class Hardware(ABC):
             left_out.add("detector_noise")
         if design.layers.is_far:  # an angle does not depend on where it is measured
             left_out |= {"detector_shift", "detector_axial"}
+        if not design.light.is_band:
+            left_out.add("bandwidth")
+        if not 0 < design.light.coherence < math.inf:
+            left_out.add("coherence")
         if not design.task.feels_gains:
             left_out.add("detector_gain")
         return [key for key in ERROR_KEYS if key not in left_out]

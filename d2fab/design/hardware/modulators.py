@@ -48,7 +48,7 @@ class Modulators(ReliefLayers):
         top = (1 - 2**-_BITMAP_BITS) * plate.wave_thickness
         clear = replace(plate, kappa=0, bottom=0, top=top, bits=_BITMAP_BITS, uneven=(), substrate=NO_SUBSTRATE)
         greys = np.rint(thickness / clear.step) % 2**_BITMAP_BITS
-        return replace(geometry, plate=clear), clear.thickness(greys)
+        return replace(geometry.without_dispersion(), plate=clear), clear.thickness(greys)
 
     def furthest_from_wraps(self, plate: Plate) -> float:
         """Return the phase of the middle grey, if the levels reach it. A bitmap's phase counts the plate's base too."""

@@ -93,7 +93,7 @@ class ReliefLayers(Hardware):
                 f"layers.print_layer: whole print layers give only {different_heights} different heights for "
                 f"{2**plate.bits} levels; use finer layers, or fewer layers.bits"
             )
-        if plate.relief > _LONG_RELIEF * plate.full_relief:
+        if plate.relief > _LONG_RELIEF * plate.full_relief and not geometry.lines:  # depth is what parts colours
             problem = f"{2**plate.bits} levels over {waves:.2f} waves repeat phases or miss some"
             yield f"layers.thickness: {problem}, which costs accuracy; {better}"
 

@@ -1,39 +1,54 @@
 """The [material] table: a complex refractive index n + j kappa, given as numbers, by name, or by a file."""
 
 import re
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
 
+import numpy as np
 from pydantic import (
     BeforeValidator,
     Field,
     ModelWrapValidatorHandler,
     PrivateAttr,
+    SerializerFunctionWrapHandler,
+    TypeAdapter,
+    ValidationError,
     ValidationInfo,
     WithJsonSchema,
+    model_serializer,
     model_validator,
 )
 
 from d2fab.design.materials.database import parse_database_record
-from d2fab.design.materials.dispersion import Dispersion, kappa_from_alpha
+from d2fab.design.materials.dispersion import MICROMETRE, Dispersion, kappa_from_alpha, tabulated_curve
 from d2fab.design.materials.named import named_material
 from d2fab.design.materials.spectrum import read_spectrum
-from d2fab.design.units import parse_absorption
-from d2fab.design.values import Context, KeyProblem, Number, TableWithPaths, context_of
+from d2fab.design.units import parse_absorption, short_length
+from d2fab.design.values import Context, KeyProblem, Number, TableWithPaths, Wavelength, context_of
 from d2fab.errors import InputError
 from d2fab.runtime.sheets import read_text
 
 _LARGEST_FILE = 10_000_000  # bytes; the database's longest record has 2.6 MB
+_MOST_ROWS = 1000
+_ROWS_BETWEEN = 17  # across a spectrum, besides its own wavelengths if they are few
+_WIDE_BAND = 1.1  # the longest wavelength over the shortest
 
 _Absorption = Annotated[
     float,
     BeforeValidator(parse_absorption),
     WithJsonSchema({"anyOf": [{"type": "number", "minimum": 0}, {"type": "string"}]}),
 ]
+_N = Annotated[Number, Field(gt=0, le=100)]
+_Kappa = Annotated[Number, Field(ge=0, le=100)]
+_Rows = Annotated[tuple[tuple[Wavelength, _N, _Kappa], ...], Field(min_length=1, max_length=_MOST_ROWS)]
 
 
 class OpticalConstants(TableWithPaths):
     """The keys that give an index. A name, a file or `alpha` (in 1/m) gives n and kappa; a build keeps only those.
+
+    For light of several wavelengths it keeps their `dispersion` instead, as rows of a wavelength, n and kappa.
 
     Attributes:
         table_name: What messages call the table.
@@ -42,8 +57,9 @@ class OpticalConstants(TableWithPaths):
     path_keys = ("file",)
     table_name: ClassVar[str]
 
-    n: Annotated[Number, Field(gt=0, le=100)]
-    kappa: Annotated[Number, Field(ge=0, le=100)] = 0.0
+    n: _N
+    kappa: _Kappa = 0.0
+    dispersion: _Rows | None = None
     alpha: _Absorption | None = Field(None, exclude=True)
     name: str | None = Field(None, exclude=True)
     file: str | None = Field(None, exclude=True)
@@ -54,14 +70,40 @@ class OpticalConstants(TableWithPaths):
         """What had to be assumed in looking the material up."""
         return list(self._warnings)
 
+    def index_at(self, wavelength: float) -> complex:
+        """Return n + j kappa at any wavelength. The rows of the `dispersion` are joined by straight lines."""
+        if not self.dispersion:
+            return complex(self.n, self.kappa)
+        wavelengths, n, kappa = np.array(sorted(self.dispersion)).T
+        return complex(np.interp(wavelength, wavelengths, n + 1j * kappa))
+
+    @model_serializer(mode="wrap")
+    def _written_once(self, write: SerializerFunctionWrapHandler) -> Any:
+        """A dispersion holds n and kappa too."""
+        left_out = ("n", "kappa") if self.dispersion else ("dispersion",)
+        return {key: value for key, value in write(self).items() if key not in left_out}
+
     @model_validator(mode="wrap")
     @classmethod
     def _look_up(cls, table: Any, handler: ModelWrapValidatorHandler[Self], info: ValidationInfo) -> Self:
         if not isinstance(table, dict):
             return handler(table)
         context = context_of(info)
-        table, warnings = _with_looked_up(_with_kappa(table, context.wavelength), context, cls.table_name)
-        material = handler(table)
+        key, dispersion = _source(table, context)
+
+        def at(wavelength: float) -> tuple[dict[str, Any], list[str]]:
+            return _with_looked_up(_with_kappa(table, wavelength), key, dispersion, wavelength, cls.table_name)
+
+        own, warnings = at(context.wavelength)
+        material = handler(own)
+        for wavelength in context.spectrum:  # to refuse one that the data do not cover
+            warnings = warnings or at(wavelength)[1]
+        is_as_given = key == "dispersion" and not table.keys() & {"n", "kappa", "alpha"}
+        varies = dispersion or table.get("alpha") is not None
+        if varies and not is_as_given and (context.spectrum or key == "dispersion"):
+            material = material.model_copy(update={"dispersion": _tabulated(lambda each: at(each)[0], context)})
+        if "n" in table:
+            warnings += _constant_index(cls.table_name, context.spectrum)
         material._warnings = warnings
         return material
 
@@ -75,7 +117,7 @@ class Material(OpticalConstants):
 
     @model_validator(mode="after")
     def _delays_light(self) -> Self:
-        if self.n <= self.n_medium:
+        if min([self.n, *(n for _, n, _ in self.dispersion or ())]) <= self.n_medium:
             raise KeyProblem("n", f"must exceed the medium's index ({self.n_medium}), or thickness delays nothing")
         return self
 
@@ -100,26 +142,67 @@ def _with_kappa(table: dict[str, Any], wavelength: float) -> dict[str, Any]:
         raise KeyProblem("alpha", str(error)) from None
 
 
-def _with_looked_up(table: dict[str, Any], context: Context, table_name: str) -> tuple[dict[str, Any], list[str]]:
-    """Add whichever of n and kappa the table leaves to its name or file. Also give any warnings."""
-    sources = [key for key in ("name", "file") if key in table]
-    if not sources:
-        return table, []
-    if len(sources) > 1:
-        raise KeyProblem("file", "give either name or file; remove one")
-    key = sources[0]
-    source = str(table[key])
+def _source(table: dict[str, Any], context: Context) -> tuple[str, Dispersion | None]:
+    """Return the key that says where n and kappa are looked up, and what is known there."""
+    keys = [key for key in ("name", "file", "dispersion") if key in table]
+    if not keys:
+        return "", None
+    if len(keys) > 1:
+        raise KeyProblem(keys[1], f"give either {keys[0]} or {keys[1]}; remove one")
+    key = keys[0]
     try:
-        dispersion = named_material(source) if key == "name" else _read_file(context.locate(source))
-        if "n" in table and "kappa" in table:
-            return table, []
-        table = {"n": dispersion.n_at(context.wavelength)} | table
-        kappa = table["kappa"] if "kappa" in table else dispersion.kappa_at(context.wavelength)
+        if key == "dispersion":
+            return key, _of_rows(table[key])
+        return key, named_material(str(table[key])) if key == "name" else _read_file(context.locate(str(table[key])))
     except (ValueError, InputError) as error:
+        raise KeyProblem(key, str(error)) from None
+
+
+def _of_rows(rows: object) -> Dispersion:
+    try:
+        wavelengths, n, kappa = np.array(TypeAdapter(_Rows).validate_python(rows)).T
+    except ValidationError:
+        example = '[["450 nm", 1.525, 0], ["650 nm", 1.515, 0]]'
+        raise ValueError(f"give up to {_MOST_ROWS:,} rows of a wavelength, n and kappa, such as {example}") from None
+    curves = (tabulated_curve(wavelengths / MICROMETRE, values) for values in (n, kappa))
+    return Dispersion("the table", *((curve,) for curve in curves))
+
+
+def _tabulated(at: Callable[[float], dict[str, Any]], context: Context) -> tuple[tuple[float, float, float], ...]:
+    """Return the rows of a `dispersion` that spans a spectrum, given the table of constants `at` any wavelength."""
+    spectrum = context.spectrum or (context.wavelength,)
+    own = spectrum if len(spectrum) < _ROWS_BETWEEN else (min(spectrum), max(spectrum))
+    between = [float(f"{each:.4g}") for each in np.linspace(min(own), max(own), _ROWS_BETWEEN)[1:-1]]
+    rows = []
+    for wavelength in sorted({context.wavelength, *own, *between}):
+        with suppress(KeyProblem):  # the data may have a gap between two of a list's wavelengths
+            table = at(wavelength)
+            rows.append((wavelength, float(table["n"]), float(table.get("kappa", 0))))
+    return tuple(rows)
+
+
+def _constant_index(table_name: str, spectrum: tuple[float, ...]) -> list[str]:
+    if not spectrum or max(spectrum) < _WIDE_BAND * min(spectrum):
+        return []
+    span = f"from {short_length(min(spectrum))} to {short_length(max(spectrum))}"
+    advice = f"give {table_name}.name, {table_name}.file or {table_name}.dispersion in its place"
+    return [f"{table_name}.n: one index is taken {span}, over which most materials' changes; {advice}"]
+
+
+def _with_looked_up(
+    table: dict[str, Any], key: str, dispersion: Dispersion | None, wavelength: float, table_name: str
+) -> tuple[dict[str, Any], list[str]]:
+    """Add whichever of n and kappa the table leaves to the `dispersion` of its `key`. Also give any warnings."""
+    if dispersion is None or ("n" in table and "kappa" in table):
+        return table, []
+    try:
+        table = {"n": dispersion.n_at(wavelength)} | table
+        kappa = table["kappa"] if "kappa" in table else dispersion.kappa_at(wavelength)
+    except ValueError as error:
         raise KeyProblem(key, str(error)) from None
     if kappa is not None:
         return table | {"kappa": kappa}, []
-    unknown = dispersion.unknown_kappa(context.wavelength)
+    unknown = dispersion.unknown_kappa(wavelength)
     give_kappa = f"{table_name}.kappa or {table_name}.alpha"
     if key == "name":  # a named material lacks its kappa only where it is expected to absorb
         raise KeyProblem(key, f"{unknown}, where it may be strong. Give {give_kappa} as well")

@@ -70,7 +70,7 @@ def _read_block(block: Sheet) -> Iterator[tuple[str, _Points]]:
         )
     for quantity, place in quantities.items():
         axis = max((each for each in axes if each < place), default=axes[0])  # each may have its own to its left
-        to_micrometres, by_frequency = _axis_unit(path, headings[axis])
+        to_micrometres, by_frequency = axis_unit(path, headings[axis])
         rows = block.columns([axis, place])
         rows = rows[np.isfinite(rows).all(axis=1) & (rows[:, 0] > 0)]  # a Fourier transform starts at 0 Hz
         if len(rows):
@@ -92,7 +92,7 @@ def _quantity_columns(path: Path, headings: Sequence[str]) -> dict[str, int]:
     return columns
 
 
-def _axis_unit(path: Path, heading: str) -> tuple[Callable[[NDArray[np.float64]], NDArray[np.float64]], bool]:
+def axis_unit(path: Path, heading: str) -> tuple[Callable[[NDArray[np.float64]], NDArray[np.float64]], bool]:
     """Give the function from the column's numbers to micrometres, and whether they are frequencies."""
     _refuse_factor(path, heading)
     if re.search(r"angular|omega|ω|rad(?![a-z])", heading):

@@ -134,7 +134,7 @@ def _openings(die: Die, geometry: Geometry) -> Pattern:
         steps = np.diff(halves[:, 1], prepend=0)
         halves *= math.sqrt(math.pi / 4 / (halves[:, 0] @ steps))  # to the circle's own area
     corners = np.hstack([-halves, halves]) / 2
-    boxes = [np.tile([each.x, each.y], 2) + corners * each.size for each in geometry.detectors]
+    boxes = [np.tile([each.x, each.y], 2) + corners * each.size for each in geometry.openings]
     return Pattern.of_boxes(np.rint(np.concatenate(boxes) / die.unit).astype(np.int64))
 
 

@@ -75,7 +75,7 @@ class GdsFormat(Format[Gds]):
             trial = kit.model_copy(update={"aperture": True})
             die, _ = die_and_wafer(self.with_settings(design, trial), geometry)
             kit = kit if any(chrome.violations(die, geometry)) else trial
-        if asked.stencils == "auto" and design.task.takes_stencils:
+        if asked.stencils == "auto" and design.task.takes_stencils and not design.input.colour:
             trial = kit.model_copy(update={"stencils": True})
             if self.can_write(self.with_settings(design, trial), geometry) and has_pictures():
                 kit = trial

@@ -57,7 +57,7 @@ def _items(job: Job, die: Die, stencils: StencilMask | None) -> Iterator[Item]:
         note = f"{stencils.recipe.count} test objects in chrome on glass, used as it comes"
         yield Item("order", "stencil mask", 1, (STENCILS,), note)
     if settings.aperture:
-        note = f"{len(geometry.detectors)} openings in chrome on glass, used as it comes"
+        note = f"{len(geometry.openings)} openings in chrome on glass, used as it comes"
         yield Item("order", "aperture mask", 1, (APERTURE,), note)
     width, height = (short_length(2 * half * die.unit) for half in die.half_size)
     sheet = ("gds/order.txt",) if settings.has_sheet else ()

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from d2fab.design.geometry import Geometry
+from d2fab.design.light import Light
 from d2fab.design.schema import Design
 from d2fab.design.units import short_length
 from d2fab.fab.kit.model import Item, Kit, Station
@@ -50,8 +51,7 @@ def bought_items(design: Design, geometry: Geometry) -> Iterator[Item]:
     has_least_power = geometry.camera or not is_read_whole(design)
     yield Item("buy", "source", note=f"{beam}; {SOURCE_POWER}" if has_least_power else beam)
     for element in geometry.elements:
-        keys = element.model_dump(mode="json", exclude_none=True, exclude={"kind", "gap", "at"})
-        note = ", ".join(f"{key} = {value}" for key, value in keys.items())
+        note = ", ".join(element.own_keys())
         yield Item("buy", f"{element.kind} {element.tag(design.elements)}", note=note)
     if geometry.elements:
         yield Item("buy", "mount for a fixed element", len(geometry.elements))
@@ -80,10 +80,14 @@ def _readout(design: Design, geometry: Geometry) -> Item:
     if is_read_whole(design):
         return Item("buy", "camera", note=f"to check the light on a square of {size}; a scanned detector also serves")
     shape = first.shape
+    if first.line is not None:
+        return Item(
+            "buy", "detector", note=f"it reads a {shape} of {size} at each wavelength, in turn or as a spectrometer"
+        )
     note = (
         f"each reads a {shape} of {size}; a camera, or one detector that is moved from {shape} to {shape}, also serves"
     )
-    return Item("buy", "detector", len(geometry.detectors), note=note)
+    return Item("buy", "detector", len(geometry.openings), note=note)
 
 
 def far_field_remark(geometry: Geometry) -> str:
@@ -159,7 +163,9 @@ def closing_steps(design: Design, geometry: Geometry, test_object: str | None = 
     if not design.task.is_one_stack:
         yield "Show the frames of a sample, and compare the detectors' readings with those in report.html."
     elif not design.task.takes_stencils:
-        yield "First test: send in one input at a time, and compare the outputs with those in report.html."
+        several = design.input.dataset or design.task.input_count(geometry) > 1
+        sent = "send in one input at a time, and " if several else ""
+        yield f"First test: {sent}compare the light with that in report.html."
     else:
         winner = "whose detector is the brightest"
         if geometry.camera:
@@ -173,9 +179,25 @@ def closing_steps(design: Design, geometry: Geometry, test_object: str | None = 
         )
 
 
+def _spectrum(light: Light) -> str:
+    if light.wavelengths:
+        return "the wavelengths " + ", ".join(f"{short_length(own)} ({share:.0%})" for own, share in light.shares())
+    words = f"wavelength {short_length(light.wavelength)}"
+    if light.spectrum:
+        return f"{words} and the design's light.spectrum"
+    if light.bandwidth and light.is_band:
+        return f"{words} and a full width of {light.bandwidth.share_of(light.wavelength):.1%} at half height"
+    return words
+
+
 def _beam(design: Design, geometry: Geometry) -> str:
     light = design.light
-    words = f"a coherent beam of wavelength {short_length(light.wavelength)}"
+    words = f"a{' coherent' if light.is_coherent else ''} beam of {_spectrum(light)}"
+    if not light.is_coherent:
+        length = f"a coherence length of {short_length(light.coherence)}" if light.coherence else "no spatial coherence"
+        words += f", with {length} at the object"
+    if design.task.has_own_beams:
+        return f"{words}, in the shape of each input. {design.task.object_remark(geometry).rstrip('.')}"
     if light.waist:
         words += f", with a 1/e² radius of {short_length(light.waist)} at the object"
     elif light.profile:

@@ -95,7 +95,7 @@ def detector_map(geometry: Geometry, classes: Sequence[str]) -> Picture:
     right = grid.width / 2 * scale
     top = grid.height / 2 * scale
     _rectangle(svg, "pixels", -right, -top, right, top)
-    for each in geometry.detectors:
+    for each in geometry.openings:
         half = each.size / 2 * scale
         x = each.x * scale
         y = -each.y * scale
@@ -105,7 +105,7 @@ def detector_map(geometry: Geometry, classes: Sequence[str]) -> Picture:
         else:
             _rectangle(svg, "opening", x - half, y - half, x + half, y + half)
     size = geometry.across_detector()
-    if geometry.camera or len(geometry.detectors) == 1:
+    if geometry.camera or len(geometry.openings) == 1:
         caption = f"Where the light is read, from behind. Each {geometry.detectors[0].shape} is {size} wide."
         return Picture(caption, tostring(svg, encoding="unicode"))
     _add_labels(svg, detector_labels(geometry), scale)
@@ -122,7 +122,7 @@ def detector_name(detector: Detector, geometry: Geometry) -> str:
 
 def detector_labels(geometry: Geometry) -> list[Label]:
     """Return a label that fits within each detector."""
-    named = [(detector_name(each, geometry), each) for each in geometry.detectors]
+    named = [(detector_name(each, geometry), each) for each in geometry.openings]
     return [(name, each.x, each.y, each.size * 1.5 / (len(name) + 1)) for name, each in named]
 
 

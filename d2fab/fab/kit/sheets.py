@@ -32,7 +32,7 @@ def write_sheets(folder: Path, kit: Kit, design: Design, geometry: Geometry, bro
     """Write both files into a format's own folder. The sheet opens with any design rules that the format breaks."""
     items = sorted(kit.items, key=lambda item: get_args(Action).index(item.action))
     _write_list(folder / _LIST, items)
-    detectors = [(detector_name(each, geometry), each) for each in geometry.detectors]
+    detectors = [(detector_name(each, geometry), each) for each in geometry.openings]
     values = {"kit": kit, "items": items, "is_far": geometry.is_far, "broken_rules": broken_rules}
     page = _template().render(values, detectors=[] if is_read_whole(design) else detectors)
     (folder / _SHEET).write_text(page, encoding="utf-8", newline="\n")

@@ -28,7 +28,7 @@ def bench_facts(fold: Fold, settings: Slm, geometry: Geometry) -> dict[str, Any]
     ]
     detectors = [
         {"class": detector.label, "sign": detector.sign} | _point(camera + np.array([detector.x, detector.y, 0]))
-        for detector in (() if geometry.is_far or geometry.camera else geometry.detectors)
+        for detector in (() if geometry.is_far or geometry.camera else geometry.openings)
     ]
     facts = {
         "arrangement": fold.arrangement,

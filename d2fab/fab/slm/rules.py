@@ -82,7 +82,7 @@ def costly_frames(fold: Fold, geometry: Geometry) -> Iterator[str]:
     if memory > _MUCH_MEMORY or seconds > _SLOW_OBJECT:
         yield (
             f"layers.pixels: simulating the whole frames takes about {memory / 1e9:.0f} GB, and "
-            f"{1000 * seconds / 60:,.0f} minutes on one core for every 1,000 objects, of which a build or a check "
-            "sends several thousand; use fewer pixels, a larger layers.pitch or shorter gaps. "
+            f"{1000 * seconds / 60:,.0f} minutes on one core for every 1,000 objects, of which a data set has "
+            "several thousand; use fewer pixels, a larger layers.pitch or shorter gaps. "
             "`d2fab import --no-check` writes frames without simulating them"
         )

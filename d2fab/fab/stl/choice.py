@@ -49,7 +49,7 @@ def _suitable_parts(
         parts["holder"] = True
     if asked.surrounds == "auto" and has_aperture_plate(design) and has_whole_openings(geometry):
         parts["aperture"] = True
-    takes_stencils = design.task.takes_stencils and design.input.encoding == "amplitude"
+    takes_stencils = design.task.takes_stencils and design.input.suits_stencils
     if takes_stencils and "stencils" in open_parts and has_pictures():
         parts["stencils"] = _one_stencil_a_class(design, geometry)
     return {key: value for key, value in parts.items() if key in open_parts}

@@ -71,7 +71,7 @@ class PrintedKit:
                 "holder", "stl/holder", f"{sides(self._holder.size)}; {slots}, so print it as finely as the plates"
             )
         if self._settings.aperture:
-            openings = f"{len(geometry.detectors)} openings of {short_length(opening_size(geometry))}"
+            openings = f"{len(geometry.openings)} openings of {short_length(opening_size(geometry))}"
             yield solid("aperture plate", APERTURE, f"{card}, with {openings}")
         for stem, name in self._stencil_classes():
             yield solid(f"stencil {stem.rpartition('_')[2]}", stem, f"class {name}")
@@ -84,7 +84,7 @@ class PrintedKit:
         if self._settings.aperture:
             yield Item("cut", "aperture plate's foil", 1, tuple(drawing_names(APERTURE)), "the numbers are not cut")
         elif self._design.task.has_openings(self._design) and not self._geometry.is_far:
-            detectors = self._geometry.detectors
+            detectors = self._geometry.openings
             note = (
                 f"{len(detectors)} open {detectors[0].shape}s of {short_length(detectors[0].size)}, at the centres "
                 "that assembly.html lists; it takes the place of the aperture plate"

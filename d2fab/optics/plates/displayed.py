@@ -43,7 +43,7 @@ class Displayed(Thin):
         if relief is None:
             changes = torch.zeros(made.thickness.shape, device=processor_of(geometry.machine))
         else:
-            changes = radians_per_metre * (relief - relief.detach())  # 0, but it has a gradient
+            changes = radians_per_metre / drive.line_ratio * (relief - relief.detach())  # 0, but it has a gradient
 
         background = drive.added_phase(geometry)
         if geometry.background_phase is not None:
@@ -57,11 +57,12 @@ class Displayed(Thin):
         for layer, change in enumerate(changes):
             panel = geometry.tiles[layer].panel if geometry.tiles else layer
             tile = ShownTile(
-                delays=torch.from_numpy(geometry.bench.delays(panel, delays[layer])).to(change.real),
-                background=torch.from_numpy(background[layer]).to(change.real),
+                delays=torch.from_numpy(geometry.bench.delays(panel, delays[layer]) / drive.line_ratio).to(change.real),
+                background=torch.from_numpy(background[layer] / drive.line_ratio).to(change.real),
                 crosstalk=float(made.blurs[layer]) / device.pitch,
                 modulated=device.modulated,
                 wraps=device.spans_a_wave,
+                wrap=math.tau / drive.line_ratio,
             )
             masks.append(panel_mask(tile, change, self.samples or 1))
         return torch.stack(masks)

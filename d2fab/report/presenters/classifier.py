@@ -6,7 +6,7 @@ from d2fab.design.kinds import PLATE_MODELS
 from d2fab.design.schema import Design, Robustness
 from d2fab.design.units import short_length, short_power
 from d2fab.fab.exports import format_named, violations
-from d2fab.report import bench, change, solves, verdict
+from d2fab.report import bench, change, solves, spectrum, verdict
 from d2fab.report.chance import guessing, wilson_interval
 from d2fab.report.classification import confusion, transformation_charts
 from d2fab.report.evidence import Evidence
@@ -92,6 +92,7 @@ class ClassifierPresenter(Presenter):
             cautions=[
                 *_rough_shortcut(evidence),
                 *verdict.unsettled_sampling(evidence, "class scores"),
+                *spectrum.cautions(report),
                 *(() if evidence.neglects_a_class else unbalanced),
             ],
             details=[*verdict.full_texts(report, altered), *verdict.culprits(evidence)],
@@ -115,6 +116,7 @@ class ClassifierPresenter(Presenter):
             rows.append(("the same head without the layers", f"{report.hybrid.without_layers:.2%}"))
             rows.append(("the same head behind a perfect lens", f"{report.hybrid.with_lens:.2%}"))
         rows += solves.rows(report)
+        rows += spectrum.rows(report)
         if report.measured:
             rows.append((f"as measured, {report.measured.model} model", self._accuracies(report.measured)))
         rows += self._tolerance_rows(given(report.tolerance))
@@ -131,7 +133,7 @@ class ClassifierPresenter(Presenter):
             "transforms": self._transforms_objects,
             "histogram": histogram(tolerance, self.score, report.test_images),
             "budget": budget(tolerance, self.score, self.layer_word),
-            "signal": signal_rows(given(report.signal), tolerance.required),
+            "signal": signal_rows(given(report.signal), tolerance.required, bool(self.geometry.camera)),
             "samples": samples(self.geometry, classes, light),
             "outlines": outlines(self.geometry),
             "window": window(self.geometry),

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from d2fab.design.geometry import Geometry
 from d2fab.design.schema import Design
-from d2fab.report import bench, change, solves, verdict
+from d2fab.report import bench, change, solves, spectrum, verdict
 from d2fab.report.chance import Chance
 from d2fab.report.evidence import Evidence
 from d2fab.report.figures import figure_name, figure_text, listed_figures
@@ -18,11 +18,14 @@ from d2fab.report.origin import origin_of, origin_rows
 from d2fab.report.pictures import GLOW, ColourBar, picture, side_for
 from d2fab.report.presenters.base import Light, Presenter, Standing
 from d2fab.report.process_errors import budget, histogram
-from d2fab.report.readings import ReadingTable, reading_table
+from d2fab.report.readings import ReadingTable, reading_table, spectral_table
 from d2fab.report.tables import Row, percentage, plates_named
+from d2fab.tasks.fixed_inputs import FixedInputTask
+from d2fab.tasks.scoring import Scoring
 from d2fab.tasks.target import TargetTask
 
 _PICTURE_PIXELS = 300_000  # that the task's pictures share
+_ZEROTH_ORDER = " The zeroth order is the share of the power that goes straight on, whether or not it is wanted there."
 
 # The gravest first. The last only improves a sound build.
 _REMEDIES = (
@@ -88,7 +91,7 @@ class TargetPresenter(Presenter):
                 *verdict.outlook(evidence),
                 *self._light(evidence),
             ],
-            cautions=list(verdict.unsettled_sampling(evidence, "detectors' powers")),
+            cautions=[*verdict.unsettled_sampling(evidence, "detectors' powers"), *spectrum.cautions(report)],
             details=[*verdict.full_texts(report, altered), *verdict.culprits(evidence)],
         )
         return verdict.conclude(evidence, findings, change.best_change(evidence, _REMEDIES))
@@ -108,7 +111,7 @@ class TargetPresenter(Presenter):
         pictures = self._pictures(light)
         shows_readings = "made" in light and (self.task.lists_readings or not pictures)
         return {
-            "explanation": self.task.explanation,
+            "explanation": self.task.explanation + (_ZEROTH_ORDER if self.geometry.is_far else ""),
             "picture_note": self.task.picture_note,
             "histogram": histogram(tolerance, self.score),
             "budget": budget(tolerance, self.score, self.layer_word),
@@ -175,6 +178,7 @@ class TargetPresenter(Presenter):
             label = f"{origin_of(report).adjective} levels, {model} model"
             yield _stack_row(label, report.by_model.get(model, Figures(score=score)))
         yield from solves.rows(report)
+        yield from spectrum.rows(report)
         tolerance = given(report.tolerance)
         if tolerance.draws:
             label = f"with errors, {self.hardware.model_label(tolerance.model)}"
@@ -186,11 +190,17 @@ class TargetPresenter(Presenter):
     def _pictures(self, light: Light) -> dict[str, str]:
         maps = dict(_wanted_beside_made(light))
         if "made" in light:
-            maps |= self.task.pictures(np.moveaxis(light["made"], -1, 0), light["target"])
+            maps |= self._scoring.pictures(np.moveaxis(light["made"], -1, 0), light["target"])
         side = side_for(len(maps) or 1, _PICTURE_PIXELS)
         return {caption: picture(values, 0, 1, GLOW, side, average=True) for caption, values in maps.items()}
 
+    @property
+    def _scoring(self) -> Scoring | TargetTask:
+        return self.task.scoring(self.geometry) if isinstance(self.task, FixedInputTask) else self.task
+
     def _readings(self, light: Light) -> ReadingTable:
+        if light["made"].ndim == 3:  # each spot has a wavelength of its own
+            return spectral_table(light["made"][..., 0].T, self.geometry.wavelengths)
         return reading_table(light["made"], light["target"], self.task.has_default_readings)
 
 

@@ -40,7 +40,7 @@ def _thinnest_walls(design: Design, geometry: Geometry) -> Iterator[tuple[str, f
         yield "the stencils' backing is", recipe.backing, "raise export.stl.stencils.backing_thickness"
     elif recipe:
         yield "the stencils' bridges are", recipe.bridge_width, "raise export.stl.stencils.bridge_width"
-    if stl_settings(design).aperture and len(geometry.detectors) > 1:
+    if stl_settings(design).aperture and len(geometry.openings) > 1:
         spacing, *pair = nearest_detectors(geometry)
         names = " and ".join(detector_name(detector, geometry) for detector in pair)
         subject = f"the wall between the aperture plate's nearest openings, {names}, is"

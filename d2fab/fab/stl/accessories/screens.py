@@ -49,7 +49,7 @@ def surround_outline(design: Design, geometry: Geometry) -> "Polygon":
 
 def nearest_detectors(geometry: Geometry) -> tuple[float, Detector, Detector]:
     """Return the least distance between two detectors' centres (for squares, along x or y), and then those two."""
-    detectors = geometry.detectors
+    detectors = geometry.openings
     centres = np.array([(each.x, each.y) for each in detectors])
     distances = np.linalg.norm(centres[:, None] - centres, 2 if detectors[0].is_round else np.inf, axis=-1)
     np.fill_diagonal(distances, np.inf)
@@ -95,7 +95,7 @@ def write_aperture(folder: Path, design: Design, geometry: Geometry) -> dict[str
     settings = stl_settings(design)
     size = opening_size(geometry)
     notes = []
-    for detector, (x, y) in zip(geometry.detectors, _opening_centres(design, geometry), strict=True):
+    for detector, (x, y) in zip(geometry.openings, _opening_centres(design, geometry), strict=True):
         name = detector_name(detector, geometry)
         notes.append(Note(name, x, y, size / (len(name) + 1)))
     aperture = aperture_outline(design, geometry)
@@ -107,4 +107,4 @@ def write_aperture(folder: Path, design: Design, geometry: Geometry) -> dict[str
 
 def _opening_centres(design: Design, geometry: Geometry) -> list[tuple[float, float]]:
     flip = -1 if stl_settings(design).mirror else 1
-    return [(flip * detector.x, detector.y) for detector in geometry.detectors]
+    return [(flip * detector.x, detector.y) for detector in geometry.openings]
