@@ -458,7 +458,8 @@ def objects(
 @app.command()
 def init(
     preset: Annotated[
-        str | None, typer.Option(metavar="NAME", help="quickstart, mnist_shift, or a process at its usual wavelength.")
+        str | None,
+        typer.Option(metavar="NAME", help="An example such as hologram, or a process. Try any name for a list."),
     ] = None,
     wavelength: Annotated[
         str | None, typer.Option(metavar="LENGTH", help='Propose a design for this light: "633 nm", or "0.4 THz".')
