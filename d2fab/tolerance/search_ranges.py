@@ -7,6 +7,7 @@ from d2fab.design.geometry import Geometry
 from d2fab.design.schema import Design
 
 _LARGEST_ANGLE = math.radians(10)
+_DEEPEST_SAG = 16  # depths of focus. The memory to follow a curved layer grows with the cube of this.
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ def search_ranges(design: Design, geometry: Geometry) -> dict[str, SearchRange]:
     edge = max(geometry.grid.width, geometry.grid.height) / 2  # from the axis
     depth_of_focus = 2 * pitch**2 / wavelength  # of one pixel
     room = 0.45 * geometry.shortest_open(geometry.clear_gaps())  # two neighbours that move so far do not yet touch
+    sag = min(room / 2, _DEEPEST_SAG * depth_of_focus)
     return {
         "height_noise": SearchRange("m", wave / 32, wave),
         "height_scale": SearchRange("", 0.05, 0.9),
@@ -43,8 +45,8 @@ def search_ranges(design: Design, geometry: Geometry) -> dict[str, SearchRange]:
         "shift": SearchRange("m", pitch / 4, edge),
         "axial": SearchRange("m", depth_of_focus / 2, room),
         "rotation": SearchRange("rad", pitch / edge, _LARGEST_ANGLE),
-        "tilt": SearchRange("rad", depth_of_focus / edge, min(room / edge / 2, _LARGEST_ANGLE)),
-        "bow": SearchRange("m", 2 * depth_of_focus, room / 2),
+        "tilt": SearchRange("rad", depth_of_focus / edge, min(sag / edge, _LARGEST_ANGLE)),
+        "bow": SearchRange("m", 2 * depth_of_focus, sag),
         "wavelength": SearchRange("", 0.01, 0.5),
         "bandwidth": SearchRange("", 0.2, 0.9),
         "coherence": SearchRange("", 0.2, 0.5),  # a shorter length takes ever more modes

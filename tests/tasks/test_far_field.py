@@ -15,6 +15,7 @@ from d2fab.fab.format import Surround
 from d2fab.optics.plates.thin import Thin
 from d2fab.tolerance.fixed_inputs import FixedInputEvaluation
 from d2fab.tolerance.modelled import ModelledStack
+from d2fab.tolerance.search_ranges import search_ranges
 from d2fab.train.starts import as_levels
 
 STEP = f"{math.asin(1 / 96)!r} rad"  # the orders of a cell of 24 pixels
@@ -183,3 +184,11 @@ def test_a_wide_blur_has_the_value_of_the_fine_quadrature_and_its_own_slope():
     assert (slope * step).sum() == pytest.approx(
         float(passed(relief.detach() + step) - passed(relief.detach())), rel=0.01
     )
+
+
+def test_the_error_budget_bends_a_layer_no_further_than_can_be_followed():
+    """The way to the far field leaves room for a bow of metres, which would fill any memory."""
+    own = plan({"layers.pixels": 960})
+    ranges = search_ranges(own.design, own.geometry)
+    assert ranges["bow"].most == pytest.approx(16 * 2 * (4e-6) ** 2 / 1e-6)
+    assert ranges["tilt"].most * 480 * 4e-6 <= ranges["bow"].most

@@ -186,7 +186,7 @@ def _constant_index(table_name: str, spectrum: tuple[float, ...]) -> list[str]:
         return []
     span = f"from {short_length(min(spectrum))} to {short_length(max(spectrum))}"
     advice = f"give {table_name}.name, {table_name}.file or {table_name}.dispersion in its place"
-    return [f"{table_name}.n: one index is taken {span}, over which most materials' changes; {advice}"]
+    return [f"{table_name}.n: one index is taken {span}, though most materials disperse; {advice}"]
 
 
 def _with_looked_up(
