@@ -14,7 +14,7 @@ from d2fab.design.geometry import Geometry
 from d2fab.design.grid import Grid, disc_shares
 from d2fab.optics.constant import Cache, Constant
 from d2fab.optics.head import Head, head_of
-from d2fab.optics.pixels import refine, select
+from d2fab.optics.pixels import centred, refine, select
 
 _LARGEST_MATRIX = 1 << 21  # entries. For a few detectors, one product is quicker than gathering their samples
 
@@ -83,17 +83,19 @@ class DetectorArray:
         by_row, by_col = (shares.like(fields.real) for shares in self._kept.get(sensor, lambda: self._onto(sensor)))
         return by_row @ self.intensity(fields).unflatten(1, (by_row.shape[1], -1)) @ by_col.T
 
-    def overlaps(self, fields: Tensor, modes: NDArray[np.complex64]) -> Tensor:
+    def overlaps(self, fields: Tensor, modes: NDArray[np.complex64], pitch: float) -> Tensor:
         """Return Σ u m* in the beam's polarisation, for each field u and each mode m, as [batch, count].
 
-        The `modes` [count, rows, cols] fill the window, on the detectors' samples or on coarser ones.
+        The `modes` [count, rows, cols] are centred on the axis, with samples `pitch` metres apart. The detectors' own
+        samples may be finer, and their window wider, as that of a panel's whole frames is.
         """
 
         def make() -> tuple[object, Constant]:
-            refined = refine(torch.from_numpy(modes), self.grid.rows // modes.shape[1])
-            return modes, Constant(refined.flatten(1)[:, self.pixels].conj_physical())  # `modes` must outlive its id
+            refined = refine(torch.from_numpy(modes), round(pitch / self.grid.pitch))
+            on_grid = centred(refined, self.grid)
+            return modes, Constant(on_grid.flatten(1)[:, self.pixels].conj_physical())  # `modes` must outlive its id
 
-        _, conjugates = self._kept.get(id(modes), make)
+        _, conjugates = self._kept.get((id(modes), pitch), make)
         return fields[:, : len(self.pixels)] @ conjugates.like(fields).T
 
     def monitored(self, fields: Tensor) -> Tensor | None:

@@ -63,11 +63,11 @@ class Pairs(ReadAsPicture, FixedInputTask):
 
     def readings(self, detectors: DetectorArray, light: Tensor, gains: Tensor, geometry: Geometry) -> Tensor:
         """Return T."""
-        return detectors.overlaps(light, self.outputs(geometry))
+        return self._transfer(detectors, light, geometry)
 
     def watched(self, detectors: DetectorArray, light: Tensor, geometry: Geometry) -> Tensor:
         """Return the strongest overlap of each input."""
-        return detectors.overlaps(light, self.outputs(geometry)).abs().amax(1)
+        return self._transfer(detectors, light, geometry).abs().amax(1)
 
     def score_of(self, readings: Tensor, target: Tensor) -> Tensor:
         """Return the mean of |Tᵢᵢ|²."""
@@ -107,6 +107,9 @@ class Pairs(ReadAsPicture, FixedInputTask):
         """Return the transfer matrix in decibels."""
         decibels = 10 * np.log10(np.abs(readings.T) ** 2 + _FAINTEST_DECIBELS)
         return {"transfer matrix": 1 + decibels / 40} if len(readings) > 1 else {}
+
+    def _transfer(self, detectors: DetectorArray, light: Tensor, geometry: Geometry) -> Tensor:
+        return detectors.overlaps(light, self.outputs(geometry), geometry.output_grid.pitch)
 
     def _beyond_passive_optics(self, design: Design, geometry: Geometry) -> Iterator[str]:
         """Passive optics keeps the size of every overlap, or else loses light."""

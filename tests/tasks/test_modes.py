@@ -63,6 +63,22 @@ def test_the_figures_of_a_known_transfer_matrix():
     )
 
 
+def test_a_panels_whole_frames_couple_as_its_tiles_do(tmp_path):
+    beam = {"family": "hermite-gauss", "waist": "50 um"}
+    design = {
+        "light": {"wavelength": "633 nm"},
+        "device": {"pixels": [64, 64], "pitch": "8 um", "crosstalk": 0, "fill_factor": 1, "unmodulated": 0},
+        "layers": {"count": 1, "pixels": [30, 32], "spacing": ["3 mm", "6 mm"]},
+        "target": {"modes": {"count": 1, "inputs": beam, "outputs": beam | {"waist": "40 um"}}},
+        "train": {"steps": 5, "errors": False},
+        "check": {"draws": 0, "curve_draws": 0},
+        "export": {"slm": {"assembly_sheet": False}},
+    }
+    report = d2fab.build(design, tmp_path / "out", progress=False).report
+    assert report["coupling"]["thin"] > 0.98
+    assert report["headline"]["coupling"] == pytest.approx(report["coupling"]["thin"], abs=0.01)
+
+
 def test_training_beats_the_wavefront_matching_that_it_starts_from(tmp_path):
     def figures(steps):
         built = d2fab.build(DESIGN, tmp_path / str(steps), overrides={"train.steps": steps}, progress=False)
