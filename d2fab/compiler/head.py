@@ -1,5 +1,6 @@
 """A hybrid network's head: fitting it to the layers as they are made, its two files, and what it does without them."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from d2fab.data.datasets import Split
 from d2fab.design.camera import HeadWeights, Sensor
 from d2fab.design.geometry import Geometry
 from d2fab.design.grid import Grid
+from d2fab.design.placed import draw_for_training
 from d2fab.design.process import Process
 from d2fab.design.schema import Design
 from d2fab.design.seeds import Stream, generator
@@ -30,6 +32,7 @@ from d2fab.train.classifier_setup import class_weights
 from d2fab.train.head import HeadShape, fit_head
 
 _STACKS_WITH_ERRORS = 12
+_DIFFUSERS = 12  # that a head is fitted behind, if the design draws them anew
 _MOST_POWERS = 100_000_000  # that are kept for one fit
 
 _SCRIPT = '''"""Apply this build's head to a camera's frames. This file needs only NumPy, and head.npz beside it."""
@@ -59,14 +62,14 @@ def classify(frame):
 def fitted_head(design: Design, geometry: Geometry, judged: Judged, training: Split) -> HeadWeights:
     """Fit a head to the `training` pictures' light behind a stack, and behind copies with the errors of training."""
     stacks = _STACKS_WITH_ERRORS if isinstance(design.train.errors, Process) else 0
-    training = training.take(np.arange(min(len(training), _MOST_POWERS // (len(geometry.detectors) * (stacks + 1)))))
-    evaluation = Evaluation(design, geometry, training)
+    evaluation = Evaluation(design, geometry, _within_memory(training, geometry, stacks))
     objects = evaluation.transformed
-    powers = [objects.powers(judged.system)]
+    powers = [objects.powers(each) for each in _to_fit_behind(judged.system)]
     if isinstance(design.train.errors, Process):
         draws = ClassifierDraws(judged.stack, evaluation, design.seed, judged.finer)
         for number in range(stacks):
             made = draws.make(design.train.errors, Stream.HEAD, number)
+            made = replace(made, element_draw=draw_for_training(_DIFFUSERS + number))
             powers.append(draws.measure(draws.by_shortcut(made, objects), made, number))
     return _fit(design, geometry, torch.stack(powers), objects)
 
@@ -81,17 +84,34 @@ def without_layers(design: Design, geometry: Geometry, training: Split, test: Sp
     """Return the test accuracy of the same camera and kind of head, trained again with the layers taken out."""
     camera = _camera(geometry)
     free_space = _free_space(geometry)
-    to_train = Evaluation(design, geometry, training).transformed
+    to_train = Evaluation(design, geometry, _within_memory(training, geometry)).transformed
     to_test = Evaluation(design, geometry, test).upright
 
-    def accuracy(of_training: Tensor, of_test: Tensor) -> float:
-        head = Head(camera, _fit(design, geometry, of_training[None], to_train))
+    def accuracy(of_training: list[Tensor], of_test: Tensor) -> float:
+        head = Head(camera, _fit(design, geometry, torch.stack(of_training), to_train))
         return float((head.scores(head.exposed(of_test)).argmax(1) == to_test.labels).double().mean())
 
+    in_free_space = [to_train.powers(each) for each in _to_fit_behind(free_space)]
     return Hybrid(
-        without_layers=accuracy(to_train.powers(free_space), to_test.powers(free_space)),
-        with_lens=accuracy(_imaged(to_train, geometry), _imaged(to_test, geometry)),
+        without_layers=accuracy(in_free_space, to_test.powers(free_space)),
+        with_lens=accuracy([_imaged(to_train, geometry)], _imaged(to_test, geometry)),
     )
+
+
+def _to_fit_behind(system: DesignSystem) -> Iterator[DesignSystem]:
+    """Yield the system or, if its diffusers are drawn anew, copies with others than those that the figures are for."""
+    if not system.geometry.has_varying_elements:
+        yield system
+        return
+    for number in range(_DIFFUSERS):
+        yield system.with_draw(draw_for_training(number))
+
+
+def _within_memory(training: Split, geometry: Geometry, stacks_with_errors: int = 0) -> Split:
+    """Return as many of the pictures as there is room for, with their powers behind every stack of a fit."""
+    stacks = stacks_with_errors + (_DIFFUSERS if geometry.has_varying_elements else 1)
+    most = _MOST_POWERS // (len(geometry.detectors) * stacks)
+    return training.take(np.arange(min(len(training), most)))
 
 
 def _free_space(geometry: Geometry) -> DesignSystem:

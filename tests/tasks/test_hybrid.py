@@ -67,6 +67,22 @@ def test_layers_from_the_users_own_loop_get_a_head_of_the_kind_that_the_design_n
     assert accuracy_by_script(again) == pytest.approx(again.report["headline"]["accuracy"], abs=0.015)
 
 
+@pytest.mark.usefixtures("short_fits")
+def test_the_head_is_not_fitted_to_the_diffuser_that_it_is_judged_through(tmp_path):
+    rough = {"kind": "diffuser", "gap": 0, "at": "2 mm", "n": 1.5, "roughness": "0.3 mm", "correlation_length": "2 mm"}
+    design = DESIGN | {
+        "elements": [rough],
+        "detectors": DESIGN["detectors"] | {"pixels": 8},
+        "train": DESIGN["train"] | {"steps": 1, "samples": 500},
+        "check": DESIGN["check"] | {"draws": 6},
+    }
+    report = d2fab.build(design, tmp_path / "out", progress=False).report
+    through_others = report["tolerance"]["mean"]
+    assert through_others > 0.45  # a head that knows one diffuser alone gets 0.37 here, and 0.86 through that one
+    assert report["headline"]["accuracy"] < through_others + 0.25
+    assert report["hybrid"]["without_layers"] < through_others + 0.25
+
+
 def test_a_frame_has_shot_noise_read_noise_and_whole_steps():
     sensor = Sensor(Grid(1, 2, 1), classes=2, full_well=4000, read_noise=12, bits=12)
     frames = exposed(sensor, torch.tensor([7.0, 0.7]).expand(20_000, 2), np.random.default_rng(0))
