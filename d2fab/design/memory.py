@@ -27,7 +27,7 @@ _FEWEST_FIELDS = 2  # in one pass
 # These are fitted to the peaks that benchmarks/memory.py measures.
 PROGRAM_BYTES = 480 << 20  # Python, torch and a data set of MNIST's size
 _WORKING_FIELDS = 120  # to make an impulse response, or one plate's STL
-_WORKING_FIELDS_PER_LAYER = 25  # masks, gradients and the optimiser's state
+_WORKING_FIELDS_PER_LAYER = 25  # at each wavelength: masks, gradients and the gaps' transfer functions
 
 
 @dataclass(frozen=True)
@@ -107,7 +107,8 @@ def training_footprint(
         keeps_matrix: Whether a test set is simulated afterwards, for which a matrix may be kept.
     """
     relief = design.hardware.relief_memory(design, geometry)
-    working = (_WORKING_FIELDS + _WORKING_FIELDS_PER_LAYER * geometry.layers) * field_bytes(geometry)
+    of_layers = _WORKING_FIELDS_PER_LAYER * geometry.layers * geometry.line_count
+    working = (_WORKING_FIELDS + of_layers) * field_bytes(geometry)
     held = _COPIES_OF_BASIS * inputs * design.input.object_bytes(object_window(design, geometry))
     fixed = PROGRAM_BYTES + held + working + relief.least
 
@@ -157,5 +158,5 @@ def fitted(machine: Machine, design: Design, geometry: Geometry, other_bytes: in
 
 
 def _kept_bytes(geometry: Geometry) -> int:
-    """Return what the gradient keeps of one input: its field at every plane."""
-    return (geometry.layers + 1) * field_bytes(geometry)
+    """Return what the gradient keeps of one input: its field at every plane, and at every wavelength."""
+    return (geometry.layers + 1) * geometry.line_count * field_bytes(geometry)

@@ -11,6 +11,7 @@ from d2fab.cli import app
 from d2fab.compiler.plan import make_plan
 from d2fab.design.machine import read_machine
 from d2fab.design.memory import estimated_bytes, fields_per_pass
+from d2fab.design.source import source_of
 from d2fab.errors import refusing_lack_of_memory
 from d2fab.optics import fusion
 from d2fab.train.loop import Run
@@ -84,6 +85,21 @@ def test_sizes_as_people_type_them(text, size):
 def test_the_estimate_is_within_a_factor_of_two_of_the_peaks_in_the_docs(repository, design, overrides, peak):
     estimate = float(make_plan(repository / design, overrides).sizes()["memory"].split()[-2])
     assert peak / 2 < estimate < 2 * peak
+
+
+@pytest.mark.parametrize(("lines", "peak"), [(1, 0.72), (24, 1.68)])
+def test_the_estimate_and_the_least_budget_grow_with_the_wavelengths_as_the_measured_peak_does(lines, peak):
+    design = {
+        "light": {"wavelength": [f"{each:.4f} mm" for each in np.linspace(1, 1.05, lines)]},
+        "material": {"n": 1.5},
+        "layers": {"count": 3, "pixels": 256, "pitch": "0.6 mm", "spacing": "100 mm", "thickness": ["0.5 mm", "auto"]},
+        "target": {"spots": [["5 mm", "0 mm"]], "spot_size": "4 mm"},
+        "check": {"thick": False},
+        "export": {"gds": {}},
+    }
+    plan = make_plan(source_of(design), {})
+    assert estimated_bytes(plan.design, plan.geometry) / 1e9 == pytest.approx(peak, rel=0.25)
+    assert float(least_budget(plan).split()[0]) > peak
 
 
 @pytest.mark.parametrize("design", ["plates.toml", "panel.toml"])
