@@ -188,8 +188,8 @@ def _plates(stack: ModelledStack) -> str:
     """Return a digest of the plates, of the errors of their bench that the light meets, and of any lines."""
     errors = stack.geometry.bench.without(".gain", ".weight")
     of_bench = repr(errors.items).encode() if errors else b""
-    lines = np.round([[line.ratio, line.index_change.real] for line in stack.geometry.lines], 6)
-    of_light = lines.tobytes()
+    lines = [(line.ratio, line.index_change, line.substrate_change) for line in stack.geometry.lines]
+    of_light = (np.round(lines, 6) + 0j).tobytes()  # the sum also turns −0 into 0
     return hashlib.sha256(stack.thickness.astype(np.float32).tobytes() + of_bench + of_light).hexdigest()
 
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,9 +10,13 @@ import torch
 
 import d2fab
 from d2fab.compiler.plan import make_plan
+from d2fab.compiler.solving import UPRIGHT, _request
+from d2fab.compiler.stored import read_build
 from d2fab.design.source import source_of
+from d2fab.design.spectra.lines import Line
 from d2fab.errors import InputError
 from d2fab.runtime.ranks import ALONE
+from d2fab.tolerance.modelled import ModelledStack
 from d2fab.train.classification import hold_out_validation
 from d2fab.train.classifier_setup import ClassifierSetup
 from d2fab.train.incoherent import ThroughMatrix
@@ -121,6 +126,17 @@ def test_a_stored_build_finds_its_named_materials_index_at_another_wavelength(le
     assert lens.evaluate(overrides=blue) == lens.evaluate(overrides=blue | {"material.name": "fused-silica"})
     fixed = {"material.dispersion": [[each, lens.design.material.n, 0] for each in ("400 nm", "700 nm")]}
     assert lens.evaluate(overrides=blue) != pytest.approx(lens.evaluate(overrides=blue | fixed), rel=0.01)
+
+
+@pytest.mark.parametrize("change", [{"index_change": 0.01j}, {"substrate_change": 0.1}], ids=str)
+def test_solves_are_not_taken_for_a_line_that_finds_another_material(lens, change):
+    stored = read_build(lens.path)
+
+    def request(line):
+        geometry = replace(stored.plan.geometry, lines=(line,))
+        return _request(ModelledStack(geometry, stored.thickness, "thick"), 1, UPRIGHT)
+
+    assert request(Line(0.9, 1)) == request(Line(0.9, 1)) != request(Line(0.9, 1, **change))
 
 
 def test_a_focus_fades_as_the_coherence_length_falls(lens):
