@@ -18,6 +18,7 @@ from d2fab.design.schema import Detectors
 from d2fab.design.score import Score
 from d2fab.design.values import Flag, KeyProblem, Number, Table, Whole, listed
 from d2fab.tasks import reach
+from d2fab.tasks.correlation import DARK
 from d2fab.tasks.demultiplexing import Demultiplexing
 from d2fab.tasks.fixed_inputs import MOST_OUTPUTS, FixedInputTask
 from d2fab.tasks.scoring import PER_WAVELENGTH, Scoring, one_for_each_line
@@ -32,7 +33,6 @@ if TYPE_CHECKING:
 _WIDEST_RATIO = 1e4  # between weights. A weaker spot would drown in the stray light.
 _EVENNESS = 0.5  # the loss for unequal spots, against that for lost light. More costs light, and evens out no better.
 _EVEN_ENOUGH = 0.01  # the rms of the spots' logarithms, below which that loss is a parabola
-_DARK = 1e-30
 _SLACK = 0.01  # by which spots may overlap in the far field, where equal steps of angle are not quite equal in sine
 
 _SpotList = Annotated[tuple[tuple[Coordinate, Coordinate], ...], Field(min_length=1, max_length=MOST_OUTPUTS)]
@@ -105,7 +105,7 @@ class Spots(FixedInputTask):
 
     def loss(self, readings: Tensor, target: Tensor) -> Tensor:
         """Return a smooth stand-in for −ln(score), to which every spot gives a gradient."""
-        logarithms = (readings[0] / target.to(readings)).clamp_min(_DARK).log()
+        logarithms = (readings[0] / target.to(readings)).clamp_min(DARK).log()
         mean = logarithms.mean()
         spread = ((logarithms - mean).square().mean() + _EVEN_ENOUGH**2).sqrt()
         return _EVENNESS * spread - mean

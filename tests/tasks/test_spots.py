@@ -9,9 +9,11 @@ from hypothesis import strategies as st
 
 import d2fab
 from d2fab.compiler.plan import make_plan
+from d2fab.compiler.stored import read_build
 from d2fab.design.source import source_of
 from d2fab.optics.beamline import Beamline
 from d2fab.optics.design_system import DesignSystem
+from d2fab.report.presenters.target import TargetPresenter
 from d2fab.tasks.spots import Spots
 from d2fab.tolerance.fixed_inputs import FixedInputEvaluation
 
@@ -57,6 +59,18 @@ def test_the_page_shows_the_wanted_light_beside_the_made(built):
     assert np.corrcoef(light["wanted_intensity"].ravel(), light["intensity"].ravel())[0, 1] > 0.7
     page = (built.path / "report.html").read_text(encoding="utf-8")
     assert all(words in page for words in ('alt="wanted"', 'alt="made"', "with a usable efficiency of", "uniformity"))
+
+
+def test_the_page_shows_the_light_that_an_earlier_version_stored_without_an_axis_of_inputs(built):
+    made = plan({})
+    light = dict(np.load(built.path / "light.npz"))
+    earlier = {name: light[name] for name in ("target", "made")}
+    earlier |= {name: light[name][0] for name in ("wanted_intensity", "intensity")}
+    presenter = TargetPresenter(made.design, made.geometry)
+    report = read_build(built.path).report
+    as_now, as_earlier = (presenter.page_values(report, (), each)["pictures"] for each in (light, earlier))
+    assert list(as_earlier) == ["wanted", "made"]
+    assert as_earlier == as_now
 
 
 def test_a_builds_own_design_may_be_given_other_spots(built):

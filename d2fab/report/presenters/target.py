@@ -206,10 +206,13 @@ class TargetPresenter(Presenter):
 
 def _wanted_beside_made(light: Light) -> Iterator[tuple[str, NDArray[Any]]]:
     """Yield the pictures of some inputs' light by their captions, each over its own peak."""
-    numbers = light["shown"].tolist() if "shown" in light else []
+    if "wanted_intensity" not in light:
+        return
+    # An earlier version stored the pictures of a lone input, with no axis of inputs.
+    numbers = light["shown"].tolist() if "shown" in light else [0]
     for place, number in enumerate(numbers):
         for caption, name in (("wanted", "wanted_intensity"), ("made", "intensity")):
-            values = light[name][place]
+            values = np.array(light[name], ndmin=3, copy=None)[place]
             yield f"{caption}, input {number}" if len(numbers) > 1 else caption, values / (values.max() or 1)
 
 
