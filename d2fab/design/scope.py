@@ -47,8 +47,6 @@ def _readout_keys(design: Design) -> Iterator[tuple[str, str]]:
         yield "layers.cell", "only layers for target.spots can repeat a cell; remove this key"
     if detectors.is_camera and not task.takes_camera:
         yield "detectors.scheme", "a camera with a head is for a classifier of fixed layers; remove this key"
-    if detectors.scheme == "spectral" and design.unitary:
-        yield "detectors.scheme", "a design with [unitary] is for one wavelength; remove this key"
     foreign = ("field", "positions", "shape") if detectors.is_camera else _CAMERA_KEYS
     for key in foreign:
         if getattr(detectors, key) is not None:

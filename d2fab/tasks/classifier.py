@@ -43,7 +43,7 @@ class Classifier(DataSetTask):
 
     def place_detectors(self, design: Design, geometry: Geometry, outputs: int) -> tuple[Detectors, Geometry]:
         """Lay out the detectors of the classes, or else the pixels of a camera."""
-        if design.detectors.scheme == "spectral":
+        if self.needs_listed_lines(design):
             return self._one_for_all_lines(design, geometry, outputs)
         if not design.detectors.is_camera:
             return super().place_detectors(design, geometry, outputs)

@@ -59,6 +59,10 @@ class DigitalClassifier(Classifier):
         """Name the thin model, which is the one that the frames are computed for. They get no errors."""
         return super().training_defaults(design) | {"model": "thin", "errors": False}
 
+    def needs_listed_lines(self, design: Design) -> bool:
+        """Say no: the network is for one wavelength, and `misplaced_keys` refuses any `detectors.scheme`."""
+        return False
+
     def default_tables(self, design: Design) -> dict[str, object]:
         """Give the design a [frames] table."""
         return {"frames": design.frames or Frames()}

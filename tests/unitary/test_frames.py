@@ -202,6 +202,12 @@ def test_keys_without_a_use_are_refused(unitary_design_file, setting):
     assert f"{unitary_design_file}: {setting.split('=')[0]}: " in result.stderr
 
 
+def test_a_wavelength_for_each_class_is_refused_with_no_advice_to_list_more(unitary_design_file):
+    result = run("validate", unitary_design_file, "--set", "detectors.scheme=spectral")
+    (message,) = result.stderr.splitlines()
+    assert message.endswith("detectors.scheme: has no use with [unitary]; remove it")
+
+
 def test_a_classifiers_build_cannot_be_edited_into_a_unitary_one(small_build, tmp_path):
     copy = shutil.copytree(small_build.path, tmp_path / "copy")
     with (copy / "design.toml").open("a") as file:
