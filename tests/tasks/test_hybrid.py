@@ -98,10 +98,18 @@ def test_a_frame_has_shot_noise_read_noise_and_whole_steps():
     [
         ({"detectors.pixels": 40}, "detectors.pixels: these are 1,600 pixels"),
         ({"detectors.size": "17 mm"}, "detectors.size: the camera leaves the window"),
-        ({"detectors.scheme": "standard"}, 'detectors.pixels: has no use with detectors.scheme = "standard"'),
+        (
+            {"detectors.scheme": "standard", "detectors.pixels": 2},
+            'detectors.pixels: has no use with detectors.scheme = "standard"',
+        ),
         ({"detectors.shape": "round"}, "detectors.shape: has no use"),
     ],
 )
 def test_a_camera_that_cannot_be_is_refused(overrides, message):
     with pytest.raises(d2fab.InputError, match=message):
         make_plan(source_of(DESIGN), overrides)
+
+
+def test_another_scheme_drops_the_cameras_keys():
+    detectors = make_plan(source_of(DESIGN), {"detectors.scheme": "standard"}).design.detectors
+    assert detectors.pixels is None and detectors.size < 12e-3
