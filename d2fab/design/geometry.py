@@ -175,6 +175,11 @@ class Geometry:
         )
         return own.without_aliasing() if line.ratio < 1 else own
 
+    @property
+    def by_line(self) -> list["Geometry"]:
+        """The layout at each wavelength, from the shortest to the longest."""
+        return [self.in_line(line) for line in sorted(self.lines, key=lambda line: line.ratio)] or [self]
+
     def without_dispersion(self) -> "Geometry":
         """Return the geometry for layers whose optical path is the same at every wavelength."""
         return replace(self, lines=without_dispersion(self.lines), band=without_dispersion(self.band))

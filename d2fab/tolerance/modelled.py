@@ -89,7 +89,7 @@ def settle_samples(stack: ModelledStack, objects: Tensor, watched: Watched) -> t
         system = replace(stack, samples=samples, slices=None).system
         return watched(system, system.on_detectors(objects))
 
-    return stack.assemble().model.settle_samples(stack.geometry, scores)
+    return stack.assemble().model.settle_samples(stack.geometry.by_line[0], scores)  # the shortest needs most
 
 
 def settle_lines(stack: ModelledStack, objects: Tensor, watched: Watched) -> tuple[int, float]:

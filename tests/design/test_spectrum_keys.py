@@ -10,6 +10,8 @@ from hypothesis import strategies as st
 
 from d2fab.compiler.plan import make_plan
 from d2fab.design.file import design_text
+from d2fab.design.full_wave.cost import Cost
+from d2fab.design.full_wave.counts import needs_solves
 from d2fab.design.source import source_of
 from d2fab.design.spectra.band import gauss_rule
 from d2fab.design.spectra.spectrometer import read_band
@@ -194,3 +196,12 @@ def test_a_file_that_holds_no_spectrum_is_refused(text, message, tmp_path):
     (tmp_path / "led.csv").write_text(text, encoding="utf-8")
     with pytest.raises(InputError, match=f"light.spectrum: .*{re.escape(message)}"):
         plan({"light.spectrum": str(tmp_path / "led.csv")})
+
+
+def test_the_order_of_a_list_does_not_decide_how_the_plates_are_solved():
+    fixed = {"layers.pitch": "2 um", "layers.thickness": ["10 um", "11.2 um"], "input.size": "56 um"}
+    rising, falling = (
+        plan(fixed | {"light.wavelength": each}) for each in (["400 nm", "1000 nm"], ["1000 nm", "400 nm"])
+    )
+    assert needs_solves(rising.design, rising.geometry) and needs_solves(falling.design, falling.geometry)
+    assert Cost.of(rising.geometry).seconds == pytest.approx(Cost.of(falling.geometry).seconds, rel=0.01)

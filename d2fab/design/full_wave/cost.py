@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from d2fab.design.full_wave.fineness import FINER, guard_pixels, refinement, ringing, samples_across, slices_in
@@ -29,17 +29,21 @@ class Cost:
         layers: The plates.
         cells: The samples in all the slices of one.
         ringing: See the function of that name.
-        lines: The wavelengths, at each of which an image is solved.
+        lines: The time of all wavelengths over that of the one with most cells, which the others describe.
     """
 
     layers: int
     cells: int
     ringing: float
-    lines: int
+    lines: float = 1
 
     @classmethod
     def of(cls, geometry: Geometry, fineness: float = 1) -> Cost:
         """Return the cost on the usual mesh, or on one that is finer by a factor."""
+        if geometry.lines:
+            by_line = [cls.of(each, fineness) for each in geometry.by_line]
+            dearest = max(by_line, key=lambda each: each.cells)
+            return replace(dearest, lines=sum(each.seconds for each in by_line) / dearest.seconds)
         plate = geometry.plate
         grid = geometry.grid
         factor = refinement(geometry)
@@ -47,7 +51,7 @@ class Cost:
         guard = 2 * guard_pixels(plate, grid)
         slices = round(fineness * slices_in(plate, plate.relief)) + 2
         cells = (grid.rows + guard) * (grid.cols + guard) * samples**2 * slices
-        return cls(geometry.layers, cells, ringing(plate), geometry.line_count)
+        return cls(geometry.layers, cells, ringing(plate))
 
     @property
     def seconds(self) -> float:

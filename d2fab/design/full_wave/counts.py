@@ -41,7 +41,7 @@ def rounds_of_solves(design: Design) -> int:
 
 def needs_solves(design: Design, geometry: Geometry) -> bool:
     """Tell whether the plates are too deep or too dense for the thick model alone."""
-    is_beyond_thick = geometry.relief_is_deep or ringing(geometry.plate) > 1
+    is_beyond_thick = any(each.relief_is_deep or ringing(each.plate) > 1 for each in geometry.by_line)
     return _has_plates(design) and design.check.thick and is_beyond_thick
 
 
