@@ -92,7 +92,7 @@ def write_expectations(compilation: Compilation, lit_with: BenchObjects, judged:
 
     pictured = files.pictured_names(design, geometry)
     for number, name in enumerate(pictured):
-        (light,) = intensity(judged.stack.system, objects[number : number + 1])
+        (light,) = intensity(judged.stack.system if judged.solved else judged.system, objects[number : number + 1])
         Image.fromarray(np.rint(255 * light / (light.max() or 1)).astype(np.uint8)).save(
             staged / files.expected_picture(name)
         )

@@ -49,6 +49,8 @@ def classify(frame):
 
     The frame has the design's pixels, in any linear unit and with the dark frame taken off.
     """
+    if np.shape(frame) != tuple(HEAD["pixels"]) or not np.mean(frame) > 0:
+        raise ValueError(f"give a frame of {HEAD['pixels'].tolist()} pixels that is not dark, not {np.shape(frame)}")
     values = np.ravel(frame) / np.mean(frame)
     layers = sum(name.startswith("weight_") for name in HEAD)
     for number in range(1, layers + 1):
@@ -74,9 +76,9 @@ def fitted_head(design: Design, geometry: Geometry, judged: Judged, training: Sp
     return _fit(design, geometry, torch.stack(powers), objects)
 
 
-def save_head(folder: Path, head: HeadWeights, classes: tuple[str, ...]) -> None:
+def save_head(folder: Path, head: HeadWeights, classes: tuple[str, ...], pixels: tuple[int, int]) -> None:
     """Write the weights, and the few lines that apply them."""
-    np.savez_compressed(folder / HEAD, allow_pickle=False, classes=np.array(classes), **head.arrays())
+    np.savez_compressed(folder / HEAD, allow_pickle=False, classes=np.array(classes), pixels=pixels, **head.arrays())
     (folder / HEAD_SCRIPT).write_text(_SCRIPT, encoding="utf-8", newline="\n")
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 from d2fab.compiler.stored import DESIGN, Stored
 from d2fab.design.file import design_error, read_design
@@ -13,6 +14,7 @@ from d2fab.design.materials.named import MATERIALS, named_material
 from d2fab.design.schema import Design
 from d2fab.design.spectra.lines import lines_of
 from d2fab.design.spectra.scope import light_keys
+from d2fab.design.values import Context
 from d2fab.runtime.progress import Progress
 
 _OF_LIGHT = [f"light.{key}" for key in (*SPECTRAL_KEYS, "coherence")]
@@ -33,8 +35,10 @@ def in_other_light(stored: Stored, overrides: Mapping[str, object], progress: Pr
     plan = stored.plan
     if foreign := [key for key in overrides if key not in _OF_LIGHT + _OF_INDEX]:
         advice = f"give one of {', '.join(_OF_LIGHT)}, with material.name or material.file if that is needed"
-        raise design_error(stored.folder, [(key, f"would change more than the light; {advice}") for key in foreign])
-    other = read_design(stored.folder / DESIGN, {**_names(plan.design, overrides), **overrides})
+        advice += "; for another beam, use --error"
+        raise design_error(stored.folder, [(key, f"is not about the spectrum; {advice}") for key in foreign])
+    overrides = {key: _from_here(key, value) for key, value in overrides.items()}
+    other = read_design(stored.folder / DESIGN, {**_materials(plan.design, overrides), **overrides})
     problems = list(light_keys(other))
     if other.task.needs_listed_lines(other) and len(other.light.wavelengths) != plan.geometry.line_count:
         problems.append(("light.wavelength", f"each has its part in this task; list {plan.geometry.line_count}"))
@@ -55,17 +59,27 @@ def in_other_light(stored: Stored, overrides: Mapping[str, object], progress: Pr
     return replace(stored, plan=replace(plan, design=design, geometry=geometry), report=report)
 
 
-def _names(design: Design, overrides: Mapping[str, object]) -> dict[str, object]:
-    """A build keeps a material's index and not its name. The index tells the name, which gives it at any wavelength."""
-    names: dict[str, object] = {}
+def _from_here(key: str, value: object) -> object:
+    """A path starts at the current folder, where the user typed it, and not at the build's design file."""
+    is_path = key.endswith((".spectrum", ".file")) and isinstance(value, str | Path) and "\0" not in str(value)
+    return Context(1, Path()).locate(str(value)) if is_path else value
+
+
+def _materials(design: Design, overrides: Mapping[str, object]) -> dict[str, object]:
+    """Return the keys that give the materials at any wavelength. A build keeps no name, but the index tells it."""
+    keys: dict[str, object] = {}
     for table in _TABLES:
         constants = getattr(design, table)
-        is_given = any(key.startswith(f"{table}.") for key in overrides)
-        if constants and not is_given and (name := _name_of(constants, design.light.wavelength)):
-            names[f"{table}.name"] = name
-            if named_material(name).kappa_at(design.light.wavelength) != constants.kappa:
-                names[f"{table}.kappa"] = constants.kappa
-    return names
+        if not constants or any(key.startswith(f"{table}.") for key in overrides):
+            continue
+        name = _name_of(constants, design.light.wavelength)
+        if name:
+            keys[f"{table}.name"] = name
+        if constants.alpha is not None and not constants.dispersion:
+            keys[f"{table}.alpha"] = f"{constants.alpha!r} 1/m"  # which ends the kappa of the build's own wavelength
+        elif name and named_material(name).kappa_at(design.light.wavelength) != constants.kappa:
+            keys[f"{table}.kappa"] = constants.kappa
+    return keys
 
 
 def _name_of(constants: OpticalConstants, wavelength: float) -> str | None:

@@ -187,7 +187,9 @@ def _require_as_trained(plan: Plan, manifest: Manifest, overrides: Mapping[str, 
 
 
 def _other_file_error(plan: Plan, key: str, fate: str) -> InputError:
-    problem = f"a file that it names {fate} since the training; restore it, or run `d2fab build`"
+    files = plan.optics_files()[key]
+    suspects = " or ".join(map(str, [path for path in files if not path.is_file()] or files))
+    problem = f"a file that it names {fate} since the training; restore {suspects or 'it'}, or run `d2fab build`"
     return design_error(plan.source, [(key.removesuffix(".files"), problem)])
 
 

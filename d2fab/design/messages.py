@@ -85,6 +85,8 @@ def _advice(error: ErrorDetails, keys: list[str], values: Mapping[str, Any]) -> 
     if kind in ("tuple_type", "too_long", "too_short") or (kind == "missing" and is_in_list):
         return f"{error['input']!r} has the wrong shape; write {_list_shape(error, keys)}"
     if kind == "missing":
+        if keys == ["substrate", "n"]:
+            return "is missing; add it, or give substrate.name or substrate.file"
         has_example = keys[0] not in ("elements", "target", "substrate")
         return "is missing; add it (`d2fab init` prints an example)" if has_example else "is missing; add it"
     if kind == "model_type":

@@ -37,6 +37,7 @@ _REPLACES = {
     "check.required": ("required_accuracy",),
     "check.required_accuracy": ("required",),
     **{f"{table}.{key}": rivals for table in ("material", "substrate") for key, rivals in _INDEX_KEYS.items()},
+    **{f"target.modes.{side}.family": ("spacing", "layout") for side in ("inputs", "outputs")},
     "device.name": ("pixels", "pitch", "bits", "sign"),
     "export.slm.lut": ("grey_2pi",),
     "export.slm.grey_2pi": ("lut",),

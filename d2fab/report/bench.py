@@ -78,7 +78,7 @@ def _figure_lines(comparison: Comparison) -> Iterator[str]:
         expected = figure_text(key, comparison.expected_figures[key])
         yield f"Measured {figure_name(key)}: {figure_text(key, measured)}, where {expected} was expected."
     if not comparison.measured_figures:
-        yield "These measurements give none of the task's figures, which may need every input and every detector."
+        yield "These measurements give none of the task's figures, which may need every input, detector or wavelength."
 
 
 def _accuracy_lines(comparison: Comparison) -> Iterator[str]:

@@ -8,6 +8,7 @@ from d2fab.design.units import short_length
 from d2fab.report.charts import LARGE, Chart, plain_axis, score_axis
 from d2fab.report.model import Report
 from d2fab.report.tables import Row
+from d2fab.tolerance.records import ByWavelength
 
 _MOST_LISTED = 4  # wavelengths, each with a row of its own
 _UNSETTLED = 0.02
@@ -18,10 +19,10 @@ def rows(report: Report) -> Iterator[Row]:
     if found := report.by_wavelength:
         listed = sorted(zip(found.wavelengths, found.scores, strict=True))
         if len(listed) <= _MOST_LISTED:
-            yield from ((f"at {short_length(wavelength)} alone", f"{score:.2%}") for wavelength, score in listed)
+            yield from ((_label(found, short_length(wavelength)), f"{score:.2%}") for wavelength, score in listed)
         else:
             span = f"from {short_length(listed[0][0])} to {short_length(listed[-1][0])}"
-            yield f"at each wavelength alone, {span}", f"{min(found.scores):.2%} to {max(found.scores):.2%}"
+            yield f"{_label(found, 'each wavelength')}, {span}", f"{min(found.scores):.2%} to {max(found.scores):.2%}"
     sampling = report.sampling
     if sampling and sampling.wavelengths:
         yield (
@@ -44,5 +45,9 @@ def chart(report: Report, score: Score) -> Chart | None:
         return None
     points = sorted(zip(found.wavelengths, found.scores, strict=True))
     wavelengths = replace(plain_axis("wavelength", found.wavelengths), unit="m")
-    title = f"{score.name[0].upper()}{score.name[1:]} at each wavelength alone"
+    title = f"{score.name[0].upper()}{score.name[1:]} {_label(found, 'each wavelength')}"
     return Chart(title, wavelengths, score_axis(score.name, found.scores), points, size=LARGE)
+
+
+def _label(found: ByWavelength, wavelength: str) -> str:
+    return f"for the class of {wavelength}" if found.are_classes else f"at {wavelength} alone"

@@ -242,6 +242,13 @@ def altered_files(names: Sequence[str]) -> Iterator[str]:
         yield _in_one_line(f"Caution: these files are missing or have changed since they were written: {listed}.")
 
 
+def weak_formats(evidence: Evidence) -> Iterator[str]:
+    """Yield a caution for each format whose files do far worse than the headline's."""
+    for name, files in evidence.report.exports.items():
+        if files.score is not None and evidence.score.higher_is_better and files.score < evidence.headline.score / 2:
+            yield f"Caution: that does not hold for the files in {name}/, which give only {files.score:.2%}."
+
+
 def unreal_plates(evidence: Evidence) -> Iterator[str]:
     """Yield a caution if the simulation may flatter the layers, or the real ones do worse than training expected."""
     as_masks = f"{evidence.as_masks:.2%}"

@@ -219,12 +219,16 @@ def _intensity(name: str) -> NDArray[np.floating]:
     if name in SHAPES:
         return draw_shape(name)
     path = Path(name)
+    if not path.suffix and not path.exists():
+        raise KeyProblem("picture", f"there is no file {path}; give one, or one of {', '.join(SHAPES)}")
     try:
         intensity = as_intensity(path, read_map(path, "the wanted intensity"))
     except InputError as error:
         raise KeyProblem("picture", str(error)) from None
     if not intensity.any():
-        raise KeyProblem("picture", f"{path} is black everywhere; draw the wanted light bright on a dark ground")
+        raise KeyProblem(
+            "picture", f"{path} is black everywhere, or transparent; draw the wanted light bright on black"
+        )
     return intensity / intensity.max()
 
 

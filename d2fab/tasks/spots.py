@@ -234,6 +234,8 @@ class Spots(FixedInputTask):
         """Give one message for a bad value, where a union would give one for each alternative."""
         if isinstance(spots, dict):
             return SpotArray.model_validate(spots, context=info.context)
+        if isinstance(spots, list) and spots and not isinstance(spots[0], list):
+            raise ValueError('each spot is a pair of its own; write [["0 mm", "0 mm"]] for one')
         return TypeAdapter(_SpotList).validate_python(spots, context=info.context)
 
     @field_serializer("spots")

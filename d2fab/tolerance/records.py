@@ -24,11 +24,15 @@ class Sampling(Record):
 
 
 class ByWavelength(Record):
-    """The score at each simulated wavelength, which is in metres and has its share of the power as its weight."""
+    """The score at each simulated wavelength, which is in metres and has its share of the power as its weight.
+
+    If the wavelengths `are_classes`, each score is that of the pictures of one class.
+    """
 
     wavelengths: tuple[float, ...]
     weights: tuple[float, ...]
     scores: tuple[float, ...]
+    are_classes: bool = False
 
 
 class Sweep(Record):

@@ -116,7 +116,7 @@ class FixedInputs(Objective):
 
 
 def _is_searched(design: Design, geometry: Geometry) -> bool:
-    return design.hardware.has_relief and not design.layers.cell and suits_search(geometry)
+    return design.hardware.shows_its_levels and not design.layers.cell and suits_search(geometry)
 
 
 def _loss_with_light(scoring: Scoring, readings: Tensor, wanted: Tensor, design: Design) -> Tensor:

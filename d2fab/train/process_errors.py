@@ -57,7 +57,9 @@ class ProcessErrors:
         network = self._network
         geometry = network.geometry
         relief = network.relief()
-        if not (self.vary or geometry.bench):
+        # A wrap of one wave is a real step at any other wavelength.
+        is_rewrapped = geometry.lines and not self._design.hardware.shows_its_levels
+        if not (self.vary or geometry.bench or is_rewrapped):
             return StepStack(network.assembly, relief, torch.ones((), device=relief.device))
 
         designed_relief = relief.detach().real.double().numpy(force=True)

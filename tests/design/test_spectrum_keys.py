@@ -89,6 +89,7 @@ NOISY = LED + np.random.default_rng(0).normal(0, 3, len(LED))
 TERAHERTZ = 299_792.458 / NANOMETRES
 SAVED = {
     "plain": "wavelength (nm),power\n" + rows(","),
+    "dark level": "wavelength (nm),counts\n" + rows(",", values=NOISY + 50),
     "no headings": rows("\t"),
     "ocean": "Data from led.txt Node\n\nIntegration Time (sec): 1.000000E-1\nXAxis mode: Wavelengths\n"
     "Number of Pixels in Spectrum: 500\n>>>>>Begin Spectral Data<<<<<\n" + rows("\t", values=NOISY),

@@ -148,7 +148,7 @@ def test_a_focus_fades_as_the_coherence_length_falls(lens):
 
 
 def test_only_the_light_can_be_changed_in_an_evaluation(lens):
-    with pytest.raises(InputError, match=r"layers\.pitch: would change more than the light"):
+    with pytest.raises(InputError, match=r"layers\.pitch: is not about the spectrum"):
         lens.evaluate(overrides={"layers.pitch": "5 um"})
 
 
@@ -212,3 +212,30 @@ def test_the_gradient_through_the_matrix_is_that_of_whole_images(coherence):
 def test_a_target_that_does_not_suit_the_light_is_refused(target, overrides, message):
     with pytest.raises(InputError, match=re.escape(message)):
         make_plan(source_of(PLATE | {"target": target}), overrides)
+
+
+def test_a_stored_build_keeps_its_alpha_in_other_light_and_reads_a_spectrum_from_here(tmp_path, monkeypatch):
+    design = PLATE | {"target": {"spots": [["0 um", "0 um"]], "spot_size": "300 um"}}
+    design["material"] = {"n": 1.46, "alpha": "20 1/cm"}
+    own = {"light.wavelength": "633 nm", "train.steps": 0}
+    stored = d2fab.build(design, tmp_path / "out", overrides=own, progress=False)
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "blue.csv").write_text("wavelength (nm),power\n449,1\n451,1\n", encoding="utf-8")
+    absorbed = stored.evaluate(overrides={"light.spectrum": "blue.csv"})
+    clear = stored.evaluate(overrides={"light.spectrum": "blue.csv", "material.kappa": 0})
+    assert absorbed / clear == pytest.approx(np.exp(-2000 * 502e-6), rel=0.01)
+
+
+def test_a_panel_parts_two_colours_too(tmp_path):
+    design = {key: PLATE[key] for key in ("light", "train", "check")} | {"target": TWO_SPOTS}
+    design["device"] = {"pixels": [64, 64], "pitch": "10 um", "bits": 8, "sign": 1, "reflective": False}
+    design["layers"] = {"count": 1, "pixels": 32, "spacing": ["1 mm", "6 mm"]}
+    figures = d2fab.build(design, tmp_path, overrides={"check.draws": 0}, progress=False).figures()
+    assert figures["usable_efficiency"] > 0.08
+    assert figures["crosstalk_db"] < -7
+
+
+def test_bitmaps_that_cannot_show_a_deep_relief_draw_a_caution(tmp_path):
+    build = d2fab.build(PLATE | {"target": TWO_SPOTS, "export": {"gds": {}, "slm": {}}}, tmp_path, progress=False)
+    verdict = build.report["verdict"]
+    assert any("does not hold for the files in slm/" in line for line in verdict["lines"] + verdict["details"])

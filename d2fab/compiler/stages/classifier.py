@@ -117,7 +117,7 @@ class ClassifierStages(LayerStages):
         judged = self.judged_in(compilation.judge.finest_model, levels)
         head = fitted_head(self._design, self._geometry, judged, self._training_objects)
         compilation.space.claim([HEAD, HEAD_SCRIPT])
-        save_head(self._staged, head, self._plan.data.classes)
+        save_head(self._staged, head, self._plan.data.classes, self._geometry.camera.grid.shape)
         compilation.use_head(head)
 
     def _share_of_layers(self) -> Report:

@@ -306,9 +306,11 @@ class LayerStages(Stages):
             return Report()
         weights = tuple(line.weight for line in geometry.lines)
         scores = tuple(line_scores(made.system))
-        return Report(
-            by_wavelength=ByWavelength(wavelengths=tuple(geometry.wavelengths), weights=weights, scores=scores)
+        are_classes = geometry.detectors[0].line is not None
+        found = ByWavelength(
+            wavelengths=tuple(geometry.wavelengths), weights=weights, scores=scores, are_classes=are_classes
         )
+        return Report(by_wavelength=found)
 
     def _with_solves(self, evaluated: Report, made: Judged) -> Report:
         """Add the solves of the headline's files to the `evaluated` part of the report, and stage them."""

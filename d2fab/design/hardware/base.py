@@ -33,6 +33,7 @@ class Hardware(ABC):
         name: "plates", "modulators" or "panel". Other packages choose their own classes by it.
         layer_word: What messages call one layer.
         has_relief: Whether the layers have a depth, and so differ from thin masks.
+        shows_its_levels: Whether the light meets the levels as they are trained, and not wrapped to one wave.
         judged_formats: The formats whose settings change what the layers do to the light, as a panel's frames do.
         needless_advice: The names of the warnings of `d2fab.design.advice` that do not bear on this hardware.
         finer_sampling: What to do so that the figures include the higher orders of wide pixels.
@@ -48,6 +49,7 @@ class Hardware(ABC):
     needless_advice: ClassVar[tuple[str, ...]] = ()
     finer_sampling: ClassVar[str] = 'use train.model = "thick", which includes it'
     has_relief: ClassVar[bool] = False
+    shows_its_levels: ClassVar[bool] = True
     wraps_matter: ClassVar[bool] = True
     most_light_weight: ClassVar[float] = math.inf
     pointing_margin: ClassVar[float] = 1

@@ -28,6 +28,7 @@ class Modulators(ReliefLayers):
 
     name = "modulators"
     layer_word = "modulator"
+    shows_its_levels = False
     wraps_matter = False
     finer_sampling = "name your panel as a [device], whose frames are simulated on its own pixels"
 

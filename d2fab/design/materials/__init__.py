@@ -11,6 +11,7 @@ from pydantic import (
     BeforeValidator,
     Field,
     ModelWrapValidatorHandler,
+    PlainSerializer,
     PrivateAttr,
     SerializerFunctionWrapHandler,
     TypeAdapter,
@@ -38,6 +39,7 @@ _WIDE_BAND = 1.1  # the longest wavelength over the shortest
 _Absorption = Annotated[
     float,
     BeforeValidator(parse_absorption),
+    PlainSerializer(lambda per_metre: f"{per_metre!r} 1/m"),
     WithJsonSchema({"anyOf": [{"type": "number", "minimum": 0}, {"type": "string"}]}),
 ]
 _N = Annotated[Number, Field(gt=0, le=100)]
@@ -46,7 +48,7 @@ _Rows = Annotated[tuple[tuple[Wavelength, _N, _Kappa], ...], Field(min_length=1,
 
 
 class OpticalConstants(TableWithPaths):
-    """The keys that give an index. A name, a file or `alpha` (in 1/m) gives n and kappa; a build keeps only those.
+    """The keys that give an index. A name, a file or `alpha` (in 1/m) gives n and kappa. A build keeps no name or file.
 
     For light of several wavelengths it keeps their `dispersion` instead, as rows of a wavelength, n and kappa.
 
@@ -60,7 +62,7 @@ class OpticalConstants(TableWithPaths):
     n: _N
     kappa: _Kappa = 0.0
     dispersion: _Rows | None = None
-    alpha: _Absorption | None = Field(None, exclude=True)
+    alpha: _Absorption | None = None
     name: str | None = Field(None, exclude=True)
     file: str | None = Field(None, exclude=True)
     _warnings: list[str] = PrivateAttr(default_factory=list)
@@ -79,9 +81,9 @@ class OpticalConstants(TableWithPaths):
 
     @model_serializer(mode="wrap")
     def _written_once(self, write: SerializerFunctionWrapHandler) -> Any:
-        """A dispersion holds n and kappa too."""
-        left_out = ("n", "kappa") if self.dispersion else ("dispersion",)
-        return {key: value for key, value in write(self).items() if key not in left_out}
+        """A dispersion holds all the other keys."""
+        left_out = ("n", "kappa", "alpha") if self.dispersion else ()
+        return {key: value for key, value in write(self).items() if key not in left_out and value is not None}
 
     @model_validator(mode="wrap")
     @classmethod
@@ -134,12 +136,13 @@ def _with_kappa(table: dict[str, Any], wavelength: float) -> dict[str, Any]:
     """Add the kappa that the table's alpha stands for."""
     if table.get("alpha") is None:
         return table
-    if "kappa" in table:
-        raise KeyProblem("alpha", "give either kappa or alpha; remove one")
     try:
-        return table | {"kappa": kappa_from_alpha(parse_absorption(table["alpha"]), wavelength)}
+        kappa = kappa_from_alpha(parse_absorption(table["alpha"]), wavelength)
     except ValueError as error:
         raise KeyProblem("alpha", str(error)) from None
+    if table.get("kappa", kappa) != kappa:  # a build states both
+        raise KeyProblem("alpha", "give either kappa or alpha; remove one")
+    return table | {"kappa": kappa}
 
 
 def _source(table: dict[str, Any], context: Context) -> tuple[str, Dispersion | None]:

@@ -72,6 +72,8 @@ class Bandwidth:
             width = cls(parse_frequency(typed), is_frequency=True)
         elif typed.endswith("%"):
             width = cls(parse_length(typed.removesuffix("%") + " lambda", wavelength / 100))
+        elif not typed[-1:].isalpha():
+            raise ValueError(f'{text!r} has no unit; write it as "30 nm", "20 GHz" or "5%"')
         else:
             width = cls(parse_length(text, wavelength))
         if not 0 <= width.share_of(wavelength) <= _WIDEST:
@@ -118,7 +120,7 @@ def curve_as_band(source: Path | str, wavelengths: Array, density: Array, per_fr
     if len(np.unique(wavelengths)) < 2:
         raise ValueError(f"{source} has fewer than two wavelengths; give more, or use light.wavelength for one")
     if (density < 0).any():
-        raise ValueError(f"{source} has a negative power, {density.min():g}; give powers of 0 or more, not decibels")
+        raise ValueError(f"{source} has a negative power, {density.min():g}; give 0 or more, or head decibels with dBm")
     if not density.any():
         raise ValueError(f"{source} has no power at any wavelength; check its second column")
     return Band.of_density(wavelengths, density, per_frequency)

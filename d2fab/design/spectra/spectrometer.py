@@ -16,6 +16,8 @@ _POWER = r"intens|power|count|signal|irrad|flux|spectr|weight|sample|amplitude|l
 _BESIDE = r"^(dark|ref)"
 _OTHER_UNITS = r"[gt]hz|cm.?-1|1/cm|wave ?number|\bev\b"
 _FAINTEST = 0.003  # of the peak. Fainter tails are mostly the spectrometer's own stray light.
+_FEWEST_SAMPLES = 30  # that show the noise and the dark level
+_FLATNESS = 0.1
 _NOISE_REACH = 4  # σ
 _NANOMETRES = (150, 2600)  # what grating spectrometers cover, whose files often give no unit
 _EXAMPLE = "such as: wavelength (nm), power"
@@ -34,7 +36,7 @@ def read_band(path: Path) -> Band:
         raise ValueError(f"{path} has no row with a wavelength and a power. Give two columns, {_EXAMPLE}")
     places, values = rows[np.argsort(rows[:, 0])].T
     to_micrometres, per_frequency = axis_unit(path, _axis_heading(sheet, headings[axis] if headings else "", places))
-    density = _without_noise(_as_power(values, headings[power] if headings else ""))
+    density = _without_noise(_above_dark_level(_as_power(values, headings[power] if headings else "")))
     return curve_as_band(path, to_micrometres(places) * MICROMETRE, density, per_frequency)
 
 
@@ -70,10 +72,23 @@ def _as_power(values: Array, heading: str) -> Array:
     return values * np.abs(values) if re.search("amplitude|field", heading) else values
 
 
+def _above_dark_level(density: Array) -> Array:
+    """Take off a floor that is flat over most of the file, out to both ends. No source has such a spectrum."""
+    if len(density) < _FEWEST_SAMPLES:
+        return density
+    end = len(density) // 10
+    levels = np.array([np.median(density[:end]), np.median(density[-end:]), np.median(density)])
+    floor = levels[:2].mean()
+    is_flat = (np.abs(levels - floor) < _FLATNESS * floor).all()
+    return density - floor if is_flat and density.max() > 2 * floor else density
+
+
 def _without_noise(density: Array) -> Array:
     """Return the curve with 0 where it is lost in the noise, which is all that may make a power negative."""
     steps = np.abs(np.diff(density, 2))
-    noise = np.median(steps) / 1.65 if len(steps) >= 30 else 0  # the σ of Gaussian noise with that median
+    noise = (
+        np.median(steps) / 1.65 if len(density) >= _FEWEST_SAMPLES else 0
+    )  # the σ of Gaussian noise with that median
     is_noise = np.abs(density) < max(_NOISE_REACH * noise, _FAINTEST * density.max())
     is_noise |= (density < 0) & (density > -2 * _NOISE_REACH * noise)
     # A lone sample above the noise is a hot pixel or chance, since any real line is wider than one.

@@ -166,12 +166,16 @@ def closing_steps(design: Design, geometry: Geometry, test_object: str | None = 
         several = design.input.dataset or design.task.input_count(geometry) > 1
         sent = "send in one input at a time, and " if several else ""
         yield f"First test: {sent}compare the light with that in report.html."
+        if design.task.needs_listed_lines(design) and design.task.has_openings(design):
+            yield "Each wavelength lights one detector. The source's list and the table have the same order."
     else:
         winner = "whose detector is the brightest"
         if geometry.camera:
             winner = "that head.py gives for the camera's frame, exposed until its brightest pixel is nearly full"
         if geometry.differential:
             winner = "whose two detectors, + and −, give the highest (P₊ − P₋) / (P₊ + P₋) of their powers"
+        if geometry.detectors[0].line is not None:
+            winner = "whose wavelength is the brightest, in the order of the source's list"
         first = test_object or "a test object of your own"
         yield (
             f"First test: put in {first}. The network's answer is the class {winner}. "
@@ -184,7 +188,8 @@ def _spectrum(light: Light) -> str:
         return "the wavelengths " + ", ".join(f"{short_length(own)} ({share:.0%})" for own, share in light.shares())
     words = f"wavelength {short_length(light.wavelength)}"
     if light.spectrum:
-        return f"{words} and the design's light.spectrum"
+        shortest, *_, longest = (short_length(own) for own, _ in light.shares())
+        return f"{words}, with the design's spectrum from {shortest} to {longest}"
     if light.bandwidth and light.is_band:
         return f"{words} and a full width of {light.bandwidth.share_of(light.wavelength):.1%} at half height"
     return words
@@ -204,7 +209,10 @@ def _beam(design: Design, geometry: Geometry) -> str:
         words += ", with the profile of light.profile"
     else:
         words += f", even over the object's {short_length(geometry.object_size)}"
-    words += f", with a wavefront of radius {short_length(light.curvature)}" if light.curvature else ", collimated"
+    if light.curvature:
+        words += f", with a wavefront of radius {short_length(light.curvature)}"
+    elif light.coherence:
+        words += ", collimated"
     if any(light.tilt):
         x, y = map(math.degrees, light.tilt)
         words += f", tilted by {x:.4g} deg towards x and {y:.4g} deg towards y"

@@ -79,6 +79,7 @@ class ClassifierPresenter(Presenter):
                 *verdict.unreal_plates(evidence),
                 *(unbalanced if evidence.neglects_a_class else ()),
                 *_poor_stencils(evidence),
+                *_needless_layers(evidence),
                 *verdict.altered_files(altered),
             ],
             prospects=[
@@ -93,6 +94,7 @@ class ClassifierPresenter(Presenter):
                 *_rough_shortcut(evidence),
                 *verdict.unsettled_sampling(evidence, "class scores"),
                 *spectrum.cautions(report),
+                *verdict.weak_formats(evidence),
                 *(() if evidence.neglects_a_class else unbalanced),
             ],
             details=[*verdict.full_texts(report, altered), *verdict.culprits(evidence)],
@@ -210,6 +212,12 @@ def _share_of_layers(report: Report) -> Iterator[str]:
             f"Without the layers, such a camera and head read {hybrid.without_layers:.2%}, or "
             f"{hybrid.with_lens:.2%} behind a lens."
         )
+
+
+def _needless_layers(evidence: Evidence) -> Iterator[str]:
+    hybrid = evidence.report.hybrid
+    if hybrid and evidence.headline.score <= hybrid.without_layers:
+        yield "Caution: the layers add nothing to what the camera and the head do by themselves."
 
 
 def _unbalanced_classes(evidence: Evidence) -> Iterator[str]:

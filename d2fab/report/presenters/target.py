@@ -91,7 +91,11 @@ class TargetPresenter(Presenter):
                 *verdict.outlook(evidence),
                 *self._light(evidence),
             ],
-            cautions=[*verdict.unsettled_sampling(evidence, "detectors' powers"), *spectrum.cautions(report)],
+            cautions=[
+                *verdict.unsettled_sampling(evidence, "detectors' powers"),
+                *spectrum.cautions(report),
+                *verdict.weak_formats(evidence),
+            ],
             details=[*verdict.full_texts(report, altered), *verdict.culprits(evidence)],
         )
         return verdict.conclude(evidence, findings, change.best_change(evidence, _REMEDIES))

@@ -1,4 +1,4 @@
-"""The start for a relief that is several waves deep, in light of wavelengths that are far apart.
+"""The start in light of wavelengths that are far apart, above all for a relief that is several waves deep.
 
 Each height gives every wavelength another phase. So a pixel's loss has a valley about once a wave, and descent stays in
 the first that it meets. Here each pixel has a free phasor zᵢ for each wavelength instead, and is a blend of all levels:
@@ -29,17 +29,16 @@ _STEPS = 400
 _RATE = 0.1
 _BETAS = (0.9, 0.99)
 _SHARPNESS = (3, 40)  # the factor on phasors of unit length, at the first step and at the last
-_LEAST_WAVES = 1.5
 _MOST_BLENDED = 30_000_000  # levels of all pixels
 
 
 def suits_search(geometry: Geometry) -> bool:
-    """Tell whether a relief has several valleys, and pixels wide enough for neighbours to take different ones."""
+    """Tell whether the wavelengths are far apart, and the pixels wide enough for neighbours to take any levels."""
     plate = geometry.plate
-    is_deep = plate.relief > _LEAST_WAVES * plate.wave_thickness
     is_affordable = geometry.layers * geometry.grid.pixels * 2**plate.bits <= _MOST_BLENDED
+    has_wide_pixels = bool(geometry.device) or not geometry.relief_is_deep
     are_apart = not geometry.band and spread(geometry.lines) > WRAPS_UP_TO_SPREAD
-    return is_deep and are_apart and is_affordable and not geometry.relief_is_deep and geometry.light.is_coherent
+    return are_apart and is_affordable and has_wide_pixels and geometry.light.is_coherent
 
 
 def searched_levels(geometry: Geometry, loss: Callable[[DesignSystem], Tensor]) -> NDArray[np.float64]:
