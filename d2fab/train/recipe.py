@@ -267,7 +267,7 @@ class Incoherent(AgainstErrors):
     betas = (0.9, 0.99)
     usual_batch = 2000
     usual_rate = 0.3
-    _sharpness_range = (30, 200)
+    _sharpness_range = (15, 40)
 
 
 class Fitting(Bold):
