@@ -30,7 +30,7 @@ def wanted_and_made(build: d2fab.Build) -> list[Row]:
     light = np.load(build.path / "light.npz")
     if "shown" not in light:
         made = np.moveaxis(light["made"], -1, 0)
-        return [build.design.task.pictures(made, light["target"])]
+        return [build.design.task.pictures(made, light["target"])] if made.ndim == 3 else by_wavelength(build, made)
     wanted = [each / each.max() for each in light["wanted_intensity"]]
     made = [each / each.max() for each in light["intensity"]]
     if len(wanted) == 1:
@@ -40,6 +40,14 @@ def wanted_and_made(build: d2fab.Build) -> list[Row]:
         {f"wanted, {noun} {number}": each for number, each in zip(light["shown"], wanted, strict=True)},
         {f"made, {noun} {number}": each for number, each in zip(light["shown"], made, strict=True)},
     ]
+
+
+def by_wavelength(build: d2fab.Build, made: NDArray) -> list[Row]:
+    """Return a column for each wavelength of a colour hologram, whose readings are [1, wavelengths, rows, cols]."""
+    target = np.load(build.path / "light.npz")["target"]
+    names = [f"{1e9 * each:.0f} nm" for each in build.design.light.wavelengths]
+    columns = [build.design.task.pictures(made[:, line], target[line, None]) for line in range(len(names))]
+    return [{f"{row}, {name}": each[row] for name, each in zip(names, columns, strict=True)} for row in columns[0]]
 
 
 def through_camera(build: d2fab.Build) -> list[Row]:
