@@ -49,8 +49,9 @@ def classify(frame):
 
     The frame has the design's pixels, in any linear unit and with the dark frame taken off.
     """
-    if np.shape(frame) != tuple(HEAD["pixels"]) or not np.mean(frame) > 0:
-        raise ValueError(f"give a frame of {HEAD['pixels'].tolist()} pixels that is not dark, not {np.shape(frame)}")
+    rows, cols = HEAD["pixels"].tolist()
+    if np.shape(frame) not in ((rows, cols), (rows * cols,)) or not np.mean(frame) > 0:
+        raise ValueError(f"give a frame of {rows} x {cols} pixels that is not dark; this has {np.shape(frame)}")
     values = np.ravel(frame) / np.mean(frame)
     layers = sum(name.startswith("weight_") for name in HEAD)
     for number in range(1, layers + 1):

@@ -68,6 +68,9 @@ def test_hybrid_predicts_as_its_exported_head_does(tiny_build, picture):
     (result,) = build.predict(picture)
     classify = runpy.run_path(str(build.path / "head.py"))["classify"]
     assert result.label == classify(result.powers) == max(result.head_scores, key=result.head_scores.get) == "1"
+    for spoilt in (np.ones((2, 10)), np.zeros(20)):
+        with pytest.raises(ValueError, match="give a frame of"):
+            classify(spoilt)
     assert "the 20 pixels get" in run("predict", build.path, picture).stdout
 
 

@@ -41,7 +41,7 @@ def counted(monkeypatch):
 
     def counting(system, images, at_once):
         counts.append(len(images))
-        return solve(system, images, at_once)
+        return solve(system, images, *options)
 
     monkeypatch.setattr(MaxwellSystem, "solve_images", counting)
     return counts
@@ -85,10 +85,10 @@ def test_full_figure_carries_on_from_the_few_solves_and_survives_a_kill(solved, 
     folder = shutil.copytree(solved.path, tmp_path / "build")
     solve = MaxwellSystem.solve_images
 
-    def killed_in_the_second_batch(system, images, at_once):
+    def killed_in_the_second_batch(system, images, *options):
         if counted:
             raise KeyboardInterrupt
-        return solve(system, images, at_once)
+        return solve(system, images, *options)
 
     with monkeypatch.context() as patch:
         patch.setattr(MaxwellSystem, "solve_images", killed_in_the_second_batch)
