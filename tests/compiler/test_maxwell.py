@@ -39,7 +39,7 @@ def counted(monkeypatch):
     counts = []
     solve = MaxwellSystem.solve_images
 
-    def counting(system, images, at_once):
+    def counting(system, images, *options):
         counts.append(len(images))
         return solve(system, images, *options)
 
