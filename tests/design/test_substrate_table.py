@@ -79,7 +79,7 @@ def test_adding_or_removing_one_calls_for_new_training(plan_with):
 
 def test_the_manifest_lists_it_apart_from_the_levels(plan_with):
     origins = Origins(stated=None, written={}, stored=())
-    bare, backed = (json.loads(describe(plan_with(keys), origins, ()).model_dump_json()) for keys in ({}, SLIP))
+    bare, backed = (json.loads(describe(plan_with(keys), None, origins, ()).model_dump_json()) for keys in ({}, SLIP))
     assert "on_substrate" not in bare["geometry"]
     assert backed["geometry"]["on_substrate"] == {"thickness": 1e-3, "n": 1.52, "kappa": 0}
     assert backed["geometry"]["level_thickness"] == bare["geometry"]["level_thickness"]

@@ -302,7 +302,7 @@ def test_every_error_has_a_meaning():
 
 def test_signal_without_a_source_or_without_hope(report):
     signal = changed(report.signal, source_power=None, power=None, accuracy=None, least_source_power=None)
-    _, source, _, least = (value for _, value in signal_rows(signal, 0.9))
+    _, source, _, least = (value for _, value in signal_rows(signal, 0.9, has_camera=False))
     assert "process.source_power" in source
     assert least == "no power is enough"
 

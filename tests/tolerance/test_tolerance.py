@@ -85,8 +85,8 @@ def test_a_weight_scales_the_noise_of_its_detector(draws_with):
 
 
 def test_no_error_is_left_out_here():
-    """A phase offset acts on devices alone, and is tested with them."""
-    assert {*SIZES, "detector_noise", "phase_offset", "driver_correction"} == set(ERROR_KEYS)
+    """A phase offset acts on devices alone, and is tested with them. So are the errors of a band and of coherence."""
+    assert {*SIZES, "detector_noise", "phase_offset", "driver_correction", "bandwidth", "coherence"} == set(ERROR_KEYS)
 
 
 @pytest.mark.parametrize("model", ["thin", "thick"])

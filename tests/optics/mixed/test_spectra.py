@@ -1,12 +1,14 @@
 """Light of several wavelengths, against closed forms and against designs of one wavelength each."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 
 from d2fab.compiler.plan import make_plan
+from d2fab.design.fabricated import draw_fabricated_stack
 from d2fab.design.source import source_of
 from d2fab.runtime.ranks import ALONE
 from d2fab.tolerance.modelled import ModelledStack, settle_lines
@@ -149,3 +151,23 @@ def test_a_blazed_grating_on_a_panel_keeps_a_squared_sinc_of_another_wavelength(
     own, other = (float(powers(system.line(number), torch.ones(1, 64, 64))) for number in (0, 1))
     detuning = 1 - 1 / ratio
     assert other / own == pytest.approx((np.sinc(detuning) / np.sinc(detuning / 8)) ** 2, abs=0.02)
+
+
+@pytest.mark.parametrize(("key", "size", "unit"), [("bandwidth", 60, "nm"), ("coherence", 4, "um")])
+def test_an_error_of_the_light_gives_the_powers_of_a_design_with_that_light(key, size, unit):
+    def lit_by(factor):
+        return {"light.wavelength": "1 um", f"light.{key}": f"{factor * size} {unit}"}
+
+    stack = stack_of(lit_by(1))
+    stack = replace(stack, geometry=stack.geometry.with_line_count(6))
+    process = make_plan(source_of(DESIGN), lit_by(1)).design.process
+    assert getattr(process, key) > 0
+    drawn = []
+    for sign in (1, -1):
+        rng = np.random.default_rng(0)
+        made = draw_fabricated_stack(stack.geometry, stack.thickness, process.alone(key, 0.5), rng, extreme=sign)
+        drawn.append(powers(stack.assemble(made).whole()))
+    for factor in (0.5, 1.5):
+        other = stack_of(lit_by(factor))
+        wanted = powers(replace(other, geometry=other.geometry.with_line_count(6)).system)
+        assert min((each - wanted).norm() for each in drawn) < 0.2 * (powers(stack.system) - wanted).norm()
