@@ -68,9 +68,8 @@ _Coherence = Annotated[
     PlainSerializer(_written_coherence),
     WithJsonSchema({"anyOf": [{"enum": [*_COHERENCES], "type": "string"}, {"type": "string", "format": "length"}]}),
 ]
-_Bandwidth = Annotated[
-    Bandwidth, PlainSerializer(str), WithJsonSchema({"type": "string", "format": "length, frequency or percentage"})
-]
+_Bandwidth = Annotated[Bandwidth, PlainSerializer(str)]
+_WrittenBandwidth = Annotated[str, WithJsonSchema({"type": "string", "format": "length, frequency or percentage"})]
 _Spectrum = Annotated[Band, WithJsonSchema({"anyOf": [{"type": "string"}, {"type": "array"}, {"type": "object"}]})]
 _ONE_OR_LIST = {"anyOf": [{"type": "string", "format": "length"}, {"type": "array"}]}
 
@@ -201,7 +200,7 @@ class Light(TableWithPaths):
             raise KeyProblem("profile_size", "has no use without light.profile; remove it")
         return self
 
-    @field_validator("bandwidth", mode="plain")
+    @field_validator("bandwidth", mode="plain", json_schema_input_type=_WrittenBandwidth)
     @classmethod
     def _about_the_wavelength(cls, text: object, info: ValidationInfo) -> Bandwidth | None:
         # A wavelength that could not be read has its own error.

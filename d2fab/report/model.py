@@ -314,7 +314,7 @@ def _score_keys(score: Score) -> dict[str, dict[str, str]]:
     return {
         "": {"scores": score.key},
         "training": {"scores": score.curve_key},
-        "headline": {"score": score.name},
+        "headline": {"score": score.name.replace(" ", "_")},
         "measured": of_a_stack,
         "exports": of_a_stack,
         "by_model": of_a_stack,

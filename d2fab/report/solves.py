@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from d2fab.design.full_wave.counts import needs_solves
+from d2fab.design.full_wave.counts import needs_solves, obstacle_to_solves
 from d2fab.report.evidence import Evidence
 from d2fab.report.model import Report
 from d2fab.report.tables import Row
@@ -15,8 +15,8 @@ def finding(evidence: Evidence) -> Iterator[str]:
     if not evidence.beats_chance:
         return
     if solves is None and needs_solves(evidence.design, evidence.geometry):
-        is_solvable = not evidence.geometry.has_varying_elements
-        remedy = "check.maxwell finds by how much" if is_solvable else "Maxwell's equations need a fixed diffuser"
+        obstacle = obstacle_to_solves(evidence.geometry)
+        remedy = f"Maxwell's equations cannot help: {obstacle}" if obstacle else "check.maxwell finds by how much"
         yield f"The figure is by a scalar model, which flatters plates like these. {remedy}."
     if solves:
         yield (

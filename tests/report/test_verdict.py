@@ -127,6 +127,14 @@ def test_solves_are_offered_only_behind_a_diffuser_that_stays_the_same(judge, so
     assert ("check.maxwell" in line) is not redraw
 
 
+@pytest.mark.parametrize("coherence", ["none", "3 mm"])
+def test_solves_are_not_offered_for_light_that_they_are_refused_for(judge, sound, coherence):
+    verdict = judge(sound, {"light.coherence": coherence})
+    (line,) = [each for each in verdict.lines if "scalar model" in each]
+    assert "check.maxwell" not in line
+    assert "not coherent" in line
+
+
 @pytest.mark.parametrize("rules", [0, 1, 2, 12])
 def test_everything_at_once_fits_ten_lines_and_hides_no_failure_unsaid(judge, sound, rules):
     report = with_stencils(with_files(sound, without_surrounds=True, accuracy_with_surrounds=1), 0.5)

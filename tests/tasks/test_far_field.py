@@ -121,7 +121,7 @@ def test_a_panel_is_judged_by_its_whole_frames_in_the_far_field(tmp_path):
         "check": {"draws": 2, "curve_draws": 0},
     }
     report = d2fab.build(design, tmp_path / "out", progress=False).report
-    assert report["headline"]["usable efficiency"] == pytest.approx(report["usable_efficiency"]["thin"], abs=0.01)
+    assert report["headline"]["usable_efficiency"] == pytest.approx(report["usable_efficiency"]["thin"], abs=0.01)
     assert 0.91 < report["exports"]["slm"]["efficiency"] < 0.93
     assert "far field" in re.sub(r"\s+", " ", (tmp_path / "out" / "slm" / "README.txt").read_text(encoding="utf-8"))
 

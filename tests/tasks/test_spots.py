@@ -44,7 +44,7 @@ def test_the_files_divide_the_light_by_the_weights_and_put_it_where_it_was_asked
     assert files["efficiency"] > 0.85
     assert files["other_figures"]["uniformity"] > 0.97
     assert files["efficiency"] - 0.03 < files["usable_efficiency"] < files["efficiency"]
-    assert built.report["headline"]["usable efficiency"] == files["usable_efficiency"]
+    assert built.report["headline"]["usable_efficiency"] == files["usable_efficiency"]
 
     fields = built.fields()
     intensity = fields["detectors"].intensity()[0] / fields["object"].intensity().sum()

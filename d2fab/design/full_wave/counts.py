@@ -68,13 +68,21 @@ def require_solvable(design: Design, geometry: Geometry, solves: int, key: str) 
     require_time(geometry, solves, key)
 
 
+def obstacle_to_solves(geometry: Geometry) -> str | None:
+    """Say why no few solves can stand for this design's light, or return None if they can."""
+    if geometry.has_varying_elements:
+        return "a solve holds for one diffuser, and this design draws them anew"
+    if not geometry.light.is_coherent:
+        return "a few solves cannot stand for light that is not coherent"
+    if geometry.primaries:
+        return "there are no solves for colour pictures, unless you remove input.colour"
+    return None
+
+
 def _require_same_light(geometry: Geometry, solves: int, key: str) -> None:
-    if solves and geometry.has_varying_elements:
-        raise KeyProblem(key, "a solve holds for one diffuser, and this design draws them anew; use the thick model")
-    if solves and not geometry.light.is_coherent:
-        raise KeyProblem(key, "a few solves cannot stand for light that is not coherent; use the thick model")
-    if solves and geometry.primaries:
-        raise KeyProblem(key, "there are no solves for colour pictures; use the thick model, or remove input.colour")
+    obstacle = obstacle_to_solves(geometry)
+    if solves and obstacle:
+        raise KeyProblem(key, f"{obstacle}; use the thick model")
 
 
 def _in_training(design: Design, geometry: Geometry) -> int:
@@ -113,7 +121,7 @@ def _default_solves(design: Design, geometry: Geometry) -> int:
     is_trial = design.train.steps < _FEWEST_DEFAULT_SOLVES * _STEPS_PER_SOLVE
     if is_trial or not needs_solves(design, geometry) or Cost.of(geometry).seconds > _SLOWEST_DEFAULT_SOLVE:
         return 0
-    if geometry.has_varying_elements or geometry.primaries or not geometry.light.is_coherent:
+    if obstacle_to_solves(geometry):
         return 0
     return design.task.solves_for(min(design.train.steps // _STEPS_PER_SOLVE, _MOST_AFFORDABLE_SOLVES), geometry)
 
