@@ -42,7 +42,7 @@ def _detectors(design: Design, geometry: Geometry) -> str:
     outputs = f"{geometry.classes} {design.task.output_word}"
     if camera := geometry.camera:
         pixels = f"{camera.grid.rows} x {camera.grid.cols} pixels of {size}"
-        return f"a camera of {pixels}, with a {design.detectors.head} head for {outputs}"
+        return f'a camera of {pixels}, with the head "{design.detectors.head}" for {outputs}'
     if design.detectors.scheme == "spectral":
         return f"one of {size}, read at a wavelength for each of {outputs}"
     if design.task.is_one_stack and not design.task.has_openings(design):
