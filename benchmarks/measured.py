@@ -13,7 +13,7 @@ from scipy import ndimage
 
 from d2fab.compiler.judging import judge_of
 from d2fab.compiler.scans import Scans
-from d2fab.compiler.stored import read_build, with_plates
+from d2fab.compiler.stored import read_build
 from d2fab.runtime.progress import Progress
 from d2fab.tolerance.evaluation import Evaluation
 
@@ -31,9 +31,11 @@ def main(folder: Path) -> None:
         np.savetxt(path, 1e6 * simulate_scan(made, geometry.grid.pitch, rng), "%.2f", delimiter=",")
         measured, _ = Scans([f"2={path}"]).read(stored, Progress(True))
     trial = Evaluation(stored.plan.design, geometry, stored.plan.load_dataset().test).upright
-    print(f"as designed    {stored.report['accuracy']['thick']:.2%}")
-    for name, plates in (("the part", {1: made}), ("from its scan", measured)):
-        part = judge_of(stored.plan, sampling=stored.report.sampling).in_model(with_plates(design, plates), "thick")
+    judge = judge_of(stored.plan, sampling=stored.report.sampling)
+    for name, plate in (("as designed", design[1]), ("the part", made), ("from its scan", measured[1])):
+        thickness = design.copy()
+        thickness[1] = plate
+        part = judge.in_model(thickness, "thick")
         print(f"{name:14} {trial.accuracy(part.system):.2%}")
 
 
