@@ -2,9 +2,6 @@
 
 import ast
 import pkgutil
-from pathlib import Path
-
-ROOT = Path(__file__).parent.parent
 
 
 def names_from_d2fab(script):
@@ -24,8 +21,8 @@ def exists(module, name):
     return False
 
 
-def test_every_name_that_a_script_imports_exists():
-    scripts = [*ROOT.glob("benchmarks/**/*.py"), *ROOT.glob("tools/*.py")]
+def test_every_name_that_a_script_imports_exists(repository):
+    scripts = [*repository.glob("benchmarks/**/*.py"), *repository.glob("tools/*.py")]
     imported = [(script.name, *each) for script in scripts for each in names_from_d2fab(script)]
     assert imported
     assert [each for each in imported if not exists(*each[1:])] == []

@@ -30,7 +30,8 @@ def wanted_and_made(build: d2fab.Build) -> list[Row]:
     light = np.load(build.path / "light.npz")
     if "shown" not in light:
         made = np.moveaxis(light["made"], -1, 0)
-        return [build.design.task.pictures(made, light["target"])] if made.ndim == 3 else by_wavelength(build, made)
+        target = light["target"]
+        return [build.design.task.pictures(made, target)] if made.ndim == 3 else by_wavelength(build, made, target)
     wanted = [each / each.max() for each in light["wanted_intensity"]]
     made = [each / each.max() for each in light["intensity"]]
     if len(wanted) == 1:
@@ -42,9 +43,8 @@ def wanted_and_made(build: d2fab.Build) -> list[Row]:
     ]
 
 
-def by_wavelength(build: d2fab.Build, made: NDArray) -> list[Row]:
+def by_wavelength(build: d2fab.Build, made: NDArray, target: NDArray) -> list[Row]:
     """Return a column for each wavelength of a colour hologram, whose readings are [1, wavelengths, rows, cols]."""
-    target = np.load(build.path / "light.npz")["target"]
     names = [f"{1e9 * each:.0f} nm" for each in build.design.light.wavelengths]
     columns = [build.design.task.pictures(made[:, line], target[line, None]) for line in range(len(names))]
     return [{f"{row}, {name}": each[row] for name, each in zip(names, columns, strict=True)} for row in columns[0]]
